@@ -1,0 +1,1 @@
+"""Hydra groups. Every default lives here."""

@@ -1,0 +1,1 @@
+"""Recordings: their type, readers, store, features and splits."""

@@ -1,0 +1,1 @@
+"""Ways to fit a model, and what is done with the posterior."""

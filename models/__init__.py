@@ -1,0 +1,1 @@
+"""Pyro programs, one per model, and the pure maths that they call."""
