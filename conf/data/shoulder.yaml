@@ -1,0 +1,3 @@
+# Bundled: seven shoulder exercises by ten people, from a smart watch (Burns et al. 2018).
+name: shoulder
+_target_: gesturezoo.data.store.shoulder

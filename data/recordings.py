@@ -1,0 +1,127 @@
+"""The data set type."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.identity import identify
+
+_TEXT = ("labels", "subjects", "sessions", "names")
+_PER_SEQUENCE = (*_TEXT, "order", "windows", "keys")
+
+
+def _unset() -> np.ndarray:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recordings:
+    """Sequences in input order, and what is known of each. The last three fields are worked out if left out."""
+
+    sequences: list[np.ndarray]  # each [frames, channels]
+    labels: np.ndarray  # "" is unlabelled
+    subjects: np.ndarray
+    sessions: np.ndarray  # "" is unknown
+    names: np.ndarray
+    channels: tuple[str, ...]
+    notes: tuple[str, ...] = ()  # what was filled or dropped
+    order: np.ndarray = field(default_factory=_unset)  # [n]: lower was recorded earlier
+    windows: np.ndarray = field(default_factory=_unset)  # [n, 2]: recording cut from (-1: none), and first frame in it
+    keys: np.ndarray = field(default_factory=_unset)  # see ids()
+
+    def __post_init__(self) -> None:
+        def put(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
+        for name in _TEXT:
+            put(name, np.array([str(value) for value in getattr(self, name)], dtype=object))
+        put("channels", tuple(self.channels))
+        put("notes", tuple(self.notes))
+        if not len(self.order):
+            put("order", np.arange(len(self)))
+        if not len(self.windows):
+            put("windows", np.tile([-1, 0], (len(self), 1)))
+        for name in _PER_SEQUENCE:
+            count = len(getattr(self, name))
+            if count != len(self) and (count or name != "keys"):
+                raise DataError(f"there are {len(self)} sequences but {count} {name}")
+        if not len(self.keys):
+            columns = np.argsort([fold(name) for name in self.channels], kind="stable")
+            owners = list(zip(self.subjects, self.sessions, self.names, strict=True))
+            put("keys", identify(self.sequences, columns, owners))
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def ids(self) -> np.ndarray:
+        """One identifier per sequence, made from its frames when it was first read and kept from then on."""
+        return self.keys
+
+    def take(self, rows: ArrayLike) -> "Recordings":
+        """The sequences at these positions, or under this mask."""
+        index = np.asarray(rows)
+        index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64)
+        picked = {name: getattr(self, name)[index] for name in _PER_SEQUENCE}
+        return replace(self, sequences=[self.sequences[row] for row in index], **picked)
+
+    def with_channels(self, names: Sequence[str]) -> "Recordings":
+        """These channels, in this order. Names match whatever their case and surrounding spaces."""
+        if tuple(names) == self.channels:
+            return self
+        position = {fold(name): column for column, name in enumerate(self.channels)}
+        if missing := [name for name in names if fold(name) not in position]:
+            raise DataError(f"the recordings lack the channels {listed(missing)}; they have {listed(self.channels)}")
+        columns = [position[fold(name)] for name in names]
+        extra = [name for column, name in enumerate(self.channels) if column not in columns]
+        notes = (*self.notes, f"dropped channels that are not needed: {listed(extra)}") if extra else self.notes
+        return replace(self, sequences=[x[:, columns] for x in self.sequences], channels=tuple(names), notes=notes)
+
+    def summary(self) -> str:
+        """What was read, and what was filled or dropped."""
+        lengths = [len(x) for x in self.sequences] or [0]
+        counts = Counter(self.labels)
+        unlabelled = counts.pop("", 0)
+        classes = [f"{label} ({counts[label]})" for label in sorted(counts, key=natural)]
+        subjects = sorted(set(self.subjects), key=natural)
+        spread = f"{min(lengths)} to {max(lengths)} frames, median {np.median(lengths):g}"
+        lines = [
+            f"Read {len(self)} sequences" + (f", {unlabelled} of them unlabelled" if unlabelled else ""),
+            f"  {len(subjects)} subjects: {listed(subjects)}",
+            f"  {len(classes)} classes" + (f": {listed(classes)}" if classes else ""),
+            f"  {len(self.channels)} channels: {listed(self.channels)}",
+            f"  lengths: {spread if min(lengths) < max(lengths) else f'{lengths[0]} frames'}",
+        ]
+        return "\n".join(lines + [f"  {note}" for note in self.notes])
+
+    def digest(self) -> str:
+        """A hash of everything that can change a result."""
+        described = [self.channels, *(getattr(self, name).tolist() for name in (*_TEXT, "order", "windows"))]
+        digest = hashlib.sha256(json.dumps([*described, [len(x) for x in self.sequences]]).encode())
+        for x in self.sequences:
+            digest.update(np.ascontiguousarray(x, dtype="<f8").data)
+        return digest.hexdigest()
+
+
+def fold(name: str) -> str:
+    """The form in which column and channel names are compared."""
+    return name.strip().casefold()
+
+
+def natural(text: str) -> list[Any]:
+    """A sort key that puts take2 before take10."""
+    parts = re.split(r"([0-9]{1,30})", text)
+    return [[int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)], text]
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

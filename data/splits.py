@@ -1,0 +1,120 @@
+"""Which of a subject's sequences may be labelled, and which are kept for the test."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.recordings import Recordings
+
+SPLITS = ("earlier", "random", "session")
+_BLOCK = 4  # window lengths in a stretch that `random` keeps on one side
+
+
+def divide(
+    recordings: Recordings,
+    rows: ArrayLike,
+    split: str,
+    rng: np.random.Generator,
+    share: float,
+    per_class: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split one subject's rows into those that may be labelled and the test, each in ascending order.
+
+    About `share` of each class, and at most `per_class`, may be labelled. Every class keeps a test example. On neither
+    side are unlabelled sequences, windows that overlap the other side, and what `per_class` leaves of a session that
+    is closed to the test.
+    """
+    if split not in SPLITS:
+        raise DataError(f"protocol.split must be one of {', '.join(SPLITS)}, not {split!r}")
+    if not 0 < share < 1:
+        raise DataError(f"the share of sequences that may be labelled must lie between 0 and 1, not {share}")
+    if per_class is not None and per_class < 0:
+        raise DataError(f"the number of sequences per class that may be labelled cannot be {per_class}")
+    index = np.asarray(rows, dtype=np.int64)
+    index = index[recordings.labels[index] != ""]
+    if not len(index):
+        return index, index
+    index = index[np.lexsort((index, recordings.order[index]))]
+    own = recordings.take(index)  # in the order of recording, as are all positions below
+    classes = [np.flatnonzero(own.labels == label) for label in sorted(set(own.labels))]
+    closed = _closed_sessions(own, classes, rng, share) if split == "session" else np.zeros(len(own), dtype=bool)
+
+    offered, reserved = [], []
+    for members in classes:
+        if split == "session":
+            ranked = np.concatenate([members[closed[members]], members[~closed[members]]])
+            count = int(closed[members].sum())
+        else:
+            ranked = _by_progress(own, members) if split == "earlier" else _shuffled(own, members, rng)
+            count = min(max(round(share * len(members)), 1), len(members) - 1)
+        offered.append(np.sort(ranked[:count]))
+        reserved.append(ranked[-1])
+
+    blocked = _overlapping(own, np.array(reserved))
+    labelable = np.zeros(len(own), dtype=bool)
+    for members in offered:
+        members = members[~blocked[members]]
+        turn = _places(own.sessions[members])[0] if split == "earlier" else rng.permutation(len(members))
+        labelable[members[np.argsort(turn, kind="stable")][:per_class]] = True
+    test = ~(labelable | closed | _overlapping(own, np.flatnonzero(labelable)))
+    return np.sort(index[labelable]), np.sort(index[test])
+
+
+def _places(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's place within its group, and that group's size."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    places = np.empty(len(groups), dtype=np.int64)
+    places[np.argsort(codes, kind="stable")] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return places, sizes[codes]
+
+
+def _by_progress(own: Recordings, members: np.ndarray) -> np.ndarray:
+    """Order by how far through its session each is, so that any prefix holds the start of every session."""
+    places, sizes = _places(own.sessions[members])
+    return members[np.argsort((places + 0.5) / sizes, kind="stable")]
+
+
+def _shuffled(own: Recordings, members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle, keeping stretches of overlapping windows together: scattered singly, they would overlap all others."""
+    blocks: list[list[int]] = []
+    previous = first = end = -1
+    for member in members[np.lexsort(own.windows[members].T[::-1])]:
+        (source, start), length = own.windows[member], len(own.sequences[member])
+        if source < 0 or source != previous or start >= end or start >= first + _BLOCK * length:
+            blocks.append([])
+            first = start
+        blocks[-1].append(member)
+        previous, end = source, start + length
+    direction = rng.choice([-1, 1])
+    return np.concatenate([blocks[block][::direction] for block in rng.permutation(len(blocks))])
+
+
+def _closed_sessions(own: Recordings, classes: list[np.ndarray], rng: np.random.Generator, share: float) -> np.ndarray:
+    """Mark the sequences of the sessions that the test gives up."""
+    names, codes = np.unique(own.sessions, return_inverse=True)
+    refusal = f"protocol.split=session cannot work for subject {own.subjects[0]}"
+    if len(names) < 2:
+        raise DataError(f"{refusal}, who has only one session; use earlier or random")
+    counts = np.stack([np.bincount(codes[members], minlength=len(names)) for members in classes], axis=1)
+    total = counts.sum(0)
+    taken, closed = np.zeros_like(total), np.zeros(len(names), dtype=bool)
+    for session in rng.permutation(len(names)):
+        after = taken + counts[session]
+        adds_class = ((taken == 0) & (after > 0)).any()
+        nearer = np.abs(after / total - share).sum() < np.abs(taken / total - share).sum()
+        if (after < total).all() and (adds_class or nearer):
+            taken, closed[session] = after, True
+    if not closed.any():
+        raise DataError(f"{refusal}: each session holds a class that no other has; use earlier or random")
+    return closed[codes]
+
+
+def _overlapping(own: Recordings, chosen: np.ndarray) -> np.ndarray:
+    """Mark the windows that share a frame with a chosen one."""
+    source, start = own.windows.T
+    stop = start + [len(x) for x in own.sequences]
+    chosen = chosen[source[chosen] >= 0]
+    shift = source * (stop.max() + 1)  # lays the recordings end to end
+    begun = np.searchsorted(np.sort((start + shift)[chosen]), stop + shift, side="left")
+    ended = np.searchsorted(np.sort((stop + shift)[chosen]), start + shift, side="right")
+    return begun > ended
