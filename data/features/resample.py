@@ -1,0 +1,77 @@
+"""Frames taken uniformly in time, concatenated and standardised: the input of Joshi et al. (2017)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.features import State
+
+SAMPLE = 1024  # training sequences that features learn their scales from
+BLOCK = 2**18  # values worked on at once, which keeps them in a core's cache
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise DataError(f"features.{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def median_length(sequences: Sequence[Tensor]) -> int:
+    return int(torch.tensor([len(sequence) for sequence in sequences]).median())
+
+
+def sample(sequences: Sequence[Tensor]) -> list[Tensor]:
+    return [sequences[i] for i in torch.randperm(len(sequences))[:SAMPLE].tolist()]
+
+
+def blocks(sequences: Sequence[Tensor], values_each: int) -> Iterator[tuple[slice, Sequence[Tensor]]]:
+    step = max(1, BLOCK // values_each)
+    for start in range(0, len(sequences), step):
+        yield slice(start, start + step), sequences[start : start + step]
+
+
+def resample(sequences: Sequence[Tensor], frames: int) -> Tensor:
+    """Interpolate linearly, from each sequence's first frame to its last, to `[sequences, frames, channels]`."""
+    packed = torch.cat(list(sequences))
+    lengths = torch.tensor([len(sequence) for sequence in sequences], device=packed.device)[:, None]
+    steps = max(frames - 1, 1)
+    at = torch.arange(frames, device=packed.device) * (lengths - 1)
+    low = (at // steps + lengths.cumsum(0) - lengths).flatten()
+    part = (at % steps).view(-1, 1).to(packed.dtype) / steps
+    values = packed.index_select(0, low)
+    if part.any():
+        values += packed.index_select(0, low + (part[:, 0] > 0)).sub_(values).mul_(part)
+    return values.view(len(sequences), frames, -1)
+
+
+def centre_and_gain(values: Tensor) -> tuple[Tensor, Tensor]:
+    """What standardises the columns of `[rows, columns]`. A constant column gets no gain, so it stays silent."""
+    shifted = values - values[0]
+    mean = shifted.mean(0)
+    spread = shifted.sub_(mean).square_().mean(0).sqrt()
+    return values[0] + mean, torch.where(spread > 0, 1 / spread, 0)
+
+
+@dataclass(frozen=True)
+class Resample:
+    size: int
+
+    def __post_init__(self) -> None:
+        require_count("size", self.size, 1)
+
+    def fit(self, sequences: Sequence[Tensor]) -> State:
+        frames = min(max(self.size // sequences[0].shape[1], 2), median_length(sequences))
+        values = torch.cat([resample(block, frames) for _, block in blocks(sequences, sequences[0].numel())])
+        centre, gain = centre_and_gain(values.flatten(1))
+        # A frame where a channel happens to rest must not magnify that channel's noise without limit.
+        most = 10 * centre_and_gain(values.flatten(0, 1))[1]
+        return {"centre": centre.view(frames, -1), "gain": gain.view(frames, -1).minimum(most)}
+
+    def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:
+        centre, gain = state["centre"], state["gain"]
+        out = centre.new_empty(len(sequences), centre.numel(), dtype=torch.float32)
+        for rows, block in blocks(sequences, 8 * centre.numel()):
+            out[rows] = ((resample(block, len(centre)) - centre) * gain).flatten(1)
+        return out

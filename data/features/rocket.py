@@ -1,0 +1,120 @@
+"""Random convolutions, after MiniRocket (Dempster, Schmidt and Webb, KDD 2021).
+
+Each of 84 fixed kernels slides, at several dilations, over the sum of a few random channels. A feature is the
+proportion of the response that lies above a threshold, and thresholds are quantiles of training responses.
+
+Standardised frames are rounded to whole numbers small enough that float32 adds them exactly. Responses are then
+the same in any order of summation, so no batch shape or device can move one across its threshold.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import torch
+from torch import Tensor
+
+from gesturezoo.data.features import State
+from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, require_count, resample, sample
+
+TAPS = 9
+KERNELS = torch.tensor([[2.0 if tap in high else -1.0 for tap in range(TAPS)] for high in combinations(range(TAPS), 3)])
+MOST_CHANNELS = 9  # summed under one kernel
+STEPS, LIMIT = 2**10, 2**17  # whole numbers to a standard deviation, and the largest: 12 × 9 × LIMIT < 2²⁴
+LEAST_SPREAD = 0.01  # of a proportion: one that hardly varies in training is not magnified
+
+
+def standardise(state: State, sequences: Sequence[Tensor]) -> Tensor:
+    """Whole numbers `[channels, frames, sequences]`."""
+    values = resample(sequences, int(state["frames"])).sub_(state["channel_centre"]).mul_(STEPS * state["channel_gain"])
+    return values.round_().float().clamp_(-LIMIT, LIMIT).permute(2, 1, 0).contiguous()
+
+
+def convolve(x: Tensor, channels: Tensor, dilation: int) -> Tensor:
+    """The zero-padded responses `[kernels, frames, sequences]`; `channels` marks those that each kernel sums."""
+    summed = (channels @ x.flatten(1)).view(-1, *x.shape[1:])
+    taps = KERNELS.to(x.device).T[:, :, None, None]
+    response = summed * taps[TAPS // 2]
+    for step in range(1, TAPS // 2 + 1):
+        shift = step * dilation
+        response[:, shift:].addcmul_(summed[:, :-shift], taps[TAPS // 2 - step])
+        response[:, :-shift].addcmul_(summed[:, shift:], taps[TAPS // 2 + step])
+    return response
+
+
+def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Responses `[42, frames, sequences]` and their thresholds `[thresholds, 42]`, twice for each dilation.
+
+    Half of the kernels keep the frames where they overhang the sequence, and the halves swap at each dilation.
+    """
+    thresholds = state["thresholds"].split(state["counts"].tolist())
+    for index, dilation in enumerate(state["dilations"].tolist()):
+        response = convolve(x, state["channels"][index], dilation)
+        padded, inner = slice(index % 2, None, 2), slice(1 - index % 2, None, 2)
+        margin = TAPS // 2 * dilation
+        yield response[padded], thresholds[index][:, padded]
+        yield response[inner, margin:-margin], thresholds[index][:, inner]
+
+
+def proportions(state: State, sequences: Sequence[Tensor]) -> Tensor:
+    out = state["thresholds"].new_empty(len(sequences), state["thresholds"].numel())
+    for rows, block in blocks(sequences, len(KERNELS) * int(state["frames"])):
+        parts = []
+        for response, thresholds in responses(state, standardise(state, block)):
+            above = response.new_empty(response.shape)
+            for threshold in thresholds:
+                parts.append(torch.gt(response, threshold[:, None, None], out=above).sum(1) / response.shape[1])
+        out[rows] = torch.cat(parts).T
+    return out
+
+
+def choose_channels(useful: Tensor) -> Tensor:
+    """Mark `[kernels, channels]` a random few of the `useful` channels; the number is log-uniform."""
+    most = min(max(int(useful.sum()), 1), MOST_CHANNELS)
+    counts = ((most + 1) ** torch.rand(len(KERNELS), 1)).long().clamp(max=most)
+    ranks = (torch.rand(len(KERNELS), len(useful)) - useful.cpu().float()).argsort(1).argsort(1)
+    return (ranks < counts).float().to(useful.device)
+
+
+def fit_kernels(sequences: Sequence[Tensor], size: int, frames: int) -> State:
+    """Choose dilations, channels and thresholds for about `size` features."""
+    centre, gain = centre_and_gain(resample(sequences, frames).flatten(0, 1))
+    state = {"frames": torch.tensor(frames), "channel_centre": centre, "channel_gain": gain}
+    each = size // len(KERNELS)
+    widest = math.log2((frames - 1) / (TAPS - 1))
+    dilations, counts = torch.logspace(0, widest, each, 2, dtype=torch.float64).long().unique(return_counts=True)
+    golden = (1 + math.sqrt(5)) / 2  # its multiples spread the quantiles evenly
+    quantiles = (torch.arange(1, each * len(KERNELS) + 1, dtype=torch.float64) * golden % 1).to(centre.device)
+    channels, thresholds = [], []
+    for dilation, levels in zip(dilations.tolist(), quantiles.split((counts * len(KERNELS)).tolist()), strict=True):
+        channels.append(choose_channels(gain > 0))
+        examples = [sequences[i] for i in torch.randint(len(sequences), (len(KERNELS),)).tolist()]
+        own = convolve(standardise(state, examples), channels[-1], dilation).diagonal(dim1=0, dim2=2)
+        ranks = (levels.view(len(KERNELS), -1).T * frames).long()
+        thresholds.append(own.sort(0).values.gather(0, ranks) + 0.5)
+    return state | {
+        "dilations": dilations,
+        "counts": counts,
+        "channels": torch.stack(channels),
+        "thresholds": torch.cat(thresholds),
+    }
+
+
+@dataclass(frozen=True)
+class Rocket:
+    size: int
+    frames: int
+
+    def __post_init__(self) -> None:
+        require_count("size", self.size, len(KERNELS))
+        require_count("frames", self.frames, TAPS)
+
+    def fit(self, sequences: Sequence[Tensor]) -> State:
+        few = sample(sequences)
+        state = fit_kernels(few, self.size, min(max(median_length(sequences), TAPS), self.frames))
+        centre, gain = centre_and_gain(proportions(state, few))
+        return state | {"centre": centre, "gain": gain.clamp(max=1 / LEAST_SPREAD)}
+
+    def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:
+        return proportions(state, sequences).sub_(state["centre"]).mul_(state["gain"])
