@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.models.batch import Inputs, Ragged
+from gesturezoo.models.batch import Inputs, vectors
 
 
 class Entropy(NamedTuple):
@@ -47,8 +47,7 @@ def spread(worth: Tensor, x: Inputs, n: int) -> list[int]:
     """
     if n == 1:
         return [int(worth.argmax())]
-    if isinstance(x, Ragged):
-        x = torch.stack([frames.mean(0) for frames in x.packed().split(x.lengths.tolist())])
+    x = vectors(x)
     width = (x.var(0, correction=0).sum() / 2).clamp(min=1e-12)
     worth = worth.double() + 1e-12  # so that distance still decides among saturated predictions
     picks: list[int] = []

@@ -49,6 +49,13 @@ class Ragged:
 Inputs = Tensor | Ragged
 
 
+def vectors(x: Inputs) -> Tensor:
+    """`[examples, features]`, with each sequence of a Ragged reduced to its mean frame."""
+    if isinstance(x, Ragged):
+        return torch.stack([frames.mean(0) for frames in x.packed().split(x.lengths.tolist())])
+    return x
+
+
 @dataclass(frozen=True)
 class Batch:
     """Examples laid out by subject. A model without a subject plate gets them all in one row."""

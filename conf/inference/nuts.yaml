@@ -8,6 +8,10 @@ inference:
   _target_: gesturezoo.inference.nuts.NUTS
   accepts:
     guide: [none]
-  chains: 2
-  warmup: 200
-  samples: 200
+  chains: 2            # run one after another
+  warmup: 200          # transitions a chain that tune the sampler and are dropped
+  samples: 200         # draws a chain
+  target_accept: 0.8   # raise it if there are divergences
+  max_depth: 8         # a transition takes at most 2^max_depth gradients
+  max_values: 20000    # refuse a model with more latent values than this
+  progress: true

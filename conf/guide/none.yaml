@@ -1,0 +1,2 @@
+# What an inference scheme that needs no guide brings.
+name: none

@@ -1,0 +1,133 @@
+"""All that a fitted classifier knows. It never changes; personalizing makes another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.features import Features
+from gesturezoo.inference.acquisition import entropy
+from gesturezoo.inference.base import Posterior, State
+from gesturezoo.inference.subject_network import SubjectNetwork
+from gesturezoo.inputs import Name, Sequences, key
+from gesturezoo.isolation import isolated
+from gesturezoo.models.batch import Inputs, Ragged, vectors
+from gesturezoo.options import Option
+
+BLOCK = 4096  # sequences whose float64 copies, or draws, are in memory at once
+LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
+
+
+def encode(features: Features, state: State, sequences: Sequences, device: torch.device) -> Inputs:
+    """The features of one or more sequences."""
+    blocks = [slice(start, start + BLOCK) for start in range(0, len(sequences), BLOCK)]
+    parts = (features.transform(state, sequences.tensors(rows, device)) for rows in blocks)
+    first = next(parts)
+    if not isinstance(first, Tensor):
+        x: Inputs = Ragged.of([frames for part in (first, *parts) for frames in part])
+    else:
+        x = first.new_empty(len(sequences), first.shape[1])
+        x[blocks[0]] = first
+        for rows, part in zip(blocks[1:], parts, strict=True):
+            x[rows] = torch.as_tensor(part)
+    if not (finite := vectors(x).sum(-1).isfinite()).all():
+        raise DataError(f"sequence {int(finite.int().argmin())} has values too far from the training data to use")
+    return x
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What one subject has labelled since training."""
+
+    x: list[Tensor]  # each example's features
+    y: list[int]
+    ids: list[str]
+
+    def plus(self, other: "Labelled") -> "Labelled":
+        """Both sets. A recording that is in both counts once, with its later label."""
+        again = set(other.ids) - {""}
+        kept = [row for row, name in enumerate(self.ids) if name not in again]
+        return Labelled(
+            [self.x[row] for row in kept] + other.x,
+            [self.y[row] for row in kept] + other.y,
+            [self.ids[row] for row in kept] + other.ids,
+        )
+
+
+def split_rows(x: Inputs) -> list[Tensor]:
+    return list(x.packed().split(x.lengths.tolist()) if isinstance(x, Ragged) else x)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    options: dict[str, Option]
+    device: torch.device
+    classes: list[Name]
+    subjects: list[Name]  # those of the training set, then the personalized ones
+    n_trained: int
+    n_channels: int
+    channels: tuple[str, ...] | None
+    trained_ids: list[str]
+    features: Features
+    feature_state: State
+    posterior: Posterior
+    recogniser: SubjectNetwork | None  # None without a subject plate
+    labelled: dict[int, Labelled]
+
+    def encode(self, sequences: Sequences) -> Inputs:
+        return encode(self.features, self.feature_state, sequences, self.device)
+
+    def indices(self, subjects: Sequence[Name | None]) -> list[int | None]:
+        """Each subject's index, or None for one who is not in the model."""
+        known = {key(name): index for index, name in enumerate(self.subjects) if self.posterior.adapts}
+        return [known.get(key(name)) for name in subjects]
+
+    def personalized(self, new: Labelled, subject: Name, seed: int) -> "Fitted":
+        [index] = self.indices([subject])
+        subjects = self.subjects if index is not None else [*self.subjects, subject]
+        index = len(self.subjects) if index is None else index
+        own = self.labelled[index].plus(new) if index in self.labelled else new
+        x: Inputs = torch.empty(0, 0, device=self.device)
+        if own.x:
+            x = torch.stack(own.x) if own.x[0].dim() == 1 else Ragged.of(own.x)
+        recogniser = self.recogniser
+        with isolated(seed, "personalize", self.device):
+            posterior = self.posterior.personalize(x, torch.tensor(own.y, dtype=torch.long, device=self.device), index)
+            if recogniser is not None and index >= self.n_trained:
+                recogniser = recogniser.with_subject(index, vectors(x))
+        labelled = self.labelled | {index: own}
+        return replace(self, subjects=subjects, posterior=posterior, recogniser=recogniser, labelled=labelled)
+
+    def predict(self, x: Inputs, subjects: Sequence[Name | None], weighted: bool, seed: int) -> tuple[Tensor, Tensor]:
+        """The mean over draws of each example's class probabilities, and of their entropy."""
+        groups: dict[int | None, list[int]] = {}
+        unknown = []
+        for row, (name, index) in enumerate(zip(subjects, self.indices(subjects), strict=True)):
+            (unknown if key(name) is None and self.recogniser else groups.setdefault(index, [])).append(row)
+        shares = [(index, torch.tensor(rows), torch.ones(len(rows))) for index, rows in groups.items()]
+        if unknown:
+            rows = torch.tensor(unknown)
+            weights = self._subject_weights(x[rows], weighted)
+            for index in weights.any(0).nonzero()[:, 0].tolist():
+                shares.append((index, rows[weights[:, index] > 0], weights[weights[:, index] > 0, index]))
+        mean = torch.zeros(len(x), len(self.classes), dtype=torch.float64)
+        aleatoric, total = torch.zeros_like(mean[:, 0]), torch.zeros_like(mean[:, 0])
+        for index, all_rows, all_weights in shares:
+            for rows, weights in zip(all_rows.split(BLOCK), all_weights.double().split(BLOCK), strict=True):
+                # Every call has the same draws, so a prediction does not depend on what else is predicted.
+                with isolated(seed, "predict", self.device), torch.no_grad():
+                    probs = self.posterior.predict(x[rows], index).double().cpu()
+                probs = probs / probs.sum(-1, keepdim=True)
+                mean[rows] += weights[:, None] * probs.mean(0)
+                aleatoric[rows] += weights * entropy(probs).mean(0)
+                total[rows] += weights
+        return mean / total[:, None], aleatoric / total
+
+    def _subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
+        assert self.recogniser is not None
+        if not weighted:
+            return self.recogniser.active.cpu().float().expand(len(x), -1)
+        probs = self.recogniser.probs(vectors(x)).cpu()
+        return (probs - LEAST_WEIGHT * probs.amax(-1, keepdim=True)).clamp(min=0)

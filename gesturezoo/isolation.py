@@ -1,0 +1,42 @@
+"""Keep a call's random numbers and parameters apart from the caller's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+
+from gesturezoo.errors import UsageError
+
+
+def usable_device(name: Any) -> torch.device:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError) as error:
+        raise UsageError(f"device must be cpu, cuda or cuda:N, not {name!r}") from error
+    if device.type not in ("cpu", "cuda"):
+        raise UsageError(f"device must be cpu, cuda or cuda:N, not {name!r}")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UsageError(f"device={name} is not available to this build of torch; use device=cpu")
+    return device
+
+
+@contextmanager
+def isolated(seed: int, purpose: str, device: torch.device) -> Iterator[None]:
+    """Seed torch for one purpose, in an empty parameter store and float32, and put all that back afterwards."""
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise UsageError(f"seed must be a whole number, zero or more, not {seed!r}")
+    stream = int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
+    dtype, on_gpu = torch.get_default_dtype(), device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []), pyro.get_param_store().scope():
+        torch.default_generator.manual_seed(stream)
+        if on_gpu:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(stream)
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)

@@ -1,0 +1,204 @@
+"""From names and mappings to the model, guide, inference and features that they stand for."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any
+
+from hydra.utils import get_object
+from omegaconf import OmegaConf
+
+from gesturezoo.errors import UsageError
+
+GROUPS = ("model", "features", "inference", "guide")  # each may bring defaults for those after it
+RESERVED = ("name", "_target_", "accepts", "uses")
+CONF = files("gesturezoo.conf")
+
+
+@cache
+def _read(*path: str) -> dict[str, Any]:
+    content: Any = OmegaConf.to_container(OmegaConf.create(CONF.joinpath(*path).read_text(encoding="utf-8")))
+    return content
+
+
+@cache
+def names(group: str) -> tuple[str, ...]:
+    """The packaged options of a group."""
+    return tuple(sorted(path.name[:-5] for path in CONF.joinpath(group).iterdir() if path.name.endswith(".yaml")))
+
+
+def _brought(content: dict[str, Any]) -> dict[str, str]:
+    entries = [entry for entry in content.get("defaults", []) if isinstance(entry, dict)]
+    return {group.lstrip("/"): name for entry in entries for group, name in entry.items()}
+
+
+def default(key: str) -> Any:
+    """A top-level setting or group choice of `conf/config.yaml`."""
+    content = _read("config.yaml")
+    return (content | _brought(content))[key]
+
+
+@dataclass(frozen=True)
+class Option:
+    """One choice in a group: `target` called with `settings`, or the user's ready object."""
+
+    group: str
+    name: str
+    target: Any  # a dotted path, the thing itself, or None for guide=none
+    settings: dict[str, Any] = field(default_factory=dict)
+    accepts: dict[str, list[str]] = field(default_factory=dict)
+    brings: dict[str, str] = field(default_factory=dict)
+    ready: bool = False  # whether `target` is to be used as it is
+
+    @property
+    def is_packaged(self) -> bool:
+        return self.name in names(self.group) and self.target == packaged(self.group, self.name).target
+
+    @property
+    def label(self) -> str:
+        """What to call the target in a message."""
+        target = self.target.func if isinstance(self.target, partial) else self.target
+        named = target if hasattr(target, "__qualname__") else type(target)
+        return target if isinstance(target, str) else f"{named.__module__}.{named.__qualname__}"
+
+    def given(self) -> Any:
+        """What to pass to `Classifier` for this option."""
+        if self.ready:
+            return self.target
+        return {"name": self.name, **({} if self.is_packaged else {"_target_": self.target}), **self.settings}
+
+    def build(self) -> Any:
+        """A model function with its settings applied; for any other group, what the target returns."""
+        if self.ready or self.target is None:
+            return self.target
+        return self.bound() if self.group == "model" else self.bound()()
+
+    def bound(self) -> Callable[..., Any]:
+        try:
+            target = get_object(self.target) if isinstance(self.target, str) else self.target
+        except ImportError as error:
+            raise UsageError(
+                f"{self.group}={self.name} cannot import {self.target} ({error.__cause__ or error}); install its "
+                "module or put its folder on PYTHONPATH"
+            ) from error
+        try:
+            inspect.signature(target).bind(*[None] * (self.group in ("model", "protocol")), **self.settings)
+        except TypeError as error:
+            raise UsageError(f"the settings of {self.group}={self.name} do not fit {self.label}: {error}") from error
+        return partial(target, **self.settings)
+
+
+def packaged(group: str, name: str) -> Option:
+    if name not in names(group):
+        raise UsageError(f"unknown {group} {name!r}; choose from {', '.join(names(group))}")
+    content = copy.deepcopy(_read(group, f"{name}.yaml"))
+    keys = content[group] if "name" not in content else content
+    settings = {key: value for key, value in keys.items() if key not in RESERVED}
+    return Option(group, name, keys.get("_target_"), settings, keys.get("accepts", {}), _brought(content))
+
+
+def from_mapping(group: str, given: Mapping[str, Any]) -> Option:
+    """The packaged option that `name` picks with these settings, or the user's `_target_` with them."""
+    keys: Any = OmegaConf.to_container(given, resolve=True) if OmegaConf.is_config(given) else dict(given)
+    if "name" not in keys and "_target_" not in keys:
+        raise UsageError(f"a mapping for {group} needs a name, one of {', '.join(names(group))}")
+    name = keys.get("name", "own")
+    own = "_target_" in keys and name not in names(group)
+    base = Option(group, name, None) if own else packaged(group, name)
+    settings = {key: value for key, value in keys.items() if key not in RESERVED}
+    option = replace(base, target=keys.get("_target_", base.target), accepts=keys.get("accepts", base.accepts))
+    if option.is_packaged:
+        for key, value in settings.items():
+            _check_setting(base, key, value)
+    return replace(option, settings=base.settings | settings)
+
+
+def _check_setting(option: Option, key: str, value: Any) -> None:
+    where = f"{option.group}.{key}"
+    if key not in option.settings:
+        known = ", ".join(option.settings) or "no settings"
+        raise UsageError(f"unknown key {where}; {option.group}={option.name} has {known}")
+    usual = option.settings[key]
+    if isinstance(usual, bool) and not isinstance(value, bool):
+        raise UsageError(f"{where} must be true or false, not {value!r}")
+    if type(usual) in (int, float) and value is not None and type(value) not in (int, float):
+        raise UsageError(f"{where} must be a number, not {value!r}")
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, as parameter grids supply them, and tuples, as Python's numbers and lists."""
+    if isinstance(value, Mapping) and not OmegaConf.is_config(value):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if type(value).__module__ == "numpy" else value
+
+
+def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
+    """A bare function, which borrows from the packaged model that it most resembles.
+
+    That model supplies the features and inference, and any setting that the function requires.
+    """
+    if not callable(function):
+        raise UsageError(f"model must be a name, a mapping or a function, not {function!r}")
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    required = {p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    named = {group: given.get("name") if isinstance(given, Mapping) else given for group, given in chosen.items()}
+
+    def resemblance(option: Option) -> tuple[bool, int, bool, bool]:
+        accepted = sum(named.get(group) in allowed for group, allowed in option.accepts.items())
+        return required <= option.settings.keys(), accepted, option.brings["inference"] == "svi", option.name == "hbnn"
+
+    like = max((packaged("model", name) for name in names("model")), key=resemblance)
+    settings = {key: value for key, value in like.settings.items() if key in required}
+    return Option("model", "own", function, settings, brings=like.brings)
+
+
+def choose(group: str, given: Any, chosen: dict[str, Any]) -> Option:
+    """The option for a name, a mapping or an object. `chosen` is what the user gave for every group."""
+    if isinstance(given, str):
+        return packaged(group, given)
+    if isinstance(given, Mapping):
+        return from_mapping(group, plain(given))
+    return _own_model(given, chosen) if group == "model" else Option(group, "own", given, ready=True)
+
+
+def resolve(**chosen: Any) -> dict[str, Option]:
+    """An option for each group, or a refusal that lists what would fit. None stands for the default."""
+    options: dict[str, Option] = {}
+    brought = {"model": default("model"), "features": "rocket", "inference": "svi", "guide": "none"}
+    for group in GROUPS:
+        options[group] = choose(group, brought[group] if chosen.get(group) is None else chosen[group], chosen)
+        brought |= options[group].brings
+    for option in options.values():
+        for group in GROUPS:
+            if group in option.accepts:
+                _check_fit(option, options[group], options["model"])
+    return options
+
+
+def _check_fit(option: Option, other: Option, model: Option) -> None:
+    allowed = option.accepts[other.group]
+    if other.name in allowed or (not other.is_packaged and allowed != ["none"]):
+        return
+    fitting = [
+        f"{option.group}={name}"
+        for name in names(option.group)
+        if other.name in packaged(option.group, name).accepts.get(other.group, [])
+        and name in model.accepts.get(option.group, [name])
+    ]
+    raise UsageError(
+        f"{option.group}={option.name} does not work with {other.group}={other.name}; "
+        f"it accepts {other.group}={'|'.join(allowed)}"
+        + (f", and {other.group}={other.name} works with {' or '.join(fitting)}" if fitting else "")
+    )
+
+
+def check_device(options: dict[str, Option], device: str) -> None:
+    for option in options.values():
+        kinds = option.accepts.get("device", ["cpu", "cuda"])
+        if device.partition(":")[0] not in kinds:
+            raise UsageError(f"{option.group}={option.name} needs device={'|'.join(kinds)}, not {device!r}")

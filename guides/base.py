@@ -1,0 +1,63 @@
+"""A guide is a recipe for factors: one over the sites outside the subject plate, and one for each subject.
+
+No two subjects share a parameter, so fitting one cannot move another.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+
+from torch import Tensor
+from torch.distributions import Distribution
+
+from gesturezoo.models.errors import ModelError
+from gesturezoo.models.structure import Site
+
+Priors = dict[Site, Distribution]
+
+
+class Factor:
+    """A distribution over some sites, each given its prior as the model has just computed it.
+
+    This base is the prior itself, which is the posterior of a subject without data.
+    """
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Tensor] = {}  # all that a model file stores
+        self.rates: dict[str, float] = {}  # the tensors to train, each with a multiplier of the learning rate
+
+    def begin(self) -> Tensor | float:
+        """Start a joint draw, and return any part of its KL divergence that belongs to no one site."""
+        return 0.0
+
+    def sample(self, site: Site, prior: Distribution) -> Tensor:
+        """The site's value."""
+        return prior.sample()
+
+    def train(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
+        """The site's value, and its share of the KL divergence or an unbiased estimate of that."""
+        raise NotImplementedError
+
+    def resume(self) -> "Factor":
+        """A copy to train on more data, with this factor as its prior."""
+        raise ModelError(
+            "only guide=local_reparam and guide=mean_field can add labels to a subject of the training set; "
+            "fit again with those labels, or personalize under a new name"
+        )
+
+
+class Guide(ABC):
+    """Settings only; the parameters are in the factors."""
+
+    uncertain = True  # False for a point estimate
+
+    @abstractmethod
+    def factor(self, priors: Priors) -> Factor:
+        """A new factor over these sites. `priors` are the model's at typical values of their parents."""
+
+    @abstractmethod
+    def describe(self, site: Site, prior: Distribution) -> str:
+        """How the guide treats a site, for `task=check`."""
+
+    def effects(self) -> AbstractContextManager:
+        """The handlers to run the model under in training."""
+        return nullcontext()

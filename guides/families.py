@@ -1,0 +1,85 @@
+"""What guides can learn from a prior: its location, its scale and a typical value."""
+
+from typing import Any
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, constraints
+
+from gesturezoo.models.structure import Site, unwrap
+
+_LOCATION_SCALE = {
+    getattr(library, name)
+    for library in (dist, torch.distributions)
+    for name in ("Normal", "StudentT", "Laplace", "Cauchy")
+}
+
+
+def is_normal(prior: Distribution) -> bool:
+    """Exactly Normal: a subclass may have changed the density."""
+    return type(unwrap(prior)) in (dist.Normal, torch.distributions.Normal)
+
+
+def location_scale(prior: Distribution) -> tuple[Tensor, Tensor] | None:
+    """The location and scale of a family that has them. One that is a broadcast number comes back as that number."""
+    base = unwrap(prior)
+    return (_unexpanded(base.loc), _unexpanded(base.scale)) if type(base) in _LOCATION_SCALE else None
+
+
+def _unexpanded(tensor: Tensor) -> Tensor:
+    # Indexing the expanded tensor would do, but its gradient costs two passes over a whole weight matrix.
+    origin = tensor._base
+    if origin is not None and origin.numel() == 1 and origin.requires_grad == tensor.requires_grad:
+        return origin.reshape(())
+    return tensor
+
+
+def standardised(prior: Distribution, scale: Tensor | float = 1.0) -> Any:
+    """A location-scale prior moved to location 0 and `scale`. Any other prior is returned as it is."""
+    if location_scale(prior) is None:
+        return prior
+    base = unwrap(prior)
+    shape = {name: getattr(base, name) for name in base.arg_constraints if name not in ("loc", "scale")}
+    zero = base.loc.new_zeros(())
+    family = getattr(dist, type(base).__name__)
+    return family(loc=zero, scale=zero + scale, **shape).expand(base.batch_shape).to_event(len(prior.event_shape))
+
+
+def unstandardised(prior: Distribution, z: Tensor) -> Tensor:
+    """The value that stands to `prior` as `z` does to `standardised(prior)`."""
+    parts = location_scale(prior)
+    return z if parts is None else torch.addcmul(parts[0], parts[1], z)
+
+
+def support(prior: Distribution) -> Any:
+    """The prior's support, without the dimensions that `to_event` adds."""
+    constraint: Any = prior.support
+    while isinstance(constraint, constraints.independent):
+        constraint = constraint.base_constraint
+    return constraint
+
+
+def is_positive(prior: Distribution) -> bool:
+    """Whether the site is a scale, as γ is."""
+    return isinstance(support(prior), constraints.greater_than | constraints.greater_than_eq)
+
+
+def typical(prior: Distribution) -> Tensor:
+    """The median, or the mean where values are constrained jointly."""
+    base = unwrap(prior)
+    if location_scale(prior) is not None:
+        return base.loc
+    if support(prior).event_dim:
+        return prior.sample((32,)).mean(0)
+    try:
+        return base.icdf(torch.full_like(base.sample(), 0.5))
+    except NotImplementedError:
+        return prior.sample((255,)).median(0).values
+
+
+def step_size(site: Site, prior: Distribution) -> float:
+    """The scale on which a site's values start and move: the prior's, but for a weight matrix at most 1/√inputs."""
+    parts = location_scale(prior)
+    scale = 1.0 if parts is None else float(parts[1].mean())
+    return min(scale, site.shape[-2] ** -0.5) if len(prior.event_shape) >= 2 else scale

@@ -1,0 +1,30 @@
+"""A point estimate, by Pyro's AutoDelta."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pyro.infer import autoguide
+from torch import Tensor
+from torch.distributions import Distribution
+
+from gesturezoo.guides.base import Factor, Guide, Priors
+from gesturezoo.guides.families import is_positive
+from gesturezoo.guides.pyro_guide import PyroFactor
+from gesturezoo.models.structure import Site
+
+
+def _build(model: Any, start: dict[str, Tensor]) -> Any:
+    return autoguide.AutoDelta(model, init_loc_fn=autoguide.init_to_value(values=start))
+
+
+@dataclass(frozen=True)
+class MAP(Guide):
+    """Holds γ, like any positive site, at its prior's median: the density is unbounded as γ → 0 with Wg = W0."""
+
+    uncertain = False
+
+    def factor(self, priors: Priors) -> Factor:
+        return PyroFactor(_build, priors, hold_scales=True)
+
+    def describe(self, site: Site, prior: Distribution) -> str:
+        return "held at the prior's median" if is_positive(prior) else "point estimate"

@@ -1,0 +1,101 @@
+"""q(subject | x), which weights the subjects' predictions when nobody says who made a gesture (WBMA)."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, pad, softplus
+
+WIDTH, EPOCHS, FEWEST_STEPS, BATCH = 64, 8, 250, 128
+KEPT_EACH, KEPT_IN_ALL = 16, 2048  # hidden activations kept as negatives: of one subject, and of the training set
+RIDGE = 1e-4  # on a new output's weights
+
+
+@dataclass(frozen=True)
+class SubjectNetwork:
+    """One ReLU layer and a softmax with an output per subject."""
+
+    first: Tensor  # [features + 1, WIDTH]
+    outputs: Tensor  # [WIDTH + 1, subjects]
+    active: Tensor  # [subjects]: False for one who has given no example
+    kept: Tensor  # [rows, WIDTH + 1]
+    owners: Tensor  # [rows]: the subject of each kept row
+
+    @classmethod
+    def fit(cls, x: Tensor, subject: Tensor, n_subjects: int) -> "SubjectNetwork":
+        first = (torch.randn(x.shape[1] + 1, WIDTH) / math.sqrt(x.shape[1] + 1)).to(x.device)
+        active = torch.ones(n_subjects, dtype=torch.bool, device=x.device)
+        network = cls(first, x.new_zeros(WIDTH + 1, n_subjects), active, x.new_empty(0), subject)
+        if n_subjects > 1:
+            network._train(x, subject)
+        order = torch.randperm(len(x)).to(x.device)
+        order = order[subject[order].argsort(stable=True)]
+        each = max(1, min(KEPT_EACH, KEPT_IN_ALL // n_subjects))
+        rows = torch.cat([own[:each] for own in order.split(subject.bincount().tolist())])
+        return replace(network, kept=network.hidden(x[rows]), owners=subject[rows])
+
+    def _train(self, x: Tensor, subject: Tensor) -> None:
+        weights = [self.first.requires_grad_(), self.outputs.requires_grad_()]
+        rates = [0.1 / math.sqrt(len(self.first)), 0.02]
+        optimizer = torch.optim.Adam([{"params": w, "lr": r} for w, r in zip(weights, rates, strict=True)], fused=True)
+        steps = max(FEWEST_STEPS, EPOCHS * len(x) // BATCH)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+        with torch.enable_grad():
+            for _ in range(steps):
+                rows = torch.randint(len(x), (min(BATCH, len(x)),))
+                cross_entropy(self.hidden(x[rows]) @ self.outputs, subject[rows]).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                schedule.step()
+        for w in weights:
+            w.requires_grad_(False)
+
+    def hidden(self, x: Tensor) -> Tensor:
+        return pad((pad(x, (0, 1), value=1.0) @ self.first).relu(), (0, 1), value=1.0)
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        return (hidden @ self.outputs).masked_fill(~self.active, -math.inf)
+
+    def probs(self, x: Tensor) -> Tensor:
+        """[examples, subjects]."""
+        return self._logits(self.hidden(x)).softmax(-1)
+
+    def with_subject(self, subject: int, x: Tensor) -> "SubjectNetwork":
+        """Give a personalized subject an output, or refit theirs. No other weight changes.
+
+        Trained on the newcomer alone, the output would claim every input, so the others' kept rows are negatives.
+        """
+        extra = int(subject == len(self.active))
+        outputs, active = pad(self.outputs, (0, extra)), pad(self.active, (0, extra))
+        active[subject] = False
+        others = self.owners != subject
+        rest = SubjectNetwork(self.first, outputs, active, self.kept[others], self.owners[others])
+        if not len(x):
+            return rest
+        own = self.hidden(x)
+        hidden = torch.cat([own, rest.kept])
+        sign = pad(torch.ones_like(own[:, 0]), (0, len(rest.kept)), value=-1.0)
+        weight = torch.where(sign > 0, 1 / len(own), int(active.sum()) / len(rest.kept))  # subjects are equally likely
+        outputs[:, subject] = _logistic(hidden, rest._logits(hidden).logsumexp(-1), sign, weight)
+        active[subject] = True
+        own = own[torch.randperm(len(own))[:KEPT_EACH]]
+        return replace(rest, kept=torch.cat([rest.kept, own]), owners=pad(rest.owners, (0, len(own)), value=subject))
+
+
+def _logistic(h: Tensor, offset: Tensor, sign: Tensor, weight: Tensor) -> Tensor:
+    """The w that minimises Σ weight · softplus(−sign · (h w − offset)) + RIDGE ‖w‖² / 2, by damped Newton steps."""
+    h, offset, sign, weight = h.double(), offset.double(), sign.double(), weight.double()
+    ridge = RIDGE * torch.eye(h.shape[1], dtype=h.dtype, device=h.device)
+    lengths = 0.5 ** torch.arange(12, dtype=h.dtype, device=h.device)
+    w = torch.linalg.solve(h.T @ (weight[:, None] * h) + ridge, h.T @ (weight * (offset + sign)))
+    for _ in range(15):
+        wrong = torch.sigmoid(-sign * (h @ w - offset))
+        gradient = RIDGE * w - h.T @ (weight * sign * wrong)
+        step = torch.linalg.solve(h.T @ ((weight * wrong * (1 - wrong))[:, None] * h) + ridge, gradient)
+        if gradient @ step < 1e-4:
+            break
+        tried = w - lengths[:, None] * step
+        losses = softplus(-sign * (tried @ h.T - offset)) @ weight + RIDGE * tried.square().sum(-1) / 2
+        w = tried[losses.argmin()]
+    return w.float()
