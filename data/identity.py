@@ -34,8 +34,11 @@ def _sketch(x: np.ndarray) -> bytes:
     low = x.min(0)
     span = x.max(0) - low
     if len(x) < 8 or not span.any():  # too little shape to tell sequences apart by
-        return (x + 0.0).astype("<f8").tobytes()
+        return _rounded(x, bits=40)
     shape = (x - low) / np.where(span > 0, span, 1) * 251.37 + 0.41
-    mantissa, exponent = np.frexp(np.concatenate([low, span]) * 1.0737)
-    place = np.concatenate([np.floor(mantissa * 16381.7 + 0.41), exponent])
-    return place.astype("<i4").tobytes() + shape.astype(np.uint8).tobytes()
+    return _rounded(np.concatenate([low, span]), bits=14) + shape.astype(np.uint8).tobytes()
+
+
+def _rounded(x: np.ndarray, bits: int) -> bytes:
+    mantissa, exponent = np.frexp(x * 0.9313)
+    return np.stack([np.floor(mantissa * 2**bits + 0.41), exponent]).astype("<i8").tobytes()

@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.identity import identify
 
+UNNAMED = "unnamed"  # the subject of recordings that name none
+
 _TEXT = ("labels", "subjects", "sessions", "names")
 _PER_SEQUENCE = (*_TEXT, "order", "windows", "keys")
 
@@ -83,6 +85,17 @@ class Recordings:
         extra = [name for column, name in enumerate(self.channels) if column not in columns]
         notes = (*self.notes, f"dropped channels that are not needed: {listed(extra)}") if extra else self.notes
         return replace(self, sequences=[x[:, columns] for x in self.sequences], channels=tuple(names), notes=notes)
+
+    def compact(self) -> "Recordings":
+        """In float32, unless that would blur a channel that varies little for its size, as a GPS position does."""
+        low = np.array([x.min(0) for x in self.sequences])
+        high = np.array([x.max(0) for x in self.sequences])
+        size = np.maximum(-low, high).max(0)
+        span = np.median(high - low, axis=0)
+        span = np.where(span > 0, span, high.max(0) - low.min(0))
+        if ((size > 1e30) | ((span > 0) & (span < np.maximum(size * 1e-4, 1e-30)))).any():
+            return self
+        return replace(self, sequences=[x.astype(np.float32) for x in self.sequences])
 
     def summary(self) -> str:
         """What was read, and what was filled or dropped."""

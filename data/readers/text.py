@@ -1,0 +1,38 @@
+"""Text files, and the names in them."""
+
+import codecs
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from charset_normalizer import from_path
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.limits import check_size
+
+
+def decoded(path: Path, encoding: str | None) -> str:
+    """The file's text, with every line ending in a line feed."""
+    try:
+        candidates = [codecs.lookup(str(encoding)).name] if encoding else ["utf_8", "utf_16", "cp1252"]
+        check_size(path, path.stat().st_size, "holds")
+        match = from_path(path, cp_isolation=candidates, threshold=math.inf).best()
+    except LookupError:
+        raise DataError(f"data.encoding={encoding} is not a known encoding") from None
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error
+    if match is None:
+        raise DataError(f"{path} is not text in {' or '.join(candidates)}: name its encoding with data.encoding")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def lines(text: str) -> Iterator[str]:
+    """The lines of a text with their ends, one at a time."""
+    return map(re.Match.group, re.finditer(r".*\n|.+", text))
+
+
+def tidy(name: str) -> str:
+    """A name without padding, and with its accents in one form."""
+    return unicodedata.normalize("NFC", name.replace("\0", "").strip())
