@@ -15,3 +15,49 @@ checkpoint: null  # a model.h5, for task=predict, suggest and personalize
 labels: null      # a filled-in suggestions.csv
 n: 10             # suggestions for each subject
 runs: null        # a sweep's folder, for task=summarize
+
+hydra:
+  job:
+    name: gesturezoo
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  job_logging:
+    formatters:
+      plain:
+        format: "%(message)s"
+    filters:
+      unprinted:
+        (): gesturezoo.cli.unprinted
+    handlers:
+      console:
+        formatter: plain
+        filters: [unprinted]
+      file:
+        encoding: utf-8
+  callbacks:
+    sweep:
+      _target_: gesturezoo.cli.SweepFolder
+  help:
+    app_name: gesturezoo
+    template: |
+      gesturezoo trains on some people, adapts to a new one from a few labels, and says what to label.
+
+        gesturezoo                                       evaluate the default model on the bundled recordings
+        gesturezoo data=file data.path=recordings.csv    the same on yours
+        gesturezoo task=fit data=file data.path=recordings.csv
+        gesturezoo task=suggest checkpoint=model.h5 data=file data.path=new.csv n=10
+        gesturezoo task=personalize checkpoint=model.h5 data=file data.path=new.csv labels=suggestions.csv
+        gesturezoo task=predict checkpoint=model.h5 data=file data.path=new.csv
+        gesturezoo task=check model=hbnn 'model.hidden=[128,128]'
+        gesturezoo -m model=hbnn,hbmr guide=local_reparam,mean_field seed=0,1,2
+
+      Groups (group=option). A model brings the guide, inference and features that suit it.
+
+      $APP_CONFIG_GROUPS
+      Settings (key=value, or group.key=value). Add a group=option before --help to see its own.
+
+      $CONFIG
+      Results go to outputs/DATE/TIME, or to hydra.run.dir=FOLDER. --hydra-help lists Hydra's own flags.

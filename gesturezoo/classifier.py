@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,17 +15,16 @@ from sklearn.metrics import accuracy_score
 from gesturezoo import inputs, modelfile, options
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.encoding import prepare
 from gesturezoo.errors import UsageError
-from gesturezoo.fitted import Fitted, Labelled, encode, split_rows
+from gesturezoo.fitted import Fitted, Labelled, split_rows
 from gesturezoo.inference.acquisition import split_entropy
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.inputs import Name
 from gesturezoo.isolation import isolated, usable_device
-from gesturezoo.models.batch import Examples, vectors
+from gesturezoo.models.batch import vectors
 
 log = logging.getLogger(__name__)
-
-EVERYONE = "all"  # the subject of a fit without subjects
 
 
 class Uncertainty(NamedTuple):
@@ -93,25 +91,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if isinstance(X, Recordings):
             y, subjects = X.labels if y is None else y, X.subjects if subjects is None else subjects
         sequences = inputs.sequences(X)
-        if not len(sequences):
-            raise DataError("there are no sequences to fit")
-        labels = inputs.column(y, len(sequences), "label")
-        classes = inputs.distinct(labels, "label")
-        if len(classes) < 2:
-            raise DataError(f"every sequence has the label {classes[0]!r}; fitting needs two classes or more")
-        if subjects is None:
-            warnings.warn(f"no subjects were given, so all sequences count as one subject, {EVERYONE!r}", stacklevel=2)
-        owners = inputs.column(EVERYONE if subjects is None else subjects, len(sequences), "subject")
-        people = inputs.distinct(owners, "subject")
         with self._isolated("fit", device):
-            feature_state = parts["features"].fit(sequences.tensors(slice(None), device))
-            examples = Examples(
-                encode(parts["features"], feature_state, sequences, device),
-                inputs.codes(labels, classes, "label").to(device),
-                inputs.codes(owners, people, "subject").to(device),
-                len(people),
-                len(classes),
-            )
+            classes, people, feature_state, examples = prepare(parts["features"], sequences, y, subjects, device)
             posterior = parts["inference"].fit(parts["model"], parts["guide"], examples)
             network = (
                 SubjectNetwork.fit(vectors(examples.x), examples.subject, len(people)) if posterior.adapts else None
@@ -215,14 +196,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return _arrays(self._fitted.posterior.draws(int(draws)))
 
     def diagnostics(self) -> dict[str, np.ndarray]:
-        """What the inference recorded: traces such as `elbo` or `states`, `subject/gamma`, and figures such as `r_hat`."""
+        """What inference recorded: traces such as `elbo` or `states`, `subject/gamma`, and figures such as `r_hat`."""
         posterior = self._fitted.posterior
         with self._isolated("posterior"):
-            return _arrays(posterior.diagnostics()) | {
-                name: np.array(value)
-                for name, value in posterior.metrics().items()
-                if name not in posterior.diagnostics()
-            }
+            figures = {name: np.array(value) for name, value in posterior.metrics().items()}
+            return figures | _arrays(posterior.diagnostics())
 
     def decode(self, X: Any) -> list[np.ndarray]:
         """For a chain model, the hidden state of each frame of each sequence."""

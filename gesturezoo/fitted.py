@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import Features
+from gesturezoo.encoding import encode
 from gesturezoo.inference.acquisition import entropy
 from gesturezoo.inference.base import Posterior, State
 from gesturezoo.inference.subject_network import SubjectNetwork
@@ -16,25 +16,8 @@ from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import Inputs, Ragged, vectors
 from gesturezoo.options import Option
 
-BLOCK = 4096  # sequences whose float64 copies, or draws, are in memory at once
+BLOCK = 4096  # sequences whose draws are in memory at once
 LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
-
-
-def encode(features: Features, state: State, sequences: Sequences, device: torch.device) -> Inputs:
-    """The features of one or more sequences."""
-    blocks = [slice(start, start + BLOCK) for start in range(0, len(sequences), BLOCK)]
-    parts = (features.transform(state, sequences.tensors(rows, device)) for rows in blocks)
-    first = next(parts)
-    if not isinstance(first, Tensor):
-        x: Inputs = Ragged.of([frames for part in (first, *parts) for frames in part])
-    else:
-        x = first.new_empty(len(sequences), first.shape[1])
-        x[blocks[0]] = first
-        for rows, part in zip(blocks[1:], parts, strict=True):
-            x[rows] = torch.as_tensor(part)
-    if not (finite := vectors(x).sum(-1).isfinite()).all():
-        raise DataError(f"sequence {int(finite.int().argmin())} has values too far from the training data to use")
-    return x
 
 
 @dataclass(frozen=True)

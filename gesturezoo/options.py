@@ -41,6 +41,11 @@ def default(key: str) -> Any:
     return (content | _brought(content))[key]
 
 
+def top_level_keys() -> list[str]:
+    content = _read("config.yaml")
+    return [key for key in dict.fromkeys([*_brought(content), *GROUPS, *content]) if key not in ("defaults", "hydra")]
+
+
 @dataclass(frozen=True)
 class Option:
     """One choice in a group: `target` called with `settings`, or the user's ready object."""
@@ -85,7 +90,7 @@ class Option:
                 "module or put its folder on PYTHONPATH"
             ) from error
         try:
-            inspect.signature(target).bind(*[None] * (self.group in ("model", "protocol")), **self.settings)
+            inspect.signature(target).bind(*[None] * (self.group in ("model", "task")), **self.settings)
         except TypeError as error:
             raise UsageError(f"the settings of {self.group}={self.name} do not fit {self.label}: {error}") from error
         return partial(target, **self.settings)

@@ -54,6 +54,11 @@ class Posterior(ABC):
         worth = acquisition.bald(probs) if self.uncertain else acquisition.closeness(probs.mean(0))
         return acquisition.spread(worth, x, n)
 
+    @property
+    def rule(self) -> str:
+        """What reports call the rule that `suggest` follows."""
+        return "BALD" if self.uncertain else "smallest margin"
+
     def decode(self, x: Inputs) -> list[Tensor]:
         """The hidden state of every frame of every sequence."""
         raise ModelError("this model has no hidden states; model=ihcrf and model=hcrf do")

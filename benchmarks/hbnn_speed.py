@@ -1,0 +1,101 @@
+"""Time an epoch of the HBNN at the MSRC-12 shape, beside a plain MLP and stock Pyro, on one thread.
+
+python benchmarks/hbnn_speed.py
+"""
+
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import pyro
+import torch
+from pyro.infer.autoguide import AutoNormal
+
+from gesturezoo import Classifier
+from gesturezoo.inference.execution import Program
+from gesturezoo.inference.training import descend
+from gesturezoo.models.batch import Batch, Examples
+
+SUBJECTS, EACH, FEATURES, HIDDEN, CLASSES = 30, 122, 600, [400, 400], 12
+ROUNDS = 7
+Epoch = Callable[[], object]
+
+
+def mlp(examples: Examples) -> Epoch:
+    nn = torch.nn
+    net = nn.Sequential(nn.Linear(FEATURES, 400), nn.ReLU(), nn.Linear(400, 400), nn.ReLU(), nn.Linear(400, CLASSES))
+    optimizer = torch.optim.Adam(net.parameters(), fused=True)
+
+    def epoch() -> None:
+        for rows in torch.randperm(len(examples.y)).split(EACH):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(net(examples.x[rows]), examples.y[rows]).backward()
+            optimizer.step()
+
+    return epoch
+
+
+def ours(examples: Examples, **guide: object) -> Epoch:
+    _, parts, _ = Classifier(model={"name": "hbnn", "hidden": HIDDEN}, guide=guide).assemble()
+    svi = parts["inference"]
+    problem = svi.problem(svi.start(Program.of(parts["model"], examples), parts["guide"]), examples)
+    return descend(problem, 100, svi.optimizer, svi.learning_rate, svi.decay, svi.kl_weight).__next__
+
+
+def stock(examples: Examples) -> Epoch:
+    """The same model function under AutoNormal and Trace_ELBO, one subject a step."""
+    model = Classifier(model={"name": "hbnn", "hidden": HIDDEN}).assemble()[1]["model"]
+    whole = examples.batch()
+
+    def plates(batch: Batch) -> pyro.plate:
+        return pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2)
+
+    guide = AutoNormal(model, create_plates=plates)
+    guide(whole)
+    svi = pyro.infer.SVI(model, guide, pyro.optim.Adam({"lr": 1e-3}), pyro.infer.Trace_ELBO())
+
+    def epoch() -> None:
+        for g in torch.randperm(SUBJECTS)[:, None]:
+            svi.step(replace(whole, x=whole.x[g], y=whole.y[g], mask=whole.mask[g], subjects=g))
+
+    return epoch
+
+
+def seconds(epoch: Epoch) -> float:
+    start = time.process_time()
+    epoch()
+    return time.process_time() - start
+
+
+def race(reference: Epoch, epoch: Epoch) -> tuple[float, float]:
+    """The median time of an epoch, and its median ratio to the reference's, timed alternately after one warm-up."""
+    pairs = [(seconds(reference), seconds(epoch)) for _ in range(ROUNDS + 1)][1:]
+    return statistics.median(b for _, b in pairs), statistics.median(b / a for a, b in pairs)
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    n = SUBJECTS * EACH
+    examples = Examples(
+        torch.randn(n, FEATURES), torch.randint(CLASSES, (n,)), torch.arange(n) // EACH, SUBJECTS, CLASSES
+    )
+    plain = mlp(examples)
+    print("| epoch | seconds | × plain MLP |\n|---|---|---|")
+    local, ratio = race(plain, ours(examples, name="local_reparam"))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"| plain MLP | {local / ratio:.3f} | 1 |\n| `local_reparam` | {local:.3f} | {ratio:.1f} |", flush=True)
+    for label, guide in (
+        ("`local_reparam`, centred", {"name": "local_reparam", "centred": True}),
+        ("`mean_field`", {"name": "mean_field"}),
+    ):
+        print("| {} | {:.3f} | {:.1f} |".format(label, *race(plain, ours(examples, **guide))), flush=True)
+    slow = seconds(stock(examples))
+    print(f"| stock Pyro `AutoNormal` | {slow:.1f} | {slow / local * ratio:.0f} |")
+    print(f"\nlocal_reparam is {slow / local:.0f}× as fast as stock Pyro, and its process peaked at {peak:.2f} GB.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from gesturezoo.cli import main
+
+main()

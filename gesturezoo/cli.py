@@ -1,0 +1,94 @@
+"""The `gesturezoo` command."""
+
+import logging
+import math
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, ClassVar
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from gesturezoo.errors import MISTAKES
+from gesturezoo.job import Job
+
+log = logging.getLogger(__name__)
+
+
+def unprinted() -> Any:
+    """A logging filter that keeps from the console what `main` will print there."""
+    return lambda record: not getattr(record, "printed", False)
+
+
+class SweepFolder(Callback):
+    """Notes where a sweep runs. Hydra skips `on_multirun_end` after a failure, so `main` writes the summary."""
+
+    started: ClassVar[list[Path]] = []
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        self.started.append(Path(config.hydra.sweep.dir).absolute())
+
+
+@hydra.main(config_path="conf", config_name="config", version_base="1.3")
+def application(config: DictConfig) -> float | None:
+    """Run one job, and return its F1 to Hydra's sweeper. In a sweep a failure returns NaN, so that the rest go on."""
+    job = Job(config, HydraConfig.get())
+    try:
+        return job.run().get("f1")
+    except Exception as error:
+        in_sweep = job.hydra.mode == RunMode.MULTIRUN
+        log.error("The job failed: %s", error, extra={"printed": not in_sweep})
+        log.error("%s", traceback.format_exc(), extra={"printed": not in_sweep or isinstance(error, MISTAKES)})
+        if in_sweep:
+            return math.nan
+        raise
+
+
+def _explain(error: Exception) -> str:
+    """Hydra's message, without advice that does not apply here."""
+    text = str(error).split("Config search path:")[0].strip()
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        return f"unknown key {unknown[1]} for the chosen options; gesturezoo --help lists the keys"
+    if type(error).__name__ == "OverrideParseException" or text.startswith("Ambiguous value"):
+        argument = getattr(error, "override", None) or text.split("'")[1]
+        return (
+            f"cannot parse {argument}: quote a value that has commas, brackets, = or non-ASCII letters twice, as in "
+            "'data.path=\"a,é.csv\"', or add -m to sweep over a list"
+        )
+    return text
+
+
+def _run() -> bool:
+    """Whether every job finished."""
+    SweepFolder.started.clear()
+    try:
+        application()
+    finally:
+        failures = []
+        for folder in SweepFolder.started:
+            if any(folder.rglob("run.json")):
+                from gesturezoo.tasks.summarize import summarize_folder  # slow to import
+
+                failures = summarize_folder(folder)
+    return not failures
+
+
+def main() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the telling to us
+    try:
+        if not _run():
+            sys.exit(1)
+    except (*MISTAKES, OSError) as error:
+        sys.exit(f"gesturezoo: {error}")
+    except (HydraException, OmegaConfBaseException) as error:
+        sys.exit(f"gesturezoo: {_explain(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)

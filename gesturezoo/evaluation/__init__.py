@@ -1,0 +1,1 @@
+"""Protocols, and the scores that they yield."""

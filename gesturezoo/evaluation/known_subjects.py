@@ -1,0 +1,68 @@
+"""Train on part of everyone's recordings, and test on the rest."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from gesturezoo.classifier import Classifier
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.splits import divide
+from gesturezoo.errors import UsageError
+from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial
+from gesturezoo.evaluation.settings import chosen_folds, require_count, require_split
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class KnownSubjects:
+    split: str
+    folds: int
+    fold: Any
+    share: float
+    unknown: bool
+
+    def __post_init__(self) -> None:
+        require_split(self.split, self.share)
+        require_count("folds", self.folds, 1)
+        if chosen_folds(self.fold, self.folds) != [0] and self.split == "earlier":
+            raise UsageError("protocol=known_subjects has one fold under protocol.split=earlier; use random or session")
+
+    def divide(self, recordings: Recordings, seed: int, fold: int) -> tuple[Recordings, Recordings]:
+        rng = np.random.default_rng([seed, fold])
+        parts = [
+            divide(recordings, np.flatnonzero(recordings.subjects == subject), self.split, rng, self.share)
+            for subject in sorted(set(recordings.subjects))
+        ]
+        train, test = (recordings.take(np.concatenate(rows)) for rows in zip(*parts, strict=True))
+        if not len(train):
+            raise DataError("protocol=known_subjects needs two sequences of a class from one subject; use new_subjects")
+        return train, test
+
+    def run(self, classifier: Classifier, recordings: Recordings, seed: int) -> Evaluation:
+        trials, pooled = [], []
+        for fold in chosen_folds(self.fold, self.folds):
+            train, test = self.divide(recordings, seed, fold)
+            log.info("Fold %d: training on %d sequences and testing on %d", fold, len(train), len(test))
+            fitted = clone(classifier).fit(train)
+            settings = {"known": Predictions.of(fitted, test, test.subjects)}
+            if self.unknown and fitted.fitted_.posterior.adapts:
+                for averaging in ("nbma", "wbma"):
+                    settings[averaging] = Predictions.of(fitted.set_params(averaging=averaging), test, None)
+            for setting, predictions in settings.items():
+                pooled.append({"split": self.split, "setting": setting, "fold": fold} | predictions.scores())
+                for subject in sorted(set(test.subjects)):
+                    own, labels = predictions.take(test.subjects == subject), int(np.sum(train.subjects == subject))
+                    trials.append(Trial(fold, 0, subject, setting, None, labels, own))
+        summary = pd.DataFrame(pooled)
+        metrics = summary.loc[summary["setting"] == "known", SCORES].mean().to_dict()
+        for setting, rows in summary[summary["setting"] != "known"].groupby("setting"):
+            metrics[f"f1_{setting}"] = float(rows["f1"].mean())
+        headline = [trial for trial in trials if trial.setting == "known"]
+        description = f"Over the test sequences of all subjects together, each subject known; split: {self.split}."
+        return Evaluation(description, self.split, trials, headline, metrics, summary, fitted)

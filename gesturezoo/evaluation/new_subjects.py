@@ -1,0 +1,105 @@
+"""Train without some people, then adapt to each from a growing number of their labels."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gesturezoo.classifier import Classifier
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.recordings import Recordings, listed
+from gesturezoo.data.splits import divide
+from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, table
+from gesturezoo.evaluation.settings import chosen_folds, require_count, require_split
+
+log = logging.getLogger(__name__)
+
+HEADLINE = 3  # labels per class behind metrics.json
+
+
+@dataclass(frozen=True)
+class NewSubjects:
+    split: str
+    folds: Any
+    fold: Any
+    repeats: int
+    share: float
+    pool_per_class: int
+    labels_per_class: int
+    picks_per_round: int | None
+
+    def __post_init__(self) -> None:
+        require_split(self.split, self.share)
+        for name, least in (("repeats", 1), ("pool_per_class", 1), ("labels_per_class", 0)):
+            require_count(name, getattr(self, name), least)
+        if self.picks_per_round is not None:
+            require_count("picks_per_round", self.picks_per_round, 1)
+        if self.folds != "all":
+            require_count("folds", self.folds, 2)
+            chosen_folds(self.fold, self.folds)
+
+    def held_out(self, recordings: Recordings, seed: int) -> dict[int, list[str]]:
+        """The subjects of each chosen fold. One seed's folds hold every subject once."""
+        subjects = sorted(set(recordings.subjects))
+        if len(subjects) < 2:
+            raise DataError("protocol=new_subjects needs two subjects or more; use protocol=known_subjects")
+        folds = len(subjects) if self.folds == "all" else min(self.folds, len(subjects))
+        shuffled = [subjects[i] for i in np.random.default_rng(seed).permutation(len(subjects))]
+        return {fold: sorted(shuffled[fold::folds]) for fold in chosen_folds(self.fold, folds)}
+
+    def run(self, classifier: Classifier, recordings: Recordings, seed: int) -> Evaluation:
+        trials: list[Trial] = []
+        everyone = sorted(set(recordings.subjects))
+        for fold, subjects in self.held_out(recordings, seed).items():
+            divided = []  # before training, so that a split that cannot work costs no time
+            for subject in subjects:
+                for repeat in range(self.repeats):
+                    rng = np.random.default_rng([seed, everyone.index(subject), repeat])
+                    rows = np.flatnonzero(recordings.subjects == subject)
+                    pool, test = divide(recordings, rows, self.split, rng, self.share, self.pool_per_class)
+                    divided.append((subject, repeat, recordings.take(rng.permutation(pool)), recordings.take(test)))
+            log.info("Fold %d: training without %s", fold, listed(subjects))
+            fitted = clone(classifier).fit(recordings.take(~np.isin(recordings.subjects, subjects)))
+            if lacking := sorted(set(recordings.labels) - set(fitted.classes_)):
+                log.warning("No training subject has the classes %s; their tests count as errors", listed(lacking))
+            for subject, repeat, pool, test in divided:
+                for setting, per_class, labels, adapted in self.adapt(fitted, subject, pool):
+                    predictions = Predictions.of(adapted, test, subject)
+                    trials.append(Trial(fold, repeat, subject, setting, per_class, labels, predictions))
+                if repeat == self.repeats - 1:
+                    fitted = adapted  # which changes nothing for the next subject, and gives the report everyone's γ
+        return self.evaluation(trials, fitted)
+
+    def adapt(self, fitted: Classifier, subject: str, pool: Recordings) -> Iterator[tuple[str, int, int, Classifier]]:
+        """The setting, the budget per class, the number of labels and the classifier, at each budget."""
+        yield "none", 0, 0, fitted
+        if not fitted.fitted_.posterior.adapts:
+            return
+        pool = pool.take(np.isin(pool.labels, fitted.classes_))
+        budgets = {k: min(k * len(fitted.classes_), len(pool)) for k in range(1, self.labels_per_class + 1)}
+        for per_class, budget in budgets.items():
+            first = pool.take(np.arange(budget))  # the pool is shuffled
+            yield "random", per_class, budget, fitted.personalize(first.sequences, first.labels, subject)
+        adapted, left = fitted, list(range(len(pool)))
+        for per_class, budget in budgets.items():
+            while (wanted := budget - len(pool) + len(left)) > 0:
+                n = min(wanted, self.picks_per_round or wanted)
+                picks = [left[i] for i in adapted.suggest(pool.take(left).sequences, n, subject)]
+                adapted = adapted.personalize(pool.take(picks).sequences, pool.labels[picks], subject)
+                left = [row for row in left if row not in picks]
+            yield "active", per_class, budget, adapted
+
+    def evaluation(self, trials: list[Trial], classifier: Classifier) -> Evaluation:
+        most = min(HEADLINE, max(trial.per_class or 0 for trial in trials))
+        headline = [trial for trial in trials if trial.per_class == most and trial.setting != "random"]
+        scores = table(trials, self.split)
+        summary = scores.groupby(["split", "per_class", "setting"], as_index=False)[["labels", *SCORES]].mean()
+        metrics = table(headline, self.split)[SCORES].mean().to_dict()
+        metrics["f1_no_labels"] = float(scores.loc[scores["per_class"] == 0, "f1"].mean())
+        labelled = f"{most} active picks per class" if most else "no labels"
+        people = len({trial.subject for trial in trials})
+        description = f"Mean over {people} held-out subjects, with {labelled}; split: {self.split}."
+        return Evaluation(description, self.split, trials, headline, metrics, summary, classifier)

@@ -1,0 +1,90 @@
+"""Test predictions, and their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score
+
+from gesturezoo.classifier import Classifier
+from gesturezoo.data.recordings import Recordings
+
+SCORES = ["f1", "accuracy", "nll", "ece"]
+BINS = 10
+FLOOR = 1e-6  # on the true class's probability, so that one sequence cannot make the NLL infinite
+
+
+@dataclass(frozen=True)
+class Predictions:
+    truth: np.ndarray  # labels
+    predicted: np.ndarray
+    confidence: np.ndarray  # the probability of the predicted label
+    given: np.ndarray  # the probability of the true one, which is 0 if training lacked it
+
+    @classmethod
+    def of(cls, classifier: Classifier, test: Recordings, subjects: object) -> "Predictions":
+        probs, classes = classifier.predict_proba(test, subjects), classifier.classes_.astype(object)
+        given = (probs * (test.labels[:, None] == classes)).sum(1)
+        return cls(test.labels, classes[probs.argmax(1)], probs.max(1), given)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        return cls(*(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(*(column[rows] for column in vars(self).values()))
+
+    def reliability(self) -> pd.DataFrame:
+        """The mean confidence, the accuracy and the count in each occupied bin of confidence."""
+        table = pd.DataFrame({"confidence": self.confidence, "accuracy": self.truth == self.predicted})
+        bins = table.groupby(np.minimum((self.confidence * BINS).astype(int), BINS - 1))
+        return bins.mean().assign(count=bins.size())
+
+    def scores(self) -> dict[str, float]:
+        """Macro F1 over the classes in the test, accuracy, negative log likelihood and expected calibration error."""
+        bins = self.reliability()
+        return {
+            "f1": float(f1_score(self.truth, self.predicted, labels=np.unique(self.truth), average="macro")),
+            "accuracy": float(np.mean(self.truth == self.predicted)),
+            "nll": float(-np.log(np.maximum(self.given, FLOOR)).mean()),
+            "ece": float(np.average((bins["confidence"] - bins["accuracy"]).abs(), weights=bins["count"])),
+        }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One subject's test under one setting."""
+
+    fold: int
+    repeat: int
+    subject: str
+    setting: str  # how labels were picked, or how the subject was given
+    per_class: int | None  # the budget of labels, where there is one
+    labels: int  # how many of the subject's labels the model had
+    predictions: Predictions
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a protocol found."""
+
+    description: str
+    split: str
+    trials: list[Trial]
+    headline: list[Trial]  # those behind `metrics`
+    metrics: dict[str, float]
+    summary: pd.DataFrame  # scores by setting
+    classifier: Classifier  # the last fold's, with its held-out subjects personalized
+
+
+def table(trials: Sequence[Trial], split: str) -> pd.DataFrame:
+    """A row for each trial."""
+    rows = [
+        {"split": split}
+        | {name: value for name, value in vars(trial).items() if name != "predictions"}
+        | {"tested": len(trial.predictions.truth)}
+        | trial.predictions.scores()
+        for trial in trials
+    ]
+    return pd.DataFrame(rows).astype({"per_class": "Int64"})

@@ -1,0 +1,81 @@
+"""The report of task=evaluate. What it shows follows from what the posterior recorded, not from the model's name."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from omegaconf import OmegaConf
+
+from gesturezoo.classifier import Classifier
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, table
+from gesturezoo.models.errors import ModelError
+from gesturezoo.report import figures
+from gesturezoo.report.page import Section, write_page
+
+DECODED_CLASSES = 9
+
+
+def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Section]:
+    yield Section("Scores", evaluation.description, tables=[pd.DataFrame([metrics])])
+    scores = table(evaluation.trials, evaluation.split)
+    if (scores["setting"] == "active").any():
+        rule = evaluation.classifier.fitted_.posterior.rule
+        lead = "k per class is k × classes picks, made without seeing labels. Bars are standard errors over subjects."
+        yield Section(
+            "Scores by labels", lead, [figures.learning_curves(scores, f"active ({rule})")], [evaluation.summary]
+        )
+    elif len(evaluation.summary) > 1:
+        yield Section("Scores by setting", "NBMA and WBMA are not told the subject.", tables=[evaluation.summary])
+    each = table(evaluation.headline, evaluation.split).groupby(["split", "subject"], as_index=False)
+    yield Section("Scores by subject", "As in the first table.", tables=[each[["labels", "tested", *SCORES]].mean()])
+    together = Predictions.joined([trial.predictions for trial in evaluation.headline])
+    yield Section(
+        "Confusion and reliability",
+        "The same tests together. A model that is as sure as it should be lies on the diagonal; numbers count sequences.",
+        [figures.confusion(together), figures.reliability(together)],
+    )
+
+
+def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Section]:
+    recorded = classifier.diagnostics()
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for name, values in recorded.items():
+        if values.ndim and values.size:
+            group, _, rest = name.rpartition("/")
+            groups.setdefault(group, {})[rest] = values
+    scales = groups.pop("subject", {})
+    for group, series in groups.items():
+        lead = (
+            "The ELBO is the log likelihood less inference.kl_weight × KL. " * ("elbo" in series) + "Of the last fold."
+        )
+        yield Section(f"{group.capitalize()}s" if group else "Inference", lead, [figures.traces(series)])
+    if scales:
+        n_trained = classifier.fitted_.n_trained
+        plots = [figures.by_subject(name, classifier.subjects_, values, n_trained) for name, values in scales.items()]
+        yield Section("Each subject's γ", "How far each subject lies from the shared model: posterior means.", plots)
+    examples = recordings.take(np.unique(recordings.labels, return_index=True)[1][:DECODED_CLASSES])
+    try:
+        paths = classifier.decode(examples)
+    except ModelError:  # it has no states
+        return
+    plot = figures.states(examples.sequences, paths, list(examples.labels))
+    yield Section("Hidden states", "The first sequence of each class, coloured by state.", [plot])
+
+
+def write_report(
+    path: Path, evaluation: Evaluation, metrics: dict[str, float], recordings: Recordings, record: dict[str, Any]
+) -> None:
+    config = record["config"]
+    settings = {key: config[key] for key in config["task"]["uses"]} | {
+        key: record[key] for key in ("data_sha256", "versions")
+    }
+    sections = [
+        *_scores(evaluation, metrics),
+        *_inference(evaluation.classifier, recordings),
+        Section("Data", "", text=recordings.summary()),
+        Section("Settings", "", text=OmegaConf.to_yaml(settings)),
+    ]
+    write_page(path, f"{config['model']['name']} on {config['data']['name']}, {config['protocol']['name']}", sections)

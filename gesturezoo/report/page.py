@@ -1,0 +1,66 @@
+"""A page of sections, with its figures inside it and all text escaped."""
+
+import base64
+import io
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from gesturezoo.data.files import replacing
+
+STYLE: Any = {
+    "text.parse_math": False,  # a label may hold dollar signs
+    "svg.fonttype": "none",  # the browser draws the text, so it may be in any script
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+styled = matplotlib.rc_context(STYLE)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    lead: str
+    figures: Sequence[Figure] = ()
+    tables: Sequence[pd.DataFrame] = ()
+    text: str = ""
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, float) and pd.notna(value):
+        return f"{value:.3f}"
+    return "" if pd.isna(value) else str(value)
+
+
+def as_text(table: pd.DataFrame) -> str:
+    return table.astype(object).map(cell).to_string(index=False)
+
+
+@styled
+def render(figure: Figure, kind: str) -> bytes:
+    image = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(image, format=kind, dpi=130)
+    return image.getvalue()
+
+
+def _data_uri(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(render(figure, "svg")).decode()
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("gesturezoo.report", "."), autoescape=True)
+    page = environment.get_template("page.html").render(title=title, sections=sections, cell=cell, data_uri=_data_uri)
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
