@@ -1,0 +1,3 @@
+# Every frame, standardised by channel, for the chain models.
+name: frames
+_target_: gesturezoo.data.features.frames.Frames

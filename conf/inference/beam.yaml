@@ -1,0 +1,17 @@
+# @package _global_
+# Beam sampling for the infinite HCRF, with a search over states during warm-up.
+defaults:
+  - /guide: none
+
+inference:
+  name: beam
+  _target_: gesturezoo.inference.beam.scheme.Beam
+  accepts:
+    guide: [none]
+    device: [cpu]
+  initial_states: 10  # k-means clusters that a chain starts from, up to model.max_states
+  chains: 4           # predictions average them
+  warmup: 30          # sweeps that also split and drop states
+  samples: 10         # sweeps kept from each chain
+  jobs: 1             # processes that run the chains; the results do not depend on it
+  progress: true      # show each chain's sweeps and number of states

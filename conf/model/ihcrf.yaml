@@ -1,0 +1,14 @@
+# @package _global_
+# The infinite hidden conditional random field of Bousmalis et al., which finds its own number of states.
+defaults:
+  - /features: frames
+  - /inference: beam
+
+model:
+  name: ihcrf
+  _target_: gesturezoo.models.ihcrf.ihcrf
+  accepts:
+    features: [frames]
+    inference: [beam]
+  link: log        # from distributions over states to weights: log, or the paper's linear
+  max_states: 100  # the cap on the number of states

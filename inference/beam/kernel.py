@@ -1,0 +1,89 @@
+"""The beam sampler as a kernel for `pyro.infer.MCMC`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
+from torch import Tensor
+
+from gesturezoo.inference.beam import program, score, search, sweep
+from gesturezoo.inference.beam.paths import Data
+from gesturezoo.inference.beam.program import CONCENTRATIONS, NAMES, TEMPERATURE, WEIGHTS
+from gesturezoo.models.batch import Batch, Model
+from gesturezoo.models.chain import as_array, log_partition
+
+FORCED_SWEEPS, FORCED_STATES = 2, 8  # the first sweeps start from at least so many states
+
+
+class BeamKernel(MCMCKernel):
+    """`MCMC(BeamKernel(model, initial_states=10), num_samples=30, warmup_steps=40).run(batch)`
+
+    A draw holds every latent site, `temperature`, `log_likelihood` and `states`, the number K of visited states.
+    Each β and π is padded to the cap: K weights, then zeros, then the remainder.
+    `subject` gives each example's subject, so that the search can hold out whole subjects.
+    """
+
+    def __init__(self, model: Model, initial_states: int, subject: Tensor | None = None) -> None:
+        self.model, self.initial_states, self.subject = model, initial_states, subject
+        self.transforms: dict[str, Any] = {}
+
+    def setup(self, warmup_steps: int, batch: Batch) -> None:
+        self.rng = np.random.default_rng(torch.randint(2**62, (2,)).tolist())
+        self.program = program.read(self.model, batch)
+        assert batch.y is not None
+        f, y = self.program.f, batch.y[0].numpy()
+        subject = np.zeros_like(y) if self.subject is None else self.subject.numpy()
+        self.data = Data(as_array(f.packed()), f.lengths[0].numpy().copy(), y.copy(), subject, batch.n_classes)
+        self.warmup_steps = warmup_steps
+        self.history: list[dict[str, float]] = []
+
+        paths = search.cluster(self.rng, self.data.f, min(self.initial_states, self.program.cap))
+        gamma, alpha = (tuple(self.program.start[f"{kind}_{name}"] for name in NAMES) for kind in ("gamma", "alpha"))
+        self.position = sweep.restart(paths, gamma, alpha)
+        self.temperature = score.score(score.halve(self.rng, self.data), self.position, self.program.link).temperature
+        self._initial = self._record(sweep.update_processes(self.rng, self.data, self.position, self.program.priors))
+
+    def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
+        """One sweep. The chain's position is its paths, which are too large for a draw, so `params` is not read."""
+        rng, data, link, cap = self.rng, self.data, self.program.link, self.program.cap
+        position, done = self.position, len(self.history) - 1
+        if done < min(FORCED_SWEEPS, self.warmup_steps) and len(position.beta[0]) < min(FORCED_STATES, cap):
+            paths = search.split_up_to(rng, data.f, position.paths, min(FORCED_STATES, cap))
+            position = sweep.restart(paths, position.gamma, position.alpha)
+        if done < self.warmup_steps:
+            position, self.temperature = search.search(rng, data, position, link, cap)
+        processes = sweep.update_processes(rng, data, position, self.program.priors)
+        self.position = sweep.update_paths(rng, data, position.paths, processes, link, cap)
+        return self._record(processes)
+
+    def _record(self, processes: sweep.Processes) -> dict[str, Tensor]:
+        logits = self.temperature * log_partition(self.data.ragged(), self.program.link(processes))
+        draw = program.site_values(processes)
+        draw["log_likelihood"] = -torch.nn.functional.cross_entropy(logits, torch.tensor(self.data.y), reduction="sum")
+        draw["states"] = torch.tensor(processes.states, dtype=torch.float64)
+        draw[TEMPERATURE] = torch.tensor(self.temperature, dtype=torch.float64)
+        self.history.append({name: float(draw[name]) for name in ("states", "log_likelihood", *CONCENTRATIONS)})
+        return draw | {name: resize(name, draw[name], self.program.cap) for name in WEIGHTS}
+
+    @property
+    def initial_params(self) -> dict[str, Tensor]:
+        return self._initial
+
+    @initial_params.setter
+    def initial_params(self, params: dict[str, Tensor]) -> None:
+        raise ValueError("the beam sampler starts from paths, not from initial_params; set initial_states")
+
+    def logging(self) -> dict[str, str]:
+        return {"K": f"{self.history[-1]['states']:.0f}", "log lik": f"{self.history[-1]['log_likelihood']:.1f}"}
+
+    def diagnostics(self) -> dict[str, list[float]]:
+        """At the start and after every sweep, warm-up included."""
+        return {name: [entry[name] for entry in self.history] for name in self.history[0]}
+
+
+def resize(name: str, value: Tensor, states: int) -> Tensor:
+    """Cut or pad with zeros the values of a β or π site to so many states, keeping the remainder last."""
+    more = states + 1 - value.shape[-1]
+    value = torch.cat([torch.nn.functional.pad(value[..., :-1], (0, more)), value[..., -1:]], -1)
+    return torch.nn.functional.pad(value, (0, 0, 0, more)) if name == "pi_e" else value

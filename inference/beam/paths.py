@@ -1,0 +1,139 @@
+"""Paths through the states: count them, slice their transitions, and draw them afresh within the slices.
+
+`paths` holds a state for every frame, with the sequences end to end. The method is that of Van Gael, Saatci, Teh and
+Ghahramani (2008).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from numpy.random import Generator
+
+from gesturezoo.models.batch import Ragged
+from gesturezoo.models.chain import Weights, as_array
+from gesturezoo.models.compiled import compiled
+
+
+class Data(NamedTuple):
+    f: ndarray  # [frames, features], none negative
+    lengths: ndarray  # [sequences]
+    y: ndarray  # [sequences]
+    subject: ndarray  # [sequences]
+    n_classes: int
+
+    def ragged(self) -> Ragged:
+        lengths = torch.from_numpy(self.lengths)
+        return Ragged(torch.from_numpy(self.f), lengths.cumsum(0) - lengths, lengths)
+
+    def subset(self, chosen: ndarray) -> "Data":
+        """The sequences where `chosen` is true."""
+        frames = chosen.repeat(self.lengths)
+        return Data(self.f[frames], self.lengths[chosen], self.y[chosen], self.subject[chosen], self.n_classes)
+
+
+class Counts(NamedTuple):
+    x: ndarray  # [features, K] sums
+    y: ndarray  # [classes, K] frames
+    e: ndarray  # [classes, K + 1, K] transitions
+
+
+def relabel(paths: ndarray) -> tuple[ndarray, ndarray]:
+    """The paths with only the visited states numbered, and the numbers that those had."""
+    visited = np.bincount(paths) > 0
+    return (visited.cumsum() - 1)[paths], np.flatnonzero(visited)
+
+
+def count(data: Data, paths: ndarray, states: int) -> Counts:
+    x, e = _count(data.f, data.lengths, data.y, paths, data.n_classes, states)
+    return Counts(x.T, e.sum(1), e)
+
+
+def draw_slices(rng: Generator, data: Data, paths: ndarray, log_pi: ndarray) -> ndarray:
+    """log u for every frame, where u ~ Uniform(0, πe of the transition into it)."""
+    rows = np.roll(paths, 1) + 1
+    rows[data.lengths.cumsum() - data.lengths] = 0
+    return log_pi[data.y.repeat(data.lengths), rows, paths] - rng.standard_exponential(len(paths))
+
+
+def draw_paths(rng: Generator, data: Data, weights: Weights, log_pi: ndarray, log_u: ndarray) -> ndarray:
+    """Each sequence's path under its own class, a transition weighing 1[πe ≥ u] exp(θe) / πe.
+
+    `log_pi` is `[classes, K + 1, K]`. Dividing by πe undoes the slice's density, so the paths follow Ψ under any link.
+    """
+    log_pi = np.ascontiguousarray(log_pi)
+    emit, moves = weights.emit(data.ragged()), as_array(weights.moves()) - log_pi
+    likeliest = np.ascontiguousarray(np.argsort(-log_pi, -1))
+    return _filter_and_sample(emit, moves, log_pi, likeliest, log_u, rng.random(len(log_u)), data.lengths, data.y)
+
+
+@compiled
+def _count(
+    f: ndarray, lengths: ndarray, y: ndarray, paths: ndarray, classes: int, states: int
+) -> tuple[ndarray, ndarray]:
+    x, e = np.zeros((states, f.shape[1])), np.zeros((classes, states + 1, states))
+    frame = 0
+    for n in range(len(lengths)):
+        row = 0
+        for _ in range(lengths[n]):
+            k = paths[frame]
+            for i in range(f.shape[1]):
+                x[k, i] += f[frame, i]
+            e[y[n], row, k] += 1
+            row, frame = k + 1, frame + 1
+    return x, e
+
+
+@compiled
+def _filter_and_sample(
+    emit: ndarray,
+    moves: ndarray,
+    log_pi: ndarray,
+    likeliest: ndarray,
+    log_u: ndarray,
+    uniform: ndarray,
+    lengths: ndarray,
+    labels: ndarray,
+) -> ndarray:
+    """In log space, since a slice can rule out every state that a rescaled message would keep."""
+    states = emit.shape[1]
+    paths = np.empty(len(emit), np.int64)
+    alpha = np.empty((lengths.max() + 1, states + 1))  # indexed like the rows of `moves`, from before the first frame
+    odds = np.empty(states)
+    start = 0
+    for n in range(len(lengths)):
+        y = labels[n]
+        alpha[: lengths[n] + 1] = -np.inf
+        alpha[0, 0] = 0.0
+        for t in range(lengths[n]):
+            for row in range(states + 1):
+                if alpha[t, row] == -np.inf:
+                    continue
+                for rank in range(states):
+                    k = likeliest[y, row, rank]
+                    if log_pi[y, row, k] < log_u[start + t]:
+                        break
+                    new, old = alpha[t, row] + moves[y, row, k] + emit[start + t, k], alpha[t + 1, k + 1]
+                    gap = abs(new - old)
+                    alpha[t + 1, k + 1] = max(new, old) + (np.log1p(np.exp(-gap)) if gap < 40 else 0.0)
+        for t in range(lengths[n] - 1, -1, -1):
+            top = -np.inf
+            for j in range(states):
+                odds[j] = alpha[t + 1, j + 1]
+                if t < lengths[n] - 1:
+                    k = paths[start + t + 1]
+                    allowed = log_pi[y, j + 1, k] >= log_u[start + t + 1]
+                    odds[j] = odds[j] + moves[y, j + 1, k] if allowed else -np.inf
+                top = max(top, odds[j])
+            total = 0.0
+            for j in range(states):
+                if odds[j] > top - 40:
+                    total += np.exp(odds[j] - top)
+                odds[j] = total
+            j = 0
+            while j < states - 1 and odds[j] <= uniform[start + t] * total:
+                j += 1
+            paths[start + t] = j
+        start += lengths[n]
+    return paths

@@ -1,0 +1,93 @@
+"""`inference=beam`: run chains of the beam kernel, each on its own random stream."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+from pyro.infer import MCMC
+from threadpoolctl import threadpool_limits
+
+from gesturezoo.inference.base import Inference, Posterior, State
+from gesturezoo.inference.beam import program
+from gesturezoo.inference.beam.concentration import Prior, is_conjugate
+from gesturezoo.inference.beam.kernel import BeamKernel, resize
+from gesturezoo.inference.beam.posterior import BeamPosterior
+from gesturezoo.inference.beam.program import CONCENTRATIONS, NAMES, WEIGHTS
+from gesturezoo.inference.states import require_positive
+from gesturezoo.models.batch import Examples, Model
+from gesturezoo.models.errors import ModelError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Beam(Inference):
+    initial_states: int
+    chains: int
+    warmup: int
+    samples: int
+    jobs: int
+    progress: bool
+
+    def __post_init__(self) -> None:
+        require_positive(self, int, "initial_states", "chains", "samples", "jobs")
+        if type(self.warmup) is not int or self.warmup < 0:
+            raise ModelError(f"inference.warmup must be a whole number, 0 or more, not {self.warmup!r}")
+
+    def fit(self, model: Model, guide: Any, examples: Examples) -> Posterior:
+        read = program.read(model, examples.pooled().batch())
+        streams = np.random.SeedSequence(torch.randint(2**62, (2,)).tolist()).spawn(self.chains)
+        # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.
+        pool = Parallel(min(self.jobs, self.chains), backend="loky", max_nbytes=None)
+        chains = pool(delayed(self._run_chain)(model, examples, int(s.generate_state(1)[0])) for s in streams)
+
+        largest = max(int(draws["states"].max()) for draws, _ in chains)
+        samples = _stack([_compact(draws, largest) for draws, _ in chains])
+        if largest >= read.cap:
+            log.warning(f"the sampler reached the cap of {read.cap} states; raise model.max_states to let it use more")
+        return BeamPosterior(model, samples, read.statistics, _stack([traces for _, traces in chains]), read.cap)
+
+    def restore(self, model: Model, guide: Any, state: State) -> Posterior:
+        return BeamPosterior.of_state(model, state)
+
+    def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
+        read = program.read(model, examples.pooled().batch())
+        lines = []
+        for name, priors in zip(NAMES, read.priors, strict=True):
+            lines += [f"{kind}_{name}: {_treatment(prior)}" for kind, prior in priors._asdict().items()]
+            lines.append(f"beta_{name}, pi_{name}: drawn from the paths' counts, over at most {read.cap} states")
+        return [*lines, "temperature: fitted on held-out sequences", "label: paths are beam sampled under the link"]
+
+    def _run_chain(self, model: Model, examples: Examples, seed: int) -> tuple[State, State]:
+        """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
+        kernel = BeamKernel(model, self.initial_states, examples.subject)
+        with torch.random.fork_rng(devices=[]), threadpool_limits(1):
+            torch.default_generator.manual_seed(seed)
+            mcmc = MCMC(kernel, self.samples, self.warmup, disable_progbar=not self.progress)
+            mcmc.run(examples.pooled().batch())
+        draws = mcmc.get_samples()
+        largest = int(draws["states"].max())
+        draws = {name: resize(name, v, largest) if name in WEIGHTS else v.clone() for name, v in draws.items()}
+        traces = {
+            f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
+            for name, trace in kernel.diagnostics().items()
+        }
+        return draws, traces
+
+
+def _compact(draws: State, states: int) -> State:
+    weights = {name: resize(name, draws[name], states).log().float() for name in WEIGHTS}
+    return draws | weights | {"states": draws["states"].long()}
+
+
+def _stack(chains: list[State]) -> State:
+    return {name: torch.stack([chain[name] for chain in chains]) for name in chains[0]}
+
+
+def _treatment(prior: Prior) -> str:
+    if prior is None:
+        return "fixed"
+    return f"{type(prior).__name__} prior, " + ("conjugate update" if is_conjugate(prior) else "slice sampled")

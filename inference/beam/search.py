@@ -1,0 +1,75 @@
+"""The warm-up's greedy search over states. Beam sampling alone leaves their number near where it starts."""
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from gesturezoo.inference.beam.paths import Data, count, relabel
+from gesturezoo.inference.beam.score import estimate, halve, score
+from gesturezoo.inference.beam.sweep import Link, Position, restart
+from gesturezoo.models.chain import as_array
+
+TRIES = 3  # splits, and as many drops, before each sweep
+REACH = 0.3  # the largest share of the states that one move touches
+
+
+def search(rng: Generator, data: Data, position: Position, link: Link, cap: int) -> tuple[Position, float]:
+    """Keep each split or drop that raises the held-out score. Also returns the temperature of the best score."""
+    halves = halve(rng, data)
+    best = score(halves, position, link)
+    for attempt in range(2 * TRIES):
+        states = len(position.beta[0])
+        n = max(1, int(states * rng.uniform(0, REACH)))
+        if attempt % 2 == 0 and states < cap:
+            paths = split(rng, data.f, position.paths, min(n, cap - states))
+        elif attempt % 2 == 1 and states > 1:
+            theta = as_array(link(estimate(position, count(data, position.paths, states))).x)
+            paths = drop(rng, data.f, position.paths, n, theta)
+        else:
+            continue
+        proposal = restart(paths, position.gamma, position.alpha)
+        proposed = score(halves, proposal, link)
+        if proposed.value > best.value:
+            position, best = proposal, proposed
+    return position, best.temperature
+
+
+def split_up_to(rng: Generator, f: ndarray, paths: ndarray, states: int) -> ndarray:
+    """Split without asking for a gain: one or two states show none when classes differ only in order."""
+    for _ in range(states - paths.max() - 1):
+        paths = split(rng, f, paths, 1)
+    return paths
+
+
+def split(rng: Generator, f: ndarray, paths: ndarray, n: int) -> ndarray:
+    """Divide by 2-means the frames of `n` states, picked by size."""
+    sizes, paths = np.bincount(paths), paths.copy()
+    for new, state in enumerate(rng.choice(len(sizes), n, replace=False, p=sizes / sizes.sum()), len(sizes)):
+        frames = np.flatnonzero(paths == state)
+        paths[frames[cluster(rng, f[frames], 2) == 1]] = new
+    return relabel(paths)[0]
+
+
+def drop(rng: Generator, f: ndarray, paths: ndarray, n: int, theta: ndarray) -> ndarray:
+    """Give the frames of `n` states, small ones mostly, to whichever of the rest scores each best under θx."""
+    odds = np.bincount(paths) ** -0.5
+    dropped = np.zeros(len(odds), bool)
+    dropped[rng.choice(len(odds), n, replace=False, p=odds / odds.sum())] = True
+    frames, kept, paths = np.flatnonzero(dropped[paths]), np.flatnonzero(~dropped), paths.copy()
+    paths[frames] = kept[(f[frames] @ theta[:, kept]).argmax(1)]
+    return relabel(paths)[0]
+
+
+def cluster(rng: Generator, f: ndarray, k: int) -> ndarray:
+    """Each frame's cluster, of at most `k`, from ten rounds of k-means on a sample."""
+    sample = f[rng.choice(len(f), min(len(f), 100 * k), replace=False)]
+    centres = sample[:k]
+    for _ in range(10):
+        members = np.eye(len(centres))[_nearest(sample, centres)]
+        members = members[:, members.any(0)]
+        centres = members.T @ sample / members.sum(0)[:, None]
+    return relabel(_nearest(f, centres))[0]
+
+
+def _nearest(f: ndarray, centres: ndarray) -> ndarray:
+    return (f @ centres.T - (centres**2).sum(1) / 2).argmax(1)

@@ -1,0 +1,37 @@
+"""Values that are not random, but that fitting settles and the posterior keeps."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from pyro.poutine.runtime import effectful
+from torch import Tensor
+
+from gesturezoo.models.errors import ModelError
+
+STATISTIC = "statistic"  # the types of the messages that Pyro's handlers see
+CHOICE = "choice"
+
+
+def statistic(name: str, compute: Callable[[], Tensor]) -> Tensor:
+    """A summary of the batch, which `beam` and `lbfgs` compute in training and reuse for every prediction."""
+    return _statistic(compute, name=name)
+
+
+def choice(name: str, candidates: Any) -> Any:
+    """A setting given as a value or a list. `lbfgs` chooses on validation data; other schemes take the middle one."""
+    if not isinstance(candidates, Sequence):
+        return candidates
+    if not candidates:
+        raise ModelError(f"model.{name} must be a value or a list of candidates, not an empty list")
+    return candidates[int(_position(candidates, name=name))]
+
+
+@effectful(type=STATISTIC)
+def _statistic(compute: Callable[[], Tensor]) -> Tensor:
+    return compute()
+
+
+@effectful(type=CHOICE)
+def _position(candidates: Sequence[Any]) -> Tensor:
+    return torch.tensor(len(candidates) // 2)
