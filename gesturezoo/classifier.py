@@ -185,7 +185,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows = [row for row, name in enumerate(sequences.ids) if name not in trained]
         new = Labelled([x[i] for i in rows], [labels[i] for i in rows], [sequences.ids[i] for i in rows])
         adapted = copy.copy(self)
-        adapted.fitted_ = fitted.personalized(new, *inputs.column([subject], 1, "subject"), self.setting("seed"))
+        adapted.fitted_ = fitted.personalized(new, inputs.column([subject], 1, "subject")[0], self.setting("seed"))
         return adapted
 
     def posterior(self, draws: int = 200) -> dict[str, np.ndarray]:

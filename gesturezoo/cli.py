@@ -49,6 +49,8 @@ def application(config: DictConfig) -> float | None:
         log.error("%s", traceback.format_exc(), extra={"printed": not in_sweep or isinstance(error, MISTAKES)})
         if in_sweep:
             return math.nan
+        if isinstance(error, (*MISTAKES, OSError, OmegaConfBaseException)):
+            sys.exit(f"gesturezoo: {error}")  # here, or Hydra would add a line of its own
         raise
 
 

@@ -86,7 +86,7 @@ class Fitted:
     def predict(self, x: Inputs, subjects: Sequence[Name | None], weighted: bool, seed: int) -> tuple[Tensor, Tensor]:
         """The mean over draws of each example's class probabilities, and of their entropy."""
         groups: dict[int | None, list[int]] = {}
-        unknown = []
+        unknown: list[int] = []
         for row, (name, index) in enumerate(zip(subjects, self.indices(subjects), strict=True)):
             (unknown if key(name) is None and self.recogniser else groups.setdefault(index, [])).append(row)
         shares = [(index, torch.tensor(rows), torch.ones(len(rows))) for index, rows in groups.items()]

@@ -129,7 +129,8 @@ def _check_setting(option: Option, key: str, value: Any) -> None:
     usual = option.settings[key]
     if isinstance(usual, bool) and not isinstance(value, bool):
         raise UsageError(f"{where} must be true or false, not {value!r}")
-    if type(usual) in (int, float) and value is not None and type(value) not in (int, float):
+    number = option.group in GROUPS and type(usual) in (int, float)  # a protocol's numbers may be lists, or "all"
+    if number and type(value) not in (int, float):
         raise UsageError(f"{where} must be a number, not {value!r}")
 
 

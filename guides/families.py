@@ -28,11 +28,14 @@ def location_scale(prior: Distribution) -> tuple[Tensor, Tensor] | None:
 
 
 def _unexpanded(tensor: Tensor) -> Tensor:
-    # Indexing the expanded tensor would do, but its gradient costs two passes over a whole weight matrix.
+    # The gradient of `expand` costs two passes over a whole weight matrix, so this goes back to what was expanded.
     origin = tensor._base
-    if origin is not None and origin.numel() == 1 and origin.requires_grad == tensor.requires_grad:
+    if origin is None or origin.requires_grad != tensor.requires_grad:
+        return tensor
+    if origin.numel() == 1:
         return origin.reshape(())
-    return tensor
+    same = origin.numel() == tensor.numel() and origin.is_contiguous() and tensor.is_contiguous()
+    return origin.view(tensor.shape) if same else tensor
 
 
 def standardised(prior: Distribution, scale: Tensor | float = 1.0) -> Any:

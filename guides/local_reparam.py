@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.distributions import Distribution, constraints
 
 from gesturezoo.guides.families import support
-from gesturezoo.guides.mean_field import Gaussian, GaussianFactor, MeanField
+from gesturezoo.guides.gaussian import Gaussian, draw
+from gesturezoo.guides.mean_field import GaussianFactor, MeanField
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
 
@@ -53,17 +54,11 @@ class Preactivations(Messenger):
         if w.site in self.used or a.dim() > 3:
             raise _refusal(w.site, "an example meets it more than once")
         self.used.add(w.site)
-        q, shape = w.q, (-1, *w.shape[-2:])
-        if q.spread.dim():
-            sd = _root(a.square() @ (q.relative_variance * q.spread.square()).reshape(shape))
-        else:
-            sd = _root(a.square() @ q.relative_variance.reshape(shape)) * q.spread
-        msg["value"] = torch.addcmul(a @ q.mean.reshape(shape), sd, torch.randn_like(sd))
-        msg["done"] = True
-
-
-def _root(variance: Tensor) -> Tensor:
-    return (variance + 1e-20).sqrt()  # a row of zeros would have an infinite gradient
+        mean, variance, spread = w.q.moments.mean, w.q.moments.variance, w.q.spread
+        if spread.dim():
+            variance, spread = variance * spread.square(), spread.new_ones(())
+        shape = (-1, *w.shape[-2:])
+        msg["value"], msg["done"] = draw(a @ mean.reshape(shape), spread, (a * a) @ variance.reshape(shape)), True
 
 
 class LocalFactor(GaussianFactor):

@@ -88,8 +88,8 @@ class NUTS(Inference):
         size = sum(site.shape.numel() * (program.n_subjects if site.local else 1) for site in sites)
         if size > self.max_values:
             raise ModelError(
-                f"inference=nuts would sample {size:,} values, above inference.max_values={self.max_values}. Shrink the "
-                "model (for example features=resample features.size=24), raise that limit, or use inference=svi"
+                f"inference=nuts would sample {size:,} values, above inference.max_values={self.max_values}. "
+                "Shrink the model (for example features=resample features.size=24), raise it, or use inference=svi"
             )
         return program
 

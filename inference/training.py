@@ -95,6 +95,9 @@ def descend(
     problem: Problem, epochs: int, optimizer: str, learning_rate: float, decay: bool, kl_weight: float
 ) -> Iterator[tuple[float, float]]:
     """Train in place, yielding each epoch's log likelihood and KL divergence."""
+    # Until a block this large has been freed, glibc gives each step's temporaries back to the system and faults them in
+    # again, which takes a tenth of the time.
+    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
     own = [Descent(optimizer, group.factor.tensors, group.factor.rates) for group in problem.groups]
     common = []
     if not problem.frozen:

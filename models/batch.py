@@ -62,7 +62,7 @@ class Batch:
 
     x: Any  # [subjects, examples, features]: a Tensor, or for chain models a Ragged
     y: Tensor | None  # [subjects, examples] class indices; None when predicting
-    mask: Tensor  # [subjects, examples], False where a row is padding
+    mask: Any  # [subjects, examples], a boolean Tensor that is False where a row is padding
     subjects: Tensor  # [subjects]: the plate index of each row
     n_subjects: int
     n_classes: int

@@ -59,8 +59,8 @@ class NewSubjects:
                 for repeat in range(self.repeats):
                     rng = np.random.default_rng([seed, everyone.index(subject), repeat])
                     rows = np.flatnonzero(recordings.subjects == subject)
-                    pool, test = divide(recordings, rows, self.split, rng, self.share, self.pool_per_class)
-                    divided.append((subject, repeat, recordings.take(rng.permutation(pool)), recordings.take(test)))
+                    offered, kept = divide(recordings, rows, self.split, rng, self.share, self.pool_per_class)
+                    divided.append((subject, repeat, recordings.take(rng.permutation(offered)), recordings.take(kept)))
             log.info("Fold %d: training without %s", fold, listed(subjects))
             fitted = clone(classifier).fit(recordings.take(~np.isin(recordings.subjects, subjects)))
             if lacking := sorted(set(recordings.labels) - set(fitted.classes_)):
@@ -97,6 +97,7 @@ class NewSubjects:
         headline = [trial for trial in trials if trial.per_class == most and trial.setting != "random"]
         scores = table(trials, self.split)
         summary = scores.groupby(["split", "per_class", "setting"], as_index=False)[["labels", *SCORES]].mean()
+        summary["labels"] = summary["labels"].round().astype(int)
         metrics = table(headline, self.split)[SCORES].mean().to_dict()
         metrics["f1_no_labels"] = float(scores.loc[scores["per_class"] == 0, "f1"].mean())
         labelled = f"{most} active picks per class" if most else "no labels"

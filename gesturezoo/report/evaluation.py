@@ -30,11 +30,15 @@ def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Secti
     elif len(evaluation.summary) > 1:
         yield Section("Scores by setting", "NBMA and WBMA are not told the subject.", tables=[evaluation.summary])
     each = table(evaluation.headline, evaluation.split).groupby(["split", "subject"], as_index=False)
-    yield Section("Scores by subject", "As in the first table.", tables=[each[["labels", "tested", *SCORES]].mean()])
+    yield Section(
+        "Scores by subject",
+        "As in the first table.",
+        tables=[each[["labels", "tested", *SCORES]].mean().astype({"labels": int, "tested": int})],
+    )
     together = Predictions.joined([trial.predictions for trial in evaluation.headline])
     yield Section(
         "Confusion and reliability",
-        "The same tests together. A model that is as sure as it should be lies on the diagonal; numbers count sequences.",
+        "The same tests together. A calibrated model lies on the diagonal; numbers count sequences.",
         [figures.confusion(together), figures.reliability(together)],
     )
 

@@ -48,7 +48,7 @@ def learning_curves(scores: pd.DataFrame, active: str) -> Figure:
     for axes, score in zip(pair, ("f1", "nll"), strict=True):
         for setting, label in (("active", active), ("random", "random")):
             curve(axes, scores[scores["setting"].isin([setting, "none"])], score, label)
-    pair[0].legend()
+    figure.legend(*pair[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 

@@ -1,0 +1,20 @@
+"""What every paper experiment leaves: scores.csv and figure.png."""
+
+import logging
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from gesturezoo.data.files import replacing
+from gesturezoo.data.sheets import write_sheet
+from gesturezoo.job import Job
+from gesturezoo.report.page import as_text, render
+
+log = logging.getLogger(__name__)
+
+
+def publish(job: Job, scores: pd.DataFrame, summary: pd.DataFrame, figure: Figure) -> None:
+    write_sheet(job.output("scores.csv"), scores)
+    with replacing(job.output("figure.png")) as temporary:
+        temporary.write_bytes(render(figure, "png"))
+    log.info("\n%s\n\nWrote %s", as_text(summary), job.output("figure.png"))

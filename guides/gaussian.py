@@ -1,0 +1,114 @@
+"""A diagonal Gaussian over a weight matrix.
+
+Passes over the matrix cost as much as the network's products do, so the gradients here are written out to need few.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, Normal, kl_divergence
+
+from gesturezoo.guides.families import is_normal, location_scale
+from gesturezoo.models.structure import unwrap
+
+
+class Moments(NamedTuple):
+    mean: Tensor
+    variance: Tensor  # in units of spread²
+    distance: Tensor  # Σ offset²
+    width: Tensor  # Σ variance
+    log_width: Tensor  # Σ log variance
+
+
+class _Moments(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, base: Tensor | None, offset: Tensor, log_variance: Tensor) -> tuple[Tensor, ...]:
+        variance, flat = log_variance.exp(), offset.flatten()
+        ctx.save_for_backward(offset, variance)
+        mean = offset.view_as(offset) if base is None else base + offset
+        return mean, variance, flat @ flat, variance.sum(), log_variance.sum()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+        offset, variance = ctx.saved_tensors
+        of = Moments(*gradients)
+        return (
+            of.mean if ctx.needs_input_grad[0] else None,
+            torch.addcmul(of.mean, offset, of.distance, value=2),
+            (of.variance + of.width).mul_(variance).add_(of.log_width),
+        )
+
+
+class _Draw(torch.autograd.Function):
+    """mean + spread · √variance · ε."""
+
+    @staticmethod
+    def forward(ctx: Any, mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
+        noise, sd = torch.randn_like(variance), variance.sqrt().clamp_(min=1e-12)  # zero would have no gradient
+        ctx.save_for_backward(noise, sd, spread)
+        return (noise * sd).mul_(spread).add_(mean)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        noise, sd, spread = ctx.saved_tensors
+        product = gradient * noise
+        of_spread = (product * sd).sum_to_size(spread.shape) if ctx.needs_input_grad[1] else None
+        return gradient, of_spread, product.div_(sd).mul_(spread / 2)
+
+
+def draw(mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
+    """A differentiable draw from Normal(mean, spread · √variance)."""
+    return _Draw.apply(mean, spread, variance)
+
+
+@dataclass
+class Gaussian:
+    """Normal(base + offset, spread · exp(log_variance / 2)), kept in parts because most of them cancel in the KL.
+
+    `anchor` is the prior's (location, scale), serving as (base, spread); None stands for (0, 1).
+    """
+
+    offset: Tensor
+    log_variance: Tensor
+    anchor: tuple[Tensor, Tensor] | None
+
+    @cached_property
+    def moments(self) -> Moments:
+        base = None if self.anchor is None or _is_zero(self.anchor[0]) else self.anchor[0]
+        return Moments(*_Moments.apply(base, self.offset, self.log_variance))
+
+    @property
+    def spread(self) -> Tensor:
+        return self.offset.new_ones(()) if self.anchor is None else self.anchor[1]
+
+    def normal(self) -> Normal:
+        return Normal(self.moments.mean, self.spread * self.moments.variance.sqrt())
+
+    def rsample(self) -> Tensor:
+        return draw(self.moments.mean, self.spread, self.moments.variance)
+
+    def kl(self, prior: Distribution) -> Tensor:
+        """KL(self ‖ prior): in closed form if torch knows one, and otherwise from one draw."""
+        if is_normal(prior) and (parts := location_scale(prior)) and not parts[1].dim():
+            return self._kl_to_isotropic(*parts)
+        q = self.normal()
+        try:
+            return kl_divergence(q, unwrap(prior)).sum()
+        except NotImplementedError:
+            return -q.entropy().sum() - prior.log_prob(q.rsample()).sum()
+
+    def _kl_to_isotropic(self, loc: Tensor, scale: Tensor) -> Tensor:
+        _, _, distance, width, log_width = self.moments
+        size, variance = self.offset.numel(), scale.square()
+        if self.anchor is not None:
+            return (distance / variance + (width - size - log_width)) / 2
+        if not _is_zero(loc):
+            distance = torch.nn.functional.mse_loss(*torch.broadcast_tensors(self.offset, loc), reduction="sum")
+        return ((distance + width) / variance + (size * (variance.log() - 1) - log_width)) / 2
+
+
+def _is_zero(tensor: Tensor) -> bool:
+    return not (tensor.dim() or tensor.requires_grad or tensor)
