@@ -106,10 +106,10 @@ class Recordings:
         subjects = sorted(set(self.subjects), key=natural)
         spread = f"{min(lengths)} to {max(lengths)} frames, median {np.median(lengths):g}"
         lines = [
-            f"Read {len(self)} sequences" + (f", {unlabelled} of them unlabelled" if unlabelled else ""),
-            f"  {len(subjects)} subjects: {listed(subjects)}",
-            f"  {len(classes)} classes" + (f": {listed(classes)}" if classes else ""),
-            f"  {len(self.channels)} channels: {listed(self.channels)}",
+            f"Read {_counted(len(self), 'sequence')}" + (f", {unlabelled} of them unlabelled" if unlabelled else ""),
+            f"  {_counted(len(subjects), 'subject')}: {listed(subjects)}",
+            f"  {_counted(len(classes), 'class')}" + (f": {listed(classes)}" if classes else ""),
+            f"  {_counted(len(self.channels), 'channel')}: {listed(self.channels)}",
             f"  lengths: {spread if min(lengths) < max(lengths) else f'{lengths[0]} frames'}",
         ]
         return "\n".join(lines + [f"  {note}" for note in self.notes])
@@ -121,6 +121,10 @@ class Recordings:
         for x in self.sequences:
             digest.update(np.ascontiguousarray(x, dtype="<f8").data)
         return digest.hexdigest()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
 def fold(name: str) -> str:

@@ -55,7 +55,9 @@ def apply_labels(
             )
         meant = meanings(typed, known)
         if len(meant) > 1:
-            raise DataError(f"{where}, column label: {typed!r} could be any of {listed(meant)}; type ' before it")
+            raise DataError(
+                f"{where}, column label: {typed!r} could be any of {listed(meant)}; type it in full, after an apostrophe"
+            )
         if allowed and not meant:
             raise DataError(f"{where}, column label: {typed!r} is not one of the model's labels: {listed(known, 50)}")
         label = meant[0] if meant else _unescaped(typed)
@@ -71,16 +73,16 @@ def apply_labels(
 def meanings(typed: str, classes: Iterable[str]) -> list[str]:
     """The classes that a label may stand for, after a spreadsheet has made 7 of 007, 1 of 1.0 or TRUE of true."""
     classes = list(classes)
-    for form in (tidy, _unescaped, _loose):
-        if found := [label for label in classes if form(tidy(label)) == form(typed)]:
+    for form in (_unescaped(typed), typed.removeprefix("'")):
+        if found := [label for label in classes if tidy(label) == form]:
             return found
-    return []
+    return [label for label in classes if _loose(tidy(label)) == _loose(typed)]
 
 
 def _unescaped(typed: str) -> str:
-    return typed.removeprefix("'") or typed
+    return typed[1:] if typed == _as_text(typed[1:]) else typed
 
 
 def _loose(typed: str) -> str | float:
-    text = unicodedata.normalize("NFKC", _unescaped(typed)).casefold()
+    text = unicodedata.normalize("NFKC", typed.removeprefix("'")).casefold()
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text

@@ -39,6 +39,8 @@ def assemble(tables: list[Table], windowed: bool, vouched: bool) -> tuple[Record
         if windowed:
             frame_labels.append(marks)
 
+    if fixed := _fixed_per_sequence(sequences, channels):
+        notes.append(f"kept channels that change only between sequences: {listed(fixed)}; data.ignore drops them")
     if not windowed and len(tables) == 1 and "sequence" not in tables[0].names:
         notes.append("found no sequence column, so took each recording whole; data.window cuts it into windows")
     recordings = Recordings(
@@ -92,6 +94,12 @@ def _without_clocks(channels: list[str], groups: list[Group], counts: Counter[st
     return [name for name in channels if name not in clocks]
 
 
+def _fixed_per_sequence(sequences: list[np.ndarray], channels: list[str]) -> list[str]:
+    still = np.logical_and.reduce([(x == x[0]).all(0) for x in sequences])
+    differs = np.ptp([x[0] for x in sequences], axis=0) > 0
+    return [] if still.all() else [name for name, fixed in zip(channels, still & differs, strict=True) if fixed]
+
+
 def _only_label(sequence: Group, marks: np.ndarray, counts: Counter[str]) -> str:
     given = np.flatnonzero(marks != "")
     if not len(given):
@@ -118,7 +126,8 @@ def _chronology(groups: list[Group]) -> np.ndarray:
     def by_time(rows: list[int]) -> list[int] | None:
         spans = [(time[0], time[-1], row) for row in rows if (time := groups[row].time) is not None]
         spans.sort()
-        in_turn = len(spans) == len(rows) and all(before[1] < after[0] for before, after in pairwise(spans))
+        dated = len(spans) == len(rows) and not groups[rows[0]].table.period
+        in_turn = dated and all(before[1] < after[0] for before, after in pairwise(spans))
         return [row for *_, row in spans] if in_turn else None
 
     def by_name(rows: list[int], names: list[str]) -> list[int]:

@@ -13,6 +13,7 @@ from gesturezoo.data.readers.gaps import counted_notes
 from gesturezoo.data.readers.grid import pairs
 from gesturezoo.data.readers.kinect import CHANNELS
 from gesturezoo.data.readers.matlab import variables
+from gesturezoo.data.readers.text import spelling
 from gesturezoo.data.recordings import UNNAMED, Recordings
 
 _SAMPLE = re.compile(r"(?:sample)?(\d{1,9})(?:\.0*|_data|_data\.mat|\.zip)?", re.IGNORECASE)
@@ -65,9 +66,12 @@ def _video(path: Path) -> tuple[np.ndarray, list[tuple[str, int, int]]]:
 
 def _people(path: Path) -> dict[int, str]:
     people: dict[int, str] = {}
+    spelled: dict[str, str] = {}
     for row, sample, subject in pairs(path, None, "sample", "subject"):
         if not (name := _SAMPLE.fullmatch(sample)):
             raise DataError(f"{path}, row {row}, column sample: {sample!r} is not like Sample00050 or 50")
+        if (earlier := spelled.setdefault(spelling(subject), subject)) != subject:
+            raise DataError(f"{path}, row {row}, column subject: {subject!r} is also spelled {earlier!r}")
         if subject and people.setdefault(int(name[1]), subject) != subject:
             raise DataError(f"{path}, row {row}, column subject: {sample} already belongs to {people[int(name[1])]!r}")
     return people

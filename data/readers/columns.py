@@ -15,12 +15,12 @@ _SERIAL = r"( ?(id|idx|index|name|no|nr|num|number|code))?"
 _UNIT = r"( ?(in )?([mµμun]?s|secs?|(milli|micro|nano)?seconds|millis|utc|unix|epoch|iso|local))*"
 _SYNONYMS = (  # best first within each role
     ("sequence", rf"(sequence|seq|trial|recording|repetition|rep|take|series|instance|segment){_SERIAL}"),
-    ("label", rf"(label|class|gesture|activity|exercise){_SERIAL}"),
+    ("label", rf"(label|class|gesture|activity|exercise|action|category|target){_SERIAL}"),
     ("subject", rf"(subject|subj|participant|person|user|patient){_SERIAL}"),
     ("session", rf"session{_SERIAL}"),
     ("time", rf"(date ?time|time ?stamp|(elapsed )?time|seconds elapsed){_UNIT}"),
     ("time", rf"(frame|time ?step){_SERIAL}"),
-    ("", r"|#|unnamed \d+( \d+)?|level \d|index|idx|id|row ?(id|no|number)?|notes?|comments?|remarks?"),
+    ("", r"|#|unnamed \d+( \d+)?|level \d|id|row ?(id|no|number)?|notes?|comments?|remarks?"),
 )
 
 
@@ -78,6 +78,7 @@ def lay_out(path: Path, header: list[str], options: Options) -> Layout:
     roles = {role: [find(name, f"data.columns.{role}")] for role, name in options.columns.items()}
     chosen = [find(name, "data.channels") for name in options.channels or ()]
     taken = {*chosen, *(places[0] for places in roles.values())}
+    taken -= {place for place in roles.get("session", ()) if _synonym(header[place])[0] == "label"}  # may be both
     free = [place for place, name in enumerate(folded) if place not in taken and name not in ignored]
 
     notes = []

@@ -14,7 +14,7 @@ from gesturezoo.data.recordings import fold, listed
 
 _DELIMITERS = "\t;,| "
 _SAMPLE = 200  # lines searched for the header
-_CHUNK = 4096  # rows held as Python strings at a time
+_CHUNK = 512  # rows held as Python strings at a time; more would keep the garbage collector busy
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its last line
@@ -71,6 +71,8 @@ class Grid:
                 if not (row and row[0].strip()) and not _width(row):
                     continue
                 if len(row) != width:
+                    if row[0].startswith(("# ", "```")):  # a comment
+                        continue
                     if len(row) < least or _width(row) > width:
                         raise DataError(f"{self.path}, row {number}: {len(row)} fields, but {width} columns")
                     row = (row + [""] * width)[:width]
@@ -155,6 +157,7 @@ def _numbers(row: list[str]) -> int:
 
 
 def _holds_units(row: list[str], below: list[str]) -> bool:
-    pairs = [(cell, under) for cell, under in zip(row, below, strict=False) if cell.strip().casefold() not in GAPS]
-    above_numbers = any(_NUMBER.fullmatch(under) for _, under in pairs)
-    return above_numbers and all(cell != under and not re.match(r"\W*\d[\d.,]*(\s|$)", cell) for cell, under in pairs)
+    """Whether a row has words above numbers, and nothing that data would have: a number, or a name that repeats."""
+    cells = [(cell.strip(), under.strip()) for cell, under in zip(row, below, strict=False) if cell.strip()]
+    units = any(_NUMBER.fullmatch(under) and cell.casefold() not in GAPS - {"-"} for cell, under in cells)
+    return units and not any(cell == under or re.match(r"[-+(]?\d(?!/[a-z])", cell) for cell, under in cells)

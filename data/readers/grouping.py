@@ -1,7 +1,5 @@
 """From a table's rows to its sequences, each in order of time."""
 
-import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,6 +8,7 @@ import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.table import Table
+from gesturezoo.data.readers.text import spelling
 
 
 @dataclass
@@ -91,7 +90,7 @@ def _check_names(table: Table, role: str, codes: np.ndarray, names: list[str]) -
     for code, name in enumerate(names):
         if role == "label" and sum(map(str.isalpha, name)) < 3:  # a and A are different letters to write
             continue
-        other = seen.setdefault(re.sub(r"(?<=.)\.0*$", "", unicodedata.normalize("NFKC", name).casefold()), code)
+        other = seen.setdefault(spelling(name), code)
         if other != code:
             row = table.rows[(codes == other).argmax()]
             raise DataError(f"{place(code)}: {name!r} is spelled {names[other]!r} in row {row}; use one spelling")

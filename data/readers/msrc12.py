@@ -34,7 +34,7 @@ def read(path: str | Path | None) -> Recordings:
     tags = {file.stem.lower(): file for file in files if file.suffix.lower() == ".tagstream"}
     sequences, described = [], []
     counts: Counter[str] = Counter()
-    for key in sorted(skeletons.keys() & tags.keys()):
+    for key in sorted(skeletons.keys() & tags.keys(), key=lambda key: skeletons[key].name):
         times, frames = _skeleton(skeletons[key])
         tracked = np.count_nonzero(frames, axis=1) > 0
         for number, (time, label) in enumerate(_tags(tags[key])):
@@ -83,8 +83,8 @@ def _tags(path: Path) -> Iterator[tuple[float, str]]:
     """Each tag's time in microseconds, as the authors' loader computes it, and its label."""
     for row, tick, tag in pairs(path, None, "XQPCTick", "Tag"):
         gesture = re.match(r"G(\d{1,2})\b", tag, re.IGNORECASE)
-        if not re.fullmatch(r"\d{1,20}(\.0*)?", tick):
-            raise DataError(f"{path}, row {row}, column XQPCTick: {tick!r} is not a whole number of ticks")
+        if not re.fullmatch(r"\d{1,20}(\.\d*)?([eE]\+?\d\d?)?", tick):
+            raise DataError(f"{path}, row {row}, column XQPCTick: {tick!r} is not a number of ticks")
         if not gesture or not 1 <= int(gesture[1]) <= len(_GESTURES):
             raise DataError(f"{path}, row {row}, column Tag: {tag!r} does not start with a gesture from G1 to G12")
         yield (float(tick) * 1000 + _TICKS_PER_MILLISECOND / 2) / _TICKS_PER_MILLISECOND, _GESTURES[int(gesture[1]) - 1]

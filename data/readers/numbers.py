@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}\s']\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"}
 _THOUSAND = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{4}")
-# A number that cannot be read: "1.5 g", "$3", "(2.5)", "1,234.5"
-_NUMBER_LIKE = re.compile(r"[-+($€£]{0,2}\d[\d.,\s']{0,30}(?:(?<=[\s.,])\d*[^\W\d][\w/^]{0,5}|[-)%°])?")
+# A number that cannot be read: "1.5 g", "$3", "(2.5)", "1,234,567"
+_NUMBER_LIKE = re.compile(
+    r"[-+($€£]{0,2}\d[\d.,\s']{0,30}(?:(?<=[\s.,])\d{0,20}[^\W\d][\w/^]{0,5}|[-)%°]|[a-zµ]{1,3})?"
+)
 
 Cell = tuple[int, str]  # row and text
 
@@ -49,7 +52,7 @@ class Column:
             values = np.fromiter(map(self._read, rows, cells), np.float64, len(cells))
         for mark in ".,":
             if mark in joined and mark not in self.marks:
-                marked = (place for place, cell in enumerate(cells) if mark in cell and math.isfinite(values[place]))
+                marked = (place for place in np.flatnonzero(~np.isnan(values)) if _last_mark(cells[place]) == mark)
                 if (place := next(marked, None)) is not None:
                     self.marks[mark] = rows[place], cells[place]
         if "," in joined and not self.surely_decimal:
@@ -75,24 +78,32 @@ class Column:
         text = cell.strip().replace("−", "-")
         if text.casefold() in GAPS:
             return math.nan
-        plain = text
-        if self._decimal:
-            separator = "," if self._decimal == "." else "."
-            if _GROUPED[separator].fullmatch(text):
-                plain = re.sub(rf"[{separator}\s']", "", text)
-            elif separator in text:
-                plain = ""
-        try:
-            value = float(plain.replace(",", ".").replace("_", "?"))
-        except ValueError:
-            value = math.inf
-            if not _NUMBER_LIKE.fullmatch(text) or _DATE.match(text):
-                self.words += 1
-                self.numbers -= 1
-        self.numbers += 1
-        if math.isinf(value) and not self.fault:
-            self.fault = row, text
+        value = _number(text, self._decimal)
+        if value is None and (not _NUMBER_LIKE.fullmatch(text) or _DATE.match(text)):
+            self.words += 1
+        else:
+            self.numbers += 1
+        if value is None or math.isinf(value):
+            self.fault = self.fault or (row, text)
+            return math.nan
         return value
+
+
+@lru_cache(maxsize=4096)
+def _number(text: str, decimal: str | None) -> float | None:
+    """Read a number that may have thousands separators. Without `decimal`, a lone comma or point is decimal."""
+    mark = decimal or _last_mark(text) or "."
+    separator = "," if mark == "." else "."
+    if _GROUPED[separator].fullmatch(text):
+        text = re.sub(rf"[{separator}\s']", "", text)
+    try:
+        return None if separator in text or "_" in text else float(text.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _last_mark(text: str) -> str:
+    return max(("", ".", ","), key=lambda mark: text.rfind(mark) if mark else -1)
 
 
 def check_marks(path: Path, columns: Sequence[Column], delimiter: str) -> None:

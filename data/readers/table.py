@@ -1,5 +1,6 @@
 """One table with a row per frame, read into columns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ def read(path: Path, options: Options) -> Table:
     if not grid.named:
         notes.append("found no header, so named the columns by position")
     time, period = next(((times.values(path, row_numbers), times.period) for times in clock.values()), (None, 0.0))
-    names = {role: values for role, text in texts.items() if (values := text.values()).any()}
+    names = {role: values for role, text in texts.items() if (values := text.values(role)).any()}
     return Table(path, row_numbers, names, titles, time, period, channels, remarks, notes)
 
 
@@ -86,5 +87,8 @@ class _Names:
     def add(self, cells: Sequence[str]) -> None:
         self._parts.append(np.fromiter(map(self._codes.__getitem__, cells), np.int32, len(cells)))
 
-    def values(self) -> np.ndarray:
-        return np.array([tidy(name) for name in self._codes], dtype=object)[np.concatenate(self._parts)]
+    def values(self, role: str) -> np.ndarray:
+        names = [tidy(name) for name in self._codes]
+        if role != "label" and all(re.fullmatch(r"|\d+(\.0)?", name) for name in names):  # integers saved as floats
+            names = [name.removesuffix(".0") for name in names]
+        return np.array(names, dtype=object)[np.concatenate(self._parts)]

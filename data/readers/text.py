@@ -16,7 +16,9 @@ from gesturezoo.data.limits import check_size
 def decoded(path: Path, encoding: str | None) -> str:
     """The file's text, with every line ending in a line feed."""
     try:
-        candidates = [codecs.lookup(str(encoding)).name] if encoding else ["utf_8", "utf_16", "cp1252"]
+        candidates = (
+            [codecs.lookup(str(encoding)).name.removesuffix("-sig")] if encoding else ["utf_8", "utf_16", "cp1252"]
+        )
         check_size(path, path.stat().st_size, "holds")
         match = from_path(path, cp_isolation=candidates, threshold=math.inf).best()
     except LookupError:
@@ -31,6 +33,11 @@ def decoded(path: Path, encoding: str | None) -> str:
 def lines(text: str) -> Iterator[str]:
     """The lines of a text with their ends, one at a time."""
     return map(re.Match.group, re.finditer(r".*\n|.+", text))
+
+
+def spelling(name: str) -> str:
+    """What two ways of typing one name have in common, such as Ann and ann, or 1 and 1.0."""
+    return re.sub(r"(?<=.)\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def tidy(name: str) -> str:

@@ -70,7 +70,7 @@ class Times:
     def _formats(self) -> list[str]:
         if re.match(r"\d{4}-\d\d-\d\d(?!.*([,a-y]|:\d\d:\d\d:))", self._first.replace("T", " "), re.IGNORECASE):
             return ["ISO8601"]
-        first = _fractional(self._first)
+        first = re.sub(r"\d\d?(:\d\d.*)[AP]M", r"11\1AM", _fractional(self._first))  # pandas guesses only mornings
         short = re.match(r"\d\d?[-/.]\d\d?[-/.](?=\d\d\b)", first)  # pandas guesses only four-digit years
         first = f"{short[0]}20{first[short.end() :]}" if short else first
         with warnings.catch_warnings(action="ignore"):
