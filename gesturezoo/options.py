@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from gesturezoo.errors import UsageError
 
 GROUPS = ("model", "features", "inference", "guide")  # each may bring defaults for those after it
-RESERVED = ("name", "_target_", "accepts", "uses")
+RESERVED = ("name", "_target_", "_partial_", "accepts", "uses")
 CONF = files("gesturezoo.conf")
 
 
@@ -57,6 +57,7 @@ class Option:
     accepts: dict[str, list[str]] = field(default_factory=dict)
     brings: dict[str, str] = field(default_factory=dict)
     ready: bool = False  # whether `target` is to be used as it is
+    is_partial: bool = False  # Hydra's `_partial_`: apply the settings without calling, as for every model
 
     @property
     def is_packaged(self) -> bool:
@@ -73,13 +74,14 @@ class Option:
         """What to pass to `Classifier` for this option."""
         if self.ready:
             return self.target
-        return {"name": self.name, **({} if self.is_packaged else {"_target_": self.target}), **self.settings}
+        own = {} if self.is_packaged else {"_target_": self.target, "_partial_": self.is_partial}
+        return {"name": self.name, **own, **self.settings}
 
     def build(self) -> Any:
         """A model function with its settings applied; for any other group, what the target returns."""
         if self.ready or self.target is None:
             return self.target
-        return self.bound() if self.group == "model" else self.bound()()
+        return self.bound() if self.group == "model" or self.is_partial else self.bound()()
 
     def bound(self) -> Callable[..., Any]:
         try:
@@ -90,7 +92,8 @@ class Option:
                 "module or put its folder on PYTHONPATH"
             ) from error
         try:
-            inspect.signature(target).bind(*[None] * (self.group in ("model", "task")), **self.settings)
+            first = [None] if self.is_partial or self.group in ("model", "task") else []  # a batch, a job or a model
+            inspect.signature(target).bind(*first, **self.settings)
         except TypeError as error:
             raise UsageError(f"the settings of {self.group}={self.name} do not fit {self.label}: {error}") from error
         return partial(target, **self.settings)
@@ -118,7 +121,7 @@ def from_mapping(group: str, given: Mapping[str, Any]) -> Option:
     if option.is_packaged:
         for key, value in settings.items():
             _check_setting(base, key, value)
-    return replace(option, settings=base.settings | settings)
+    return replace(option, settings=base.settings | settings, is_partial=bool(keys.get("_partial_")))
 
 
 def _check_setting(option: Option, key: str, value: Any) -> None:

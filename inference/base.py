@@ -51,7 +51,9 @@ class Posterior(ABC):
     def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
         """The `n` examples most worth labelling, best first."""
         probs = self.predict(x, subject)
-        worth = acquisition.bald(probs) if self.uncertain else acquisition.closeness(probs.mean(0))
+        worth = acquisition.bald(probs)
+        if not self.uncertain or worth.max() < 1e-12:  # the draws all agree, as a point estimate's do
+            worth = acquisition.closeness(probs.mean(0))
         return acquisition.spread(worth, x, n)
 
     @property

@@ -1,0 +1,60 @@
+import pyro.distributions as dist
+import pytest
+import torch
+from torch.distributions import Normal, kl_divergence
+
+from gesturezoo.guides.families import location_scale
+from gesturezoo.guides.gaussian import Gaussian, draw
+
+SHAPE = (3, 2)
+
+
+def leaves(scale_shape=()):
+    offset, log_variance, loc = (torch.randn(SHAPE, dtype=torch.float64, requires_grad=True) for _ in range(3))
+    return offset, log_variance, loc, (torch.rand(scale_shape, dtype=torch.float64) + 0.5).requires_grad_()
+
+
+@pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.parametrize("scale_shape", [(), (3, 1)])
+def test_kl_and_its_written_out_gradient_equal_torchs(centred, scale_shape):
+    tensors = offset, log_variance, loc, scale = leaves(scale_shape)
+    prior = dist.Normal(loc, scale).to_event(2)
+    ours = Gaussian(offset, log_variance, None if centred else location_scale(prior)).kl(prior)
+    sd = (log_variance / 2).exp()
+    theirs = kl_divergence(Normal(offset, sd) if centred else Normal(loc + offset, scale * sd), prior.base_dist).sum()
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(kl, tensors, materialize_grads=True) for kl in (ours, theirs)))
+
+
+@pytest.mark.parametrize("family", [dist.Normal, dist.Laplace, lambda loc, scale: dist.StudentT(3.0, loc, scale)])
+@torch.no_grad()
+def test_kl_equals_the_sampled_kl(family):
+    offset, log_variance, loc, scale = leaves()
+    prior = family(loc, scale).to_event(2)
+    q = Gaussian(offset, log_variance, location_scale(prior))
+    reference = Normal(loc + offset, scale * (log_variance / 2).exp())
+    values = reference.sample((100_000,))
+    sampled = reference.log_prob(values).sum((1, 2)) - prior.log_prob(values)
+    ours = torch.stack([q.kl(prior) for _ in range(500)])
+    error = (sampled.var() / len(sampled) + ours.var() / len(ours)).sqrt()
+    assert (ours.mean() - sampled.mean()).abs() < 4 * error
+
+
+def test_a_draws_gradient_equals_finite_differences():
+    def repeatable(mean, log_variance, spread):
+        torch.manual_seed(1)
+        return draw(mean, spread, log_variance.exp())
+
+    mean, log_variance, _, spread = leaves()
+    assert torch.autograd.gradcheck(repeatable, (mean, log_variance, spread))
+
+
+def test_a_row_of_zeros_has_a_finite_gradient():
+    a, variance = torch.zeros(1, 3, requires_grad=True), torch.ones(SHAPE, requires_grad=True)
+    draw(a @ variance, torch.ones(()), a.square() @ variance).sum().backward()
+    assert a.grad.isfinite().all() and variance.grad.isfinite().all()
+
+
+def test_a_transposed_location_is_not_mistaken_for_its_origin():
+    loc = torch.randn(2, 2).T
+    torch.testing.assert_close(location_scale(dist.Normal(loc, 1.0).expand([1, 1, 2, 2]))[0][0, 0], loc)

@@ -1,0 +1,86 @@
+"""SVI at KL weight 1 beside the exact sampler, on data simulated from a tiny HBMR."""
+
+import pytest
+import torch
+
+from gesturezoo.models.batch import Examples
+from gesturezoo.models.errors import ModelError
+from tests import toys
+
+GAMMAS = [0.1, 0.1, 0.1, 1.5, 1.5, 0.1]
+TRAINED = 5
+
+
+@pytest.fixture(scope="module")
+def data():
+    torch.manual_seed(0)
+    everyone = toys.simulated(GAMMAS, each=60, features=2, classes=3)
+    old = everyone.subject < TRAINED
+    return (
+        Examples(everyone.x[old], everyone.y[old], everyone.subject[old], TRAINED, 3),
+        everyone.x[~old],
+        everyone.y[~old],
+    )
+
+
+def svi(data, **guide):
+    torch.manual_seed(1)
+    settings = {"kl_weight": 1.0, "epochs": 150, "learning_rate": 0.05, "personalize_epochs": 200, "draws": 200}
+    inference = toys.part("inference", "svi", progress=False, **settings)
+    return inference.fit(toys.HBMR, toys.part("guide", "local_reparam", **guide), data[0])
+
+
+@pytest.fixture(scope="module")
+def variational(data):
+    return svi(data)
+
+
+@pytest.fixture(scope="module")
+def exact(data):
+    torch.manual_seed(2)
+    return toys.part("inference", "nuts", warmup=80, samples=120, max_depth=5, progress=False).fit(
+        toys.HBMR, None, data[0]
+    )
+
+
+def gap(first, second, subjects):
+    x = torch.randn(100, 2)
+    return torch.stack([first.predict(x, g).mean(0) - second.predict(x, g).mean(0) for g in subjects]).abs().mean()
+
+
+def test_class_probabilities_agree(variational, exact):
+    assert gap(variational, exact, range(TRAINED)) < 0.05
+    assert gap(variational, exact, [None]) < 0.05
+
+
+def test_personalized_probabilities_agree(data, variational, exact):
+    _, x, y = data
+    y = (y + 1) % 3  # unlike anyone else, so that ignoring the labels would show
+    adapted = [posterior.personalize(x, y, TRAINED) for posterior in (variational, exact)]
+    assert gap(*adapted, [TRAINED]) < 0.05
+    assert (adapted[1].predict(x, TRAINED).mean(0) - exact.predict(x, None).mean(0)).abs().mean() > 0.1
+
+
+def test_subjects_who_differ_more_get_larger_gamma(variational, exact):
+    for posterior in (variational, exact):
+        gamma = posterior.diagnostics()["subject/gamma"]
+        assert gamma[3:].min() > 1.5 * gamma[:3].max()
+
+
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_where_gamma_starts_does_not_matter(data, variational, factor):
+    other = svi(data, initial_gamma=0.674 * factor)
+    gammas = [posterior.diagnostics()["subject/gamma"] for posterior in (variational, other)]
+    torch.testing.assert_close(*gammas, rtol=0.2, atol=0.1)
+    assert gap(variational, other, range(TRAINED)) < 0.025
+
+
+def test_nuts_reports_its_health(exact):
+    health = exact.metrics()
+    assert 1 < health["r_hat"] < 1.3 and health["ess"] > 5 and health["divergences"] < 12
+    assert exact.draws(50)["weight"].shape == (2, 50, TRAINED, 3, 3)
+
+
+def test_nuts_refuses_a_large_model(data):
+    with pytest.raises(ModelError, match="59 values"):
+        toys.part("inference", "nuts", max_values=10).fit(toys.HBMR, None, data[0])
