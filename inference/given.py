@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from pyro.poutine.messenger import Messenger
-from pyro.poutine.subsample_messenger import _Subsample
+from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from gesturezoo.models.batch import LABEL, Batch, Model, Ragged
@@ -28,7 +28,7 @@ class Given(Messenger):
             msg["value"] = self.values[msg["name"]]
 
     def _postprocess_message(self, msg: Any) -> None:
-        if not isinstance(msg["fn"], _Subsample):
+        if not site_is_subsample(msg):
             self.messages.append(msg)
 
     def of_type(self, kind: str) -> dict[str, Any]:
@@ -70,4 +70,5 @@ def probabilities(model: Model, batch: Batch, values: Mapping[str, Tensor]) -> T
     """The label's distribution, `[examples, classes]`."""
     with torch.no_grad(), Given(values) as run:
         model(batch)
-    return run.label()["fn"].probs[0].float()
+    classes = torch.arange(batch.n_classes)
+    return run.label()["fn"].log_prob(classes[:, None, None])[:, 0].T.softmax(-1).float()

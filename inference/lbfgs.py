@@ -24,7 +24,7 @@ from gesturezoo.models.constants import CHOICE, STATISTIC
 from gesturezoo.models.errors import ModelError
 
 FOLDS = 3  # one of them validates
-SPREAD = 0.1  # of the random starts, in unconstrained space
+SPREAD = 0.2  # of the random starts, in unconstrained space; at zero every state is alike, which is a saddle
 
 
 class Fit(NamedTuple):
@@ -106,7 +106,7 @@ class LBFGS(Inference):
                 jac=True,
                 method="L-BFGS-B",
                 callback=lambda intermediate_result: losses.append(intermediate_result.fun),
-                options={"maxiter": self.iterations, "ftol": 1e-5},
+                options={"maxiter": self.iterations, "ftol": 1e-9},  # a looser one stops on the saddle's plateau
             )
         free = unpack(torch.tensor(result.x))
         with _Constrained(constants, free) as run:

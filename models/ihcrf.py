@@ -35,7 +35,7 @@ def ihcrf(batch: Batch, *, link: str, max_states: int) -> None:
         pyro.sample("label", dist.Categorical(logits=temperature * log_z), obs=batch.y)
 
 
-def hdp(name: str, concentration: dist.Distribution, max_states: int, rows: list[int]) -> Tensor:
+def hdp(name: str, concentration: dist.TorchDistribution, max_states: int, rows: list[int]) -> Tensor:
     """β ~ GEM(γ), and each row π ~ DP(α, β). Returns `[*rows, K]`.
 
     The last entry of both sites is the mass of all the states that are not represented. Drawn from the prior,

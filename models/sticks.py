@@ -6,7 +6,7 @@ import torch
 from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
-TINY = 1e-300  # the least weight that a model is given, so that it can take logarithms
+TINY = 1e-250  # the least weight that a model is given, so that it can take logarithms
 
 
 class GEM(TorchDistribution):

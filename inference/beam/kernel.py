@@ -17,7 +17,7 @@ FORCED_SWEEPS, FORCED_STATES = 2, 8  # the first sweeps start from at least so m
 
 
 class BeamKernel(MCMCKernel):
-    """`MCMC(BeamKernel(model, initial_states=10), num_samples=30, warmup_steps=40).run(batch)`
+    """`MCMC(BeamKernel(model, initial_states=10), num_samples=10, warmup_steps=30).run(batch)`
 
     A draw holds every latent site, `temperature`, `log_likelihood` and `states`, the number K of visited states.
     Each β and π is padded to the cap: K weights, then zeros, then the remainder.
@@ -42,12 +42,12 @@ class BeamKernel(MCMCKernel):
         gamma, alpha = (tuple(self.program.start[f"{kind}_{name}"] for name in NAMES) for kind in ("gamma", "alpha"))
         self.position = sweep.restart(paths, gamma, alpha)
         self.temperature = score.score(score.halve(self.rng, self.data), self.position, self.program.link).temperature
-        self._initial = self._record(sweep.update_processes(self.rng, self.data, self.position, self.program.priors))
+        self._initial = self._draw(sweep.update_processes(self.rng, self.data, self.position, self.program.priors))
 
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
         """One sweep. The chain's position is its paths, which are too large for a draw, so `params` is not read."""
         rng, data, link, cap = self.rng, self.data, self.program.link, self.program.cap
-        position, done = self.position, len(self.history) - 1
+        position, done = self.position, len(self.history)
         if done < min(FORCED_SWEEPS, self.warmup_steps) and len(position.beta[0]) < min(FORCED_STATES, cap):
             paths = search.split_up_to(rng, data.f, position.paths, min(FORCED_STATES, cap))
             position = sweep.restart(paths, position.gamma, position.alpha)
@@ -55,15 +55,16 @@ class BeamKernel(MCMCKernel):
             position, self.temperature = search.search(rng, data, position, link, cap)
         processes = sweep.update_processes(rng, data, position, self.program.priors)
         self.position = sweep.update_paths(rng, data, position.paths, processes, link, cap)
-        return self._record(processes)
+        draw = self._draw(processes)
+        self.history.append({name: float(draw[name]) for name in ("states", "log_likelihood", *CONCENTRATIONS)})
+        return draw
 
-    def _record(self, processes: sweep.Processes) -> dict[str, Tensor]:
+    def _draw(self, processes: sweep.Processes) -> dict[str, Tensor]:
         logits = self.temperature * log_partition(self.data.ragged(), self.program.link(processes))
         draw = program.site_values(processes)
         draw["log_likelihood"] = -torch.nn.functional.cross_entropy(logits, torch.tensor(self.data.y), reduction="sum")
         draw["states"] = torch.tensor(processes.states, dtype=torch.float64)
         draw[TEMPERATURE] = torch.tensor(self.temperature, dtype=torch.float64)
-        self.history.append({name: float(draw[name]) for name in ("states", "log_likelihood", *CONCENTRATIONS)})
         return draw | {name: resize(name, draw[name], self.program.cap) for name in WEIGHTS}
 
     @property
@@ -78,7 +79,7 @@ class BeamKernel(MCMCKernel):
         return {"K": f"{self.history[-1]['states']:.0f}", "log lik": f"{self.history[-1]['log_likelihood']:.1f}"}
 
     def diagnostics(self) -> dict[str, list[float]]:
-        """At the start and after every sweep, warm-up included."""
+        """An entry for every sweep, warm-up included."""
         return {name: [entry[name] for entry in self.history] for name in self.history[0]}
 
 

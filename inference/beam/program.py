@@ -37,9 +37,7 @@ class Program:
     def link(self, processes: Processes) -> Weights:
         values = {**self.statistics, **site_values(processes), TEMPERATURE: torch.ones(())}
         weights = chain_of(self.model, self.probe, values)[1]
-        for name, theta in zip(NAMES, weights, strict=True):
-            if not theta.isfinite().all():
-                raise ModelError(f"the link made weights from site 'pi_{name}' that are not finite")
+        _check_finite(weights)
         return Weights(*(theta.double() for theta in weights))
 
 
@@ -58,6 +56,8 @@ class _Probe(Given):
 
     def _process_message(self, msg: Any) -> None:
         super()._process_message(msg)
+        if msg["type"] == "sample" and msg["name"] in CONCENTRATIONS:
+            msg["value"] = _concentration(msg)
         if msg["type"] == "param":
             if msg["name"] != TEMPERATURE:
                 raise _refusal(msg["name"], "it learns no parameter but the temperature; make this one a constant")
@@ -66,6 +66,19 @@ class _Probe(Given):
             f, weights = chain_arguments(*msg["args"], **msg["kwargs"])
             spread = torch.logspace(0, 3, len(weights.y), dtype=torch.float64)
             msg["value"] = spread * torch.randn(*f.lengths.shape, len(weights.y))
+
+
+def _concentration(site: Any) -> Tensor:
+    """A value for the site, checked before the model builds a distribution on it."""
+    name, prior = site["name"], site["fn"]
+    if site["is_observed"]:
+        value = torch.as_tensor(site["value"])
+        if value.shape != () or not value > 0:
+            raise _refusal(name, "a fixed concentration must be one positive number")
+        return value
+    if prior.shape() != () or prior.support.is_discrete or not getattr(prior.support, "lower_bound", -1) >= 0:
+        raise _refusal(name, "its prior must be continuous, over one positive number; to fix it, pass obs=")
+    return torch.tensor(within_limits(float(prior.sample())))
 
 
 @torch.no_grad()
@@ -86,7 +99,7 @@ def read(model: Model, batch: Batch) -> Program:
         f,
         cap=sites["beta_e"]["value"].shape[-1] - 1,
         priors=[Priors(*(_prior(sites[s], others[s]) for s in (f"gamma_{n}", f"alpha_{n}"))) for n in NAMES],
-        start={name: within_limits(float(sites[name]["value"])) for name in CONCENTRATIONS},
+        start={name: float(sites[name]["value"]) for name in CONCENTRATIONS},
         statistics=statistics,
         probe=Batch.of_one(Ragged.of([batch.x[0, :1].packed()[:1]]), None, batch.n_classes),
     )
@@ -124,9 +137,6 @@ def _chain(run: Given) -> tuple[Ragged, Weights]:
 
 def _check_process(sites: dict[str, Any], name: str, shape: tuple[int, ...]) -> None:
     gamma, alpha, beta, pi = (sites[f"{kind}_{name}"] for kind in ("gamma", "alpha", "beta", "pi"))
-    for site in (gamma, alpha):
-        if site["value"].shape != () or not site["value"] >= 0:
-            raise _refusal(site["name"], "a concentration must be one positive number")
     sticks = beta["fn"]
     broken = type(sticks) is GEM and sticks.shape() == shape[-1:] and _same(sticks.concentration, gamma["value"])
     if beta["is_observed"] or not broken:
@@ -151,11 +161,9 @@ def _prior(site: Any, other: Any) -> Prior:
     """None for a concentration that the model observes, and so fixes."""
     name, prior = site["name"], site["fn"]
     if site["is_observed"]:
-        if not (site["value"] > 0 and _same(site["value"], other["value"])):
-            raise _refusal(name, "a fixed concentration must be a positive constant")
+        if not _same(site["value"], other["value"]):
+            raise _refusal(name, "a fixed concentration must not depend on other sites")
         return None
-    if prior.support.is_discrete or not getattr(prior.support, "lower_bound", -1) >= 0:
-        raise _refusal(name, "its prior must be continuous and on the positive numbers; to fix it, pass obs=")
     value = site["value"]
     if not (other["fn"].support.check(value) and _same(prior.log_prob(value), other["fn"].log_prob(value))):
         raise _refusal(name, "its prior must not depend on other sites")
@@ -165,6 +173,7 @@ def _prior(site: Any, other: Any) -> Prior:
 def _check_link(program: Program, batch: Batch, run: Given) -> None:
     """The sampler runs the link on one frame and fewer states than the cap, and predictions on other batches."""
     f, weights = _chain(run)
+    _check_finite(weights)
     values = {**program.statistics, **{name: run.of_type("sample")[name]["value"] for name in CONCENTRATIONS + WEIGHTS}}
     remedy = "depend on the batch, the temperature or chance; wrap a summary of the training set in statistic()"
     values[TEMPERATURE] = torch.tensor(2.0)
@@ -182,8 +191,14 @@ def _check_link(program: Program, batch: Batch, run: Given) -> None:
             raise _refusal(f"pi_{name}", "the link must keep its shape, whatever the number of states")
 
 
+def _check_finite(weights: Weights) -> None:
+    for name, theta in zip(NAMES, weights, strict=True):
+        if not theta.isfinite().all():
+            raise _refusal(f"pi_{name}", "the link made weights from it that are not finite")
+
+
 def _same(a: Tensor, b: Tensor) -> bool:
-    return torch.allclose(a.double(), b.double(), rtol=1e-6, atol=0, equal_nan=True)
+    return torch.allclose(a.double(), b.double(), rtol=1e-6, atol=0)
 
 
 def _refusal(site: str, reason: str) -> ModelError:
