@@ -35,7 +35,7 @@ def opened(path: str | Path) -> Iterator[h5py.File]:
 def created(path: str | Path) -> Iterator[h5py.File]:
     """Write a file atomically. It is built in memory, since the HDF5 library does not recover from a full disk."""
     image = io.BytesIO()
-    with h5py.File(image, "w") as file:
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:  # from 1.10 on, metadata has checksums
         yield file
     with replacing(path) as temporary:
         temporary.write_bytes(image.getbuffer())

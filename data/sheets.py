@@ -55,9 +55,7 @@ def apply_labels(
             )
         meant = meanings(typed, known)
         if len(meant) > 1:
-            raise DataError(
-                f"{where}, column label: {typed!r} could be any of {listed(meant)}; type it in full, after an apostrophe"
-            )
+            raise DataError(f"{where}, column label: {typed!r} could be any of {listed(meant)}; put a ' before it")
         if allowed and not meant:
             raise DataError(f"{where}, column label: {typed!r} is not one of the model's labels: {listed(known, 50)}")
         label = meant[0] if meant else _unescaped(typed)

@@ -1,5 +1,6 @@
 """Recordings in HDF5. docs/data.md has the layout."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import h5py
@@ -23,22 +24,33 @@ def write(path: str | Path, recordings: Recordings) -> None:
     """Replace the file at `path`, atomically."""
     if not len(recordings):
         raise DataError(f"there are no sequences to write to {path}")
+    arrays = {
+        "frames": np.concatenate(recordings.sequences),
+        "lengths": np.array([len(x) for x in recordings.sequences], dtype=np.int32),
+        "order": recordings.order,
+        "windows": recordings.windows,
+        "channel_names": _text(recordings.channels),
+        "sequence_names": _text(recordings.names),
+        "ids": _text(recordings.ids()),
+        "notes": _text(recordings.notes),
+    }
+    coded = {"label": recordings.labels, "subject": recordings.subjects, "session": recordings.sessions}
+    for key, values in coded.items():
+        names = sorted(set(values) - ({""} if key == "label" else set()), key=natural)
+        codes = {name: code for code, name in enumerate(names)}
+        arrays[key] = np.array([codes.get(value, -1) for value in values], dtype=np.int32)
+        arrays[f"{key}_names"] = _text(names)
+    check_size(path, sum(array.nbytes for array in arrays.values()), "would hold")
     with created(path) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
-        file.create_dataset("frames", data=np.concatenate(recordings.sequences), fletcher32=True)
-        file["lengths"] = np.array([len(x) for x in recordings.sequences], dtype=np.int32)
-        file["order"] = recordings.order
-        file["windows"] = recordings.windows
-        texts = {"channel_names": recordings.channels, "notes": recordings.notes}
-        texts |= {"sequence_names": tuple(recordings.names), "ids": tuple(recordings.ids())}
-        coded = {"label": recordings.labels, "subject": recordings.subjects, "session": recordings.sessions}
-        for key, values in coded.items():
-            names = sorted(set(values) - ({""} if key == "label" else set()), key=natural)
-            codes = {name: code for code, name in enumerate(names)}
-            file[key] = np.array([codes.get(value, -1) for value in values], dtype=np.int32)
-            texts[f"{key}_names"] = tuple(names)
-        for key, text in texts.items():
-            file.create_dataset(key, data=np.array(text, dtype=object), dtype=h5py.string_dtype())
+        for key, array in arrays.items():
+            file.create_dataset(key, data=array, fletcher32=bool(array.size))
+
+
+def _text(values: Iterable[str]) -> np.ndarray:
+    """UTF-8 of fixed length, since HDF5's checksums do not cover text of variable length."""
+    encoded = [value.encode(errors="replace") for value in values]
+    return np.array(encoded, dtype=h5py.string_dtype(length=max([1, *map(len, encoded)])))
 
 
 def read(path: str | Path) -> Recordings:

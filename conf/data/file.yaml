@@ -14,4 +14,4 @@ columns:        # what your table calls each; null finds this name or a usual sy
 channels: null  # the columns to use as channels; null is every numeric column but clocks and counters
 ignore: []      # columns to leave out
 decimal: null   # point or comma; needed only where numbers have thousands separators
-encoding: null  # such as cp1251 or shift_jis; null is UTF-8, UTF-16 or Windows-1252
+encoding: null  # of files not in UTF-8 or UTF-16, such as cp1251 or shift_jis; null is cp1252

@@ -114,11 +114,12 @@ class Grid:
             hits = self._hits(row)
             return hits if hits > 1 else 0, _width(row) >= width, hits, not _numbers(row), len(set(row) - {""})
 
-        first = [cell for cell in sample[top][1] if cell]
-        counts = len(first) > 1 and first == [str(number) for number in range(len(first))]  # pandas' default names
-        if self._hits(first) > 1 or (top == 0 and (counts or self._hits(first) or not _numbers(first))):
-            top += 1
-        return max(range(top), key=merit, default=None)
+        def plausible(place: int) -> bool:
+            cells = [cell for cell in sample[place][1] if cell]
+            counts = len(cells) > 1 and cells == [str(number) for number in range(len(cells))]  # pandas' own names
+            return bool(self._hits(cells)) or not _numbers(cells) or (counts and place == 0)
+
+        return max(filter(plausible, range(top + 1)), key=merit, default=None)
 
 
 def pairs(path: Path, encoding: str | None, first: str, second: str) -> Iterator[tuple[int, str, str]]:

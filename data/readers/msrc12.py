@@ -29,7 +29,8 @@ _TICKS_PER_MILLISECOND = 49875
 def read(path: str | Path | None) -> Recordings:
     """Read a folder, at any depth. Each tag gives a sequence, and each pair of files is a session."""
     root = located(path)
-    files = [file for file in members(root) if _NAME.fullmatch(file.stem)] if root.is_dir() else []
+    found = [file for file in members(root) if file.suffix.lower() in (".csv", ".tagstream")] if root.is_dir() else []
+    files = [file for file in found if _NAME.fullmatch(file.stem)]
     skeletons = {file.stem.lower(): file for file in files if file.suffix.lower() == ".csv"}
     tags = {file.stem.lower(): file for file in files if file.suffix.lower() == ".tagstream"}
     sequences, described = [], []
@@ -50,8 +51,9 @@ def read(path: str | Path | None) -> Recordings:
                 session = skeletons[key].stem
                 described.append((label, key.rpartition("_")[2], session, f"{session}/{number}"))
     notes = counted_notes(counts)
-    if single := sorted((skeletons | tags)[key].name for key in skeletons.keys() ^ tags.keys()):
-        notes.append(f"skipped files that lack their .csv or .tagstream: {listed(single)}")
+    used = {each[key] for key in skeletons.keys() & tags.keys() for each in (skeletons, tags)}
+    if spare := [file.name for file in found if file not in used]:
+        notes.append(f"skipped files that are unpaired, repeated or oddly named: {listed(spare)}")
     if not sequences:
         raise DataError(
             f"{root} holds no gestures: data=msrc12 reads a folder of pairs like P1_1_1_p06.csv and "

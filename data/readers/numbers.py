@@ -52,7 +52,7 @@ class Column:
             values = np.fromiter(map(self._read, rows, cells), np.float64, len(cells))
         for mark in ".,":
             if mark in joined and mark not in self.marks:
-                marked = (place for place in np.flatnonzero(~np.isnan(values)) if _last_mark(cells[place]) == mark)
+                marked = (at for at in np.flatnonzero(~np.isnan(values)).tolist() if _last_mark(cells[at]) == mark)
                 if (place := next(marked, None)) is not None:
                     self.marks[mark] = rows[place], cells[place]
         if "," in joined and not self.surely_decimal:

@@ -14,11 +14,9 @@ from gesturezoo.data.limits import check_size
 
 
 def decoded(path: Path, encoding: str | None) -> str:
-    """The file's text, with every line ending in a line feed."""
+    """The text of a file in Unicode or `encoding`, with every line ending in a line feed."""
     try:
-        candidates = (
-            [codecs.lookup(str(encoding)).name.removesuffix("-sig")] if encoding else ["utf_8", "utf_16", "cp1252"]
-        )
+        candidates = ["utf_8", "utf_16", codecs.lookup(str(encoding or "cp1252")).name]
         check_size(path, path.stat().st_size, "holds")
         match = from_path(path, cp_isolation=candidates, threshold=math.inf).best()
     except LookupError:

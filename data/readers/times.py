@@ -12,7 +12,7 @@ from pandas.tseries.api import guess_datetime_format
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.numbers import Column
 
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)(?:\s*([ap])m)?", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(\d+) days? )?(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)(?:\s*([ap])m)?", re.IGNORECASE)
 _FRACTION = re.compile(r"(:\d\d:\d\d)(?:[.,:](\d+))?")
 
 
@@ -45,7 +45,7 @@ class Times:
             readings = [self._numbers.values(path, "mend it, or name the right column with data.columns.time")]
         elif clock := _CLOCK.fullmatch(self._first):
             readings = [np.concatenate([[_clock(cell) for cell in cells] for cells in self._cells()])]
-            period = 86400 if clock[1] else 3600
+            period = 86400 if clock[2] else 3600
             self.period = period if np.nanmax(readings[0]) < period else 0
         else:
             readings = [self._dates(form) for form in self._formats()]
@@ -95,6 +95,6 @@ def _fractional(stamp: str) -> str:
 def _clock(cell: str) -> float:
     if not (match := _CLOCK.fullmatch(cell)):
         return np.nan
-    hours, minutes, seconds, half = match.groups("0")
+    days, hours, minutes, seconds, half = match.groups("0")
     hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half in "pP")
-    return hour * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+    return int(days) * 86400 + hour * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))

@@ -90,6 +90,7 @@ SAME = {
     "short year": timed("3/14/24 9:59:59", "3/14/24 10:00:00"),
     "month name": timed("31-Jan-2024 10:00:00", "01-Feb-2024 09:00:00"),
     "clock": timed("9:59:59.5", "10:00:00"),
+    "duration": timed("0 days 00:00:00", "0 days 00:00:00.020000"),
     "midnight": timed("23:59:59.5", "00:00:00.1"),
     "minutes": timed("59:59.9", "00:00.1"),
 }
@@ -111,6 +112,7 @@ def test_usual_encodings_need_no_setting(table, encoding):
 )
 def test_other_encodings_are_named(table, encoding, label):
     assert table(CLEAN.replace("très", label), saved_as=encoding, encoding=encoding).labels[0] == label
+    assert table(CLEAN.replace("très", label), encoding=encoding).labels[0] == label
 
 
 REFUSED = [
@@ -160,7 +162,7 @@ def test_faults_are_refused_by_place(table, text, message):
         ({"channels": ["z"]}, "no column 'z', which data.channels names"),
         ({"decimal": "dot"}, "data.decimal must"),
         ({"encoding": "klingon"}, "not a known encoding"),
-        ({"encoding": "ascii"}, "is not text in ascii"),
+        ({"encoding": "ascii", "saved_as": "cp1252"}, "is not text in.*data.encoding"),
         ({"subject": "bob"}, "not among the subjects.*007, 7"),
         ({"name": "t.xlsx"}, "export this one as CSV"),
     ],
@@ -216,6 +218,7 @@ def test_a_new_participant_needs_no_labels_or_subject(table, text):
     [
         ("1,2\n4,3\n", ("channel_0", "channel_1"), [[1, 2], [4, 3]]),
         ("1,5;2\n4;3,5\n", ("channel_0", "channel_1"), [[1.5, 2], [4, 3.5]]),
+        ("a,b,1.5\na,c,2\n", ("channel_2",), [[1.5], [2]]),
         ("1.5\n-2\n", ("channel_0",), [[1.5], [-2]]),
         (",0,1\n0,7,2\n1,4,3\n", ("0", "1"), [[7, 2], [4, 3]]),
         ("label,0,1\na,7,2\na,4,3\n", ("0", "1"), [[7, 2], [4, 3]]),
