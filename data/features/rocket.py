@@ -26,9 +26,18 @@ LEAST_SPREAD = 0.01  # of a proportion: one that hardly varies in training is no
 
 
 def standardise(state: State, sequences: Sequence[Tensor]) -> Tensor:
-    """Whole numbers `[channels, frames, sequences]`."""
-    values = resample(sequences, int(state["frames"])).sub_(state["channel_centre"]).mul_(STEPS * state["channel_gain"])
-    return values.round_().float().clamp_(-LIMIT, LIMIT).permute(2, 1, 0).contiguous()
+    """`[channels, frames, sequences]`, in standard deviations of each channel."""
+    values = resample(sequences, int(state["frames"])).sub_(state["channel_centre"]).mul_(state["channel_gain"])
+    return values.permute(2, 1, 0).contiguous()
+
+
+def fit_channels(sequences: Sequence[Tensor], frames: int) -> State:
+    centre, gain = centre_and_gain(resample(sequences, frames).flatten(0, 1))
+    return {"frames": torch.tensor(frames), "channel_centre": centre, "channel_gain": gain}
+
+
+def whole(x: Tensor) -> Tensor:
+    return (x * STEPS).round_().float().clamp_(-LIMIT, LIMIT)
 
 
 def convolve(x: Tensor, channels: Tensor, dilation: int) -> Tensor:
@@ -48,7 +57,7 @@ def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 
     Half of the kernels keep the frames where they overhang the sequence, and the halves swap at each dilation.
     """
-    thresholds = state["thresholds"].split(state["counts"].tolist())
+    x, thresholds = whole(x), state["thresholds"].split(state["counts"].tolist())
     for index, dilation in enumerate(state["dilations"].tolist()):
         response = convolve(x, state["channels"][index], dilation)
         padded, inner = slice(index % 2, None, 2), slice(1 - index % 2, None, 2)
@@ -77,23 +86,22 @@ def choose_channels(useful: Tensor) -> Tensor:
     return (ranks < counts).float().to(useful.device)
 
 
-def fit_kernels(sequences: Sequence[Tensor], size: int, frames: int) -> State:
-    """Choose dilations, channels and thresholds for about `size` features."""
-    centre, gain = centre_and_gain(resample(sequences, frames).flatten(0, 1))
-    state = {"frames": torch.tensor(frames), "channel_centre": centre, "channel_gain": gain}
+def fit_kernels(x: Tensor, size: int) -> State:
+    """Choose dilations, channels and thresholds for about `size` features of `[channels, frames, sequences]`."""
+    frames, useful = x.shape[1], x.flatten(1).any(1)
     each = size // len(KERNELS)
     widest = math.log2((frames - 1) / (TAPS - 1))
     dilations, counts = torch.logspace(0, widest, each, 2, dtype=torch.float64).long().unique(return_counts=True)
     golden = (1 + math.sqrt(5)) / 2  # its multiples spread the quantiles evenly
-    quantiles = (torch.arange(1, each * len(KERNELS) + 1, dtype=torch.float64) * golden % 1).to(centre.device)
+    quantiles = (torch.arange(1, each * len(KERNELS) + 1, dtype=torch.float64) * golden % 1).to(x.device)
     channels, thresholds = [], []
     for dilation, levels in zip(dilations.tolist(), quantiles.split((counts * len(KERNELS)).tolist()), strict=True):
-        channels.append(choose_channels(gain > 0))
-        examples = [sequences[i] for i in torch.randint(len(sequences), (len(KERNELS),)).tolist()]
-        own = convolve(standardise(state, examples), channels[-1], dilation).diagonal(dim1=0, dim2=2)
+        channels.append(choose_channels(useful))
+        examples = whole(x[..., torch.randint(x.shape[2], (len(KERNELS),))])  # one for each kernel
+        own = convolve(examples, channels[-1], dilation).diagonal(dim1=0, dim2=2)
         ranks = (levels.view(len(KERNELS), -1).T * frames).long()
         thresholds.append(own.sort(0).values.gather(0, ranks) + 0.5)
-    return state | {
+    return {
         "dilations": dilations,
         "counts": counts,
         "channels": torch.stack(channels),
@@ -112,7 +120,8 @@ class Rocket:
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few = sample(sequences)
-        state = fit_kernels(few, self.size, min(max(median_length(sequences), TAPS), self.frames))
+        state = fit_channels(few, min(max(median_length(sequences), TAPS), self.frames))
+        state |= fit_kernels(standardise(state, few), self.size)
         centre, gain = centre_and_gain(proportions(state, few))
         return state | {"centre": centre, "gain": gain.clamp(max=1 / LEAST_SPREAD)}
 

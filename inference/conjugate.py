@@ -1,0 +1,112 @@
+"""The posterior of a hierarchical linear-Gaussian model's weights, in time and memory linear in the examples.
+
+With A the design, the labels have covariance K = A s² Aᵀ + blockdiag(Ag t² Agᵀ) + σ² I. Given α = K⁻¹ Y, the shared
+weights have mean s² Aᵀ α, and a subject's differ from them by t² Agᵀ αg. Conjugate gradients find α without forming K.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gesturezoo.inference.linear_gaussian import Prior
+from gesturezoo.models.errors import ModelError
+
+PIECE = 256  # examples of one subject that the approximation to K takes together
+MOST_STEPS = 2000
+
+
+class Covariance(NamedTuple):
+    """diag(diagonal) + basis · diag(change) · basisᵀ, over the inputs. It is the same for every class."""
+
+    diagonal: Tensor  # [inputs]
+    basis: Tensor  # [inputs, rank]
+    change: Tensor  # [rank]
+
+
+class Solution(NamedTuple):
+    shared: Tensor  # [inputs, classes]: the mean of W0
+    own: Tensor  # [subjects, inputs, classes]: the mean of each Wg
+    covariance: Covariance  # of W0
+    residuals: Tensor  # [steps]
+
+
+class Approximation:
+    """K, with the shared part cut to the `rank` main directions of the design and subjects cut into pieces."""
+
+    def __init__(self, designs: list[Tensor], prior: Prior, rank: int) -> None:
+        pieces, scale = [piece for design in designs for piece in design.split(PIECE)], prior.shared.sqrt()[:, None]
+        self.sizes = [len(piece) for piece in pieces]
+        rank = min(rank, sum(self.sizes), len(scale))
+        sketch = scale.new_zeros(len(scale), rank)
+        for piece in pieces:
+            sketch.addmm_(piece.T, torch.randn(len(piece), rank).to(piece))
+        basis = scale * torch.linalg.qr(scale * sketch).Q
+
+        self.inverses, pulled = [], []
+        information, total = scale.new_zeros(rank, rank, dtype=torch.float64), 0.0
+        for piece in pieces:
+            exact, projected = piece.double(), (piece @ basis).double()
+            block = exact * prior.own @ exact.T
+            block.diagonal().add_(prior.noise)
+            self.inverses.append(torch.cholesky_inverse(torch.linalg.cholesky(block)))
+            pulled.append(self.inverses[-1] @ projected)
+            information += projected.T @ pulled[-1]
+            total += float((self.inverses[-1] * (piece * prior.shared @ piece.T)).sum())
+        gains, turn = torch.linalg.eigh(information)
+        kept = 1 / (1 + gains.clamp(min=0))
+        self.pulled = torch.cat(pulled) @ (turn * kept.sqrt())
+        # What the examples say about all other directions is spread evenly over them.
+        rest = 1 / (1 + max(total - float(gains.sum()), 0) / max(len(scale) - rank, 1))
+        self.covariance = Covariance(rest * prior.shared, basis @ turn.to(basis), (kept - rest).to(basis))
+
+    def solve(self, v: Tensor) -> Tensor:
+        """By the Woodbury identity."""
+        parts = [inverse @ part for inverse, part in zip(self.inverses, v.split(self.sizes), strict=True)]
+        return torch.cat(parts) - self.pulled @ (self.pulled.T @ v)
+
+
+def conjugate_gradients(
+    times: Callable[[Tensor], Tensor], roughly: Callable[[Tensor], Tensor], targets: Tensor, tolerance: float
+) -> tuple[Tensor, list[float]]:
+    """Solve `times(x) = targets` for all columns at once, with `roughly` a cheap inverse. Also the residuals."""
+    x, residual, direction = torch.zeros_like(targets), targets.clone(), torch.zeros_like(targets)
+    before, sizes = torch.ones_like(targets[0]), targets.norm(dim=0).clamp(min=1)
+    tiny, history = torch.finfo(targets.dtype).tiny, []
+    for _ in range(MOST_STEPS):
+        guess = roughly(residual)
+        now = (residual * guess).sum(0)
+        direction, before = guess + now / before.clamp(min=tiny) * direction, now
+        moved = times(direction)
+        step = now / (direction * moved).sum(0).clamp(min=tiny)
+        x += step * direction
+        residual -= step * moved
+        history.append(float((residual.norm(dim=0) / sizes).max()))
+        if history[-1] < tolerance:
+            return x, history
+    raise ModelError(
+        f"inference.tolerance was not reached in {MOST_STEPS} steps; raise it, or the noise of site 'label'"
+    )
+
+
+def solve(designs: list[Tensor], targets: Tensor, prior: Prior, rank: int, tolerance: float) -> Solution:
+    """`designs` has an `[examples, inputs]` for each subject, and `targets` their one-hot labels end to end."""
+    sizes = [len(design) for design in designs]
+    own = designs[0].new_empty(len(designs), targets.shape[1], designs[0].shape[1])
+
+    def weights(alpha: Tensor) -> Tensor:
+        """Return the shared weights for this α and put each subject's in `own`, all `[classes, inputs]`."""
+        for design, part, out in zip(designs, alpha.to(own).split(sizes), own, strict=True):
+            torch.mm(part.T, design, out=out)
+        shared = prior.shared * own.sum(0)
+        torch.addcmul(shared, own, prior.own, out=own)
+        return shared
+
+    def times(alpha: Tensor) -> Tensor:
+        weights(alpha)
+        return torch.cat([design @ w.T for design, w in zip(designs, own, strict=True)]) + prior.noise * alpha
+
+    approximation = Approximation(designs, prior, rank)
+    alpha, residuals = conjugate_gradients(times, approximation.solve, targets.double(), tolerance)
+    return Solution(weights(alpha).T, own.mT, approximation.covariance, torch.tensor(residuals))

@@ -1,0 +1,86 @@
+"""Fit a hierarchical linear-Gaussian model by Gaussian algebra."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gesturezoo.inference import conjugate, held_out
+from gesturezoo.inference.base import Inference, State
+from gesturezoo.inference.gaussian_posterior import GaussianPosterior, variances
+from gesturezoo.inference.linear_gaussian import LinearGaussian
+from gesturezoo.models.batch import LABEL, Examples, Model, Ragged
+from gesturezoo.models.errors import ModelError
+from gesturezoo.models.structure import blank_batch
+
+
+@dataclass(frozen=True)
+class Exact(Inference):
+    held_out: int
+    rank: int
+    tolerance: float
+    draws: int
+
+    def __post_init__(self) -> None:
+        for name, least in (("held_out", 2), ("rank", 1), ("draws", 2)):
+            if type(value := getattr(self, name)) is not int or value < least:
+                raise ModelError(f"inference.{name} must be a whole number of at least {least}, not {value!r}")
+        if self.draws % 2:
+            raise ModelError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
+        if not isinstance(self.tolerance, float) or not 0 < self.tolerance < 1:
+            raise ModelError(f"inference.tolerance must be between 0 and 1, not {self.tolerance!r}")
+
+    @torch.no_grad()
+    def fit(self, model: Model, guide: Any, examples: Examples) -> GaussianPosterior:
+        form, x, y = _read(model, examples), examples.x, examples.y
+        middle = held_out.at_levels(form, dict.fromkeys(form.scales, 0.5)).scales
+        few = held_out.subsample(examples, self.held_out)
+        held = held_out.HeldOut(form.design(x[few], middle), y[few], examples.subject[few], examples.n_classes)
+        rows = examples.rows_by_subject()
+        try:
+            prior, predictions = held_out.choose(form, held)
+            designs = [form.design(x[own], prior.scales) for own in rows]
+            targets = one_hot(y[torch.cat(rows)], examples.n_classes)
+            solution = conjugate.solve(designs, targets, prior, self.rank, self.tolerance)
+        except torch.linalg.LinAlgError as error:
+            raise ModelError(f"site {LABEL!r} has too little noise beside the weights' scales to solve for") from error
+        normals = even_normals(self.draws, examples.n_classes).to(x.device)
+        return GaussianPosterior(form, prior, solution, held_out.calibrate(predictions, normals)[0], normals, {})
+
+    def restore(self, model: Model, guide: Any, state: State) -> GaussianPosterior:
+        n_features, n_classes = state["shape"].tolist()
+        form = LinearGaussian.of(model, blank_batch(n_features, n_classes, False, state["shared"].device))
+        for name in form.scales:
+            if f"scale/{name}" not in state:
+                raise ModelError(f"site {name!r} was not in the model that was fitted; fit it again")
+        prior = form.prior(lambda name, _: state[f"scale/{name}"])
+        for name, now, then in zip((form.shared, form.own, LABEL), variances(prior), state["prior"], strict=True):
+            if now.shape != then.shape or not torch.allclose(now, then, atol=0):
+                raise ModelError(f"site {name!r} has changed since the model was fitted; fit it again")
+        return GaussianPosterior.restore(form, prior, state)
+
+    def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
+        form = _read(model, examples)
+        return [
+            *(f"{name}: a quantile of its prior, chosen on held-out training subjects" for name in form.scales),
+            f"{form.shared}: Gaussian, with its exact mean and its covariance in {self.rank} directions",
+            f"{form.own}: Gaussian, updated in closed form by a subject's labels",
+            f"{LABEL}: a softmax of the scores, calibrated on held-out training subjects",
+        ]
+
+
+def _read(model: Model, examples: Examples) -> LinearGaussian:
+    x = examples.x
+    form = LinearGaussian.of(model, blank_batch(x.shape[-1], examples.n_classes, isinstance(x, Ragged), x.device))
+    form.verify(x[torch.linspace(0, len(x) - 1, 8).long()], examples.n_subjects)
+    return form
+
+
+def even_normals(draws: int, classes: int) -> Tensor:
+    """Standard normal `[draws, classes]` in opposite pairs, with each class at evenly spaced quantiles."""
+    half = torch.special.ndtri((torch.arange(draws // 2) + 0.5) / draws)
+    half = (half / half.square().mean().sqrt())[torch.rand(draws // 2, classes).argsort(0)]
+    half = half * (2 * torch.randint(2, half.shape) - 1)
+    return torch.cat([half, -half])

@@ -1,0 +1,183 @@
+"""A Gaussian posterior over each subject's weights, and its closed-form update."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gesturezoo.inference import acquisition
+from gesturezoo.inference.base import Posterior, State
+from gesturezoo.inference.conjugate import Covariance, Solution
+from gesturezoo.inference.linear_gaussian import LinearGaussian, Prior
+from gesturezoo.models.batch import Inputs, vectors
+
+SHORTLIST = 512  # the most doubtful examples of a pool, which are weighed against each other
+MOST_VALUES = 2**29  # in the draws of the subjects' weights: 2 GB
+
+
+class Rows(NamedTuple):
+    """Some examples' design, and its projection on the covariance's basis."""
+
+    design: Tensor  # [examples, inputs]
+    projected: Tensor  # [examples, rank]
+
+
+class Update(NamedTuple):
+    """What a subject's labels since training have done."""
+
+    mean: Tensor  # [inputs, classes]
+    design: Tensor  # of the labelled examples
+    projected: Tensor
+    root: Tensor  # the Cholesky factor of their labels' covariance
+
+
+@dataclass(frozen=True)
+class GaussianPosterior(Posterior):
+    """Before any update, a subject's weights have a fresh subject's covariance: that of W0, plus t².
+
+    A training subject differs from a fresh one in their mean alone, so no training example needs to be kept.
+    """
+
+    form: LinearGaussian
+    prior: Prior
+    solution: Solution
+    sharpness: float  # what the class scores are multiplied by before the softmax
+    normals: Tensor  # [draws, classes]: the same for every prediction
+    updates: dict[int, Update | None]  # None for a subject who was added with no labels
+
+    adapts = True
+
+    def scores(self, x: Tensor, subject: int | None) -> tuple[Tensor, Tensor]:
+        """The mean `[examples, classes]` and the variance `[examples]` of the class scores."""
+        rows = self._rows(x)
+        variance = rows.design.square() @ self._diagonal + rows.projected.square() @ self.solution.covariance.change
+        return rows.design @ self._mean(subject), (variance - self._explained(rows, subject).square().sum(0)).relu()
+
+    def predict(self, x: Inputs, subject: int | None) -> Tensor:
+        return self._probs(*self.scores(vectors(x), subject))
+
+    def personalize(self, x: Inputs, y: Tensor, subject: int) -> "GaussianPosterior":
+        if not len(y):
+            return replace(self, updates=self.updates | {subject: None})
+        rows, start = self._rows(vectors(x)), self._start(subject)
+        exact = Rows(rows.design.double(), rows.design.double() @ self.solution.covariance.basis.double())
+        covariance = self._between(exact, exact)
+        covariance.diagonal().add_(self.prior.noise)
+        root = torch.linalg.cholesky(covariance)
+        errors = one_hot(y, start.shape[1]) - rows.design @ start
+        update = Update(start + self._shift(rows, root, errors), *rows, root)
+        return replace(self, updates=self.updates | {subject: update})
+
+    def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
+        """Prefer a doubtful example whose label would also settle the scores of other doubtful ones."""
+        x = vectors(x)
+        probs = torch.cat([self.predict(block, subject).double().mean(0) for block in x.split(4096)])
+        doubt = (probs * (probs.sum(-1, keepdim=True) - probs)).sum(-1)
+        short = doubt.argsort(descending=True, stable=True)[: max(SHORTLIST, 4 * n)]
+        rows, doubt = self._rows(x[short]), doubt[short]
+        explained = self._explained(rows, subject)
+        covariance = (self._between(rows, rows) - explained.T @ explained).double()
+        worth = doubt * (covariance.square() @ doubt) / (covariance.diagonal().relu() + self.prior.noise)
+        return short[acquisition.spread(worth / worth.max().clamp(min=1e-300), x[short], n)].tolist()
+
+    def draws(self, n: int) -> dict[str, Tensor]:
+        shared, count = self.solution.shared, max(len(self.solution.own), max(self.updates, default=0) + 1)
+        n = max(1, min(n, MOST_VALUES // (count * shared.numel())))
+        scatter, own = self._shared_scatter(n), shared.new_empty(n, count, *shared.shape)
+        for subject in range(count):
+            apart = scatter + self.prior.own.sqrt()[:, None] * torch.randn_like(scatter)
+            if update := self.updates.get(subject):  # Matheron's rule: update the draw as the labels did the mean
+                seen = update.design @ apart
+                seen += self.prior.noise**0.5 * torch.randn_like(seen)
+                apart -= self._shift(Rows(update.design, update.projected), update.root, seen)
+            own[:, subject] = self._mean(subject) + apart
+        scales = {name: value.expand(n, *value.shape) for name, value in self.prior.scales.items()}
+        sites = scales | {self.form.shared: shared + scatter, self.form.own: own}
+        return {name: value[None] for name, value in sites.items()}
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        solution = self.solution
+        means = map(self._mean, range(max(len(solution.own), max(self.updates, default=0) + 1)))
+        distances = torch.stack([(mean - solution.shared).norm() for mean in means])
+        return {"residual": solution.residuals, "subject/distance": distances}
+
+    def metrics(self) -> dict[str, float]:
+        return {name: float(value) for name, value in self.prior.scales.items()} | {"sharpness": self.sharpness}
+
+    def state(self) -> State:
+        solution, blank = self.solution, self.form.blank
+        state = {
+            "shape": torch.tensor([blank.n_features, blank.n_classes]),
+            "prior": variances(self.prior),
+            "shared": solution.shared,
+            "own": solution.own,
+            "residuals": solution.residuals,
+            "sharpness": torch.tensor(self.sharpness, dtype=torch.float64),
+            "normals": self.normals,
+            "updated": torch.tensor(list(self.updates), dtype=torch.long),
+        }
+        groups = {"scale": self.prior.scales, "covariance": solution.covariance._asdict()}
+        groups |= {f"update/{subject}": update._asdict() for subject, update in self.updates.items() if update}
+        return state | {f"{group}/{key}": value for group, part in groups.items() for key, value in part.items()}
+
+    @classmethod
+    def restore(cls, form: LinearGaussian, prior: Prior, state: State) -> "GaussianPosterior":
+        covariance = Covariance(*(state[f"covariance/{key}"] for key in Covariance._fields))
+        solution = Solution(state["shared"], state["own"], covariance, state["residuals"])
+        updates: dict[int, Update | None] = dict.fromkeys(state["updated"].tolist())
+        for subject in updates:
+            if f"update/{subject}/mean" in state:
+                updates[subject] = Update(*(state[f"update/{subject}/{key}"] for key in Update._fields))
+        return cls(form, prior, solution, float(state["sharpness"]), state["normals"], updates)
+
+    @property
+    def _diagonal(self) -> Tensor:
+        return self.solution.covariance.diagonal + self.prior.own
+
+    def _rows(self, x: Tensor) -> Rows:
+        design = self.form.design(x, self.prior.scales)
+        return Rows(design, design @ self.solution.covariance.basis)
+
+    def _start(self, subject: int | None) -> Tensor:
+        trained = subject is not None and subject < len(self.solution.own)
+        return self.solution.own[subject] if trained else self.solution.shared
+
+    def _update(self, subject: int | None) -> Update | None:
+        return None if subject is None else self.updates.get(subject)
+
+    def _mean(self, subject: int | None) -> Tensor:
+        return update.mean if (update := self._update(subject)) else self._start(subject)
+
+    def _between(self, a: Rows | Update, b: Rows) -> Tensor:
+        """The covariance of two sets of examples' scores, before any update."""
+        return a.design * self._diagonal @ b.design.T + a.projected * self.solution.covariance.change @ b.projected.T
+
+    def _explained(self, rows: Rows, subject: int | None) -> Tensor:
+        """E `[labels, examples]`, where the subject's labels take EᵀE off that covariance."""
+        if not (update := self._update(subject)):
+            return rows.design.new_zeros(0, len(rows.design))
+        return torch.linalg.solve_triangular(update.root, self._between(update, rows).double(), upper=False).float()
+
+    def _shift(self, rows: Rows, root: Tensor, errors: Tensor) -> Tensor:
+        """How far the weights move for these errors `[..., labels, classes]` in the rows' scores."""
+        _, basis, change = self.solution.covariance
+        pull = torch.cholesky_solve(errors.double(), root).float()
+        return self._diagonal[:, None] * (rows.design.T @ pull) + basis @ (change[:, None] * (rows.projected.T @ pull))
+
+    def _shared_scatter(self, n: int) -> Tensor:
+        """Draws of W0 less its mean. The basis is orthonormal once divided by the prior's standard deviation."""
+        diagonal, basis, change = self.solution.covariance
+        scale, rest = self.prior.shared.sqrt()[:, None], diagonal[0] / self.prior.shared[0]
+        white = torch.randn(n, *self.solution.shared.shape, device=basis.device)
+        along = ((rest + change).relu().sqrt() - rest.sqrt())[:, None] * ((basis / scale).T @ white)
+        return rest.sqrt() * scale * white + basis @ along
+
+    def _probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return (self.sharpness * (mean + variance.sqrt()[:, None] * self.normals[:, None])).softmax(-1)
+
+
+def variances(prior: Prior) -> Tensor:
+    """`[3, inputs]`: s², t² and σ²."""
+    return torch.stack([prior.shared, prior.own, torch.full_like(prior.own, prior.noise)])

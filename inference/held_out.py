@@ -1,0 +1,121 @@
+"""Choose a linear-Gaussian model's scales, and the sharpness of its softmax, on held-out training subjects.
+
+One inverse of the labels' covariance gives every subject's prediction from all the others. Its Cholesky factor then
+gives each example's prediction after a few of that subject's own labels, which is what personalizing will do.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.nn.functional import one_hot
+
+from gesturezoo.inference.linear_gaussian import LinearGaussian, Prior
+from gesturezoo.models.batch import Examples
+
+LEVELS = (0.5, 0.1, 0.25, 0.8, 0.97, 0.9999)  # the quantiles of its prior that a scale may take, starting at the first
+PRIOR_DRAWS = 50_000  # from which the quantiles are read
+LABELS_EACH = 3  # a held-out subject is given up to this many labels a class
+FEWEST_EACH = 5  # examples a class of each subject: with many subjects, some are left out to keep this many
+FOLDS = 8  # of examples, where subjects cannot be held out
+SHARPNESS = 12.0  # the median of its log-normal prior, which decides for a tiny training set
+
+
+class Predictions(NamedTuple):
+    """Each scored example twice: before and after some of its subject's labels."""
+
+    mean: Tensor  # [rows, classes]
+    deviation: Tensor  # [rows]
+    y: Tensor  # [rows]
+
+
+def subsample(examples: Examples, most: int) -> Tensor:
+    """Rows of at most `most` examples, in random order within each subject."""
+    by_subject = examples.rows_by_subject()
+    sizes = torch.tensor([len(rows) for rows in by_subject])
+    fits = [each for each in range(1, most + 1) if sizes.clamp(max=each).sum() <= most]
+    each = max([*fits, min(FEWEST_EACH * examples.n_classes, most // 2)])
+    shuffled = [by_subject[subject] for subject in torch.randperm(len(sizes)).tolist()]
+    return torch.cat([rows[torch.randperm(len(rows))[:each]] for rows in shuffled])[:most]
+
+
+def seen_elsewhere(y: Tensor, group: Tensor) -> Tensor:
+    """Whether each example's class occurs outside its group, without which no model could name it."""
+    return ((y[:, None] == y) & (group[:, None] != group)).any(1)
+
+
+class HeldOut:
+    """A training set small enough for dense algebra, in the groups that are held out in turn."""
+
+    def __init__(self, design: Tensor, y: Tensor, subject: Tensor, n_classes: int) -> None:
+        self.design, self.y, self.targets = design.double(), y, one_hot(y, n_classes).double()
+        self.subjects = [(subject == index).nonzero()[:, 0] for index in subject.unique()]
+        self.by_subject = bool(seen_elsewhere(y, subject).double().mean() >= 0.5)
+        group = subject if self.by_subject else y.argsort(stable=True).argsort() % FOLDS
+        self.groups = [(group == index).nonzero()[:, 0] for index in group.unique()]
+        self.scored = seen_elsewhere(y, group)
+        self.grams: dict[str, tuple[Tensor, list[Tensor]]] = {}
+
+    def _grams(self, name: str, variance: Tensor, parts: list) -> list[Tensor]:
+        """design · variance · designᵀ for each part, reused for as long as only the variance's size changes."""
+        size = float(variance.max())
+        shape = variance.double() / size
+        if name not in self.grams or not torch.allclose(self.grams[name][0], shape, atol=0):
+            self.grams[name] = shape, [self.design[rows] * shape @ self.design[rows].T for rows in parts]
+        return [size * gram for gram in self.grams[name][1]]
+
+    def predictions(self, prior: Prior) -> Predictions:
+        [covariance] = self._grams("shared", prior.shared, [slice(None)])
+        for rows, block in zip(self.subjects, self._grams("own", prior.own, self.subjects), strict=True):
+            covariance[rows[:, None], rows] += block
+        covariance.diagonal().add_(prior.noise)
+        precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+        pull, parts = precision @ self.targets, []
+        for rows in self.groups:
+            joint = torch.linalg.inv(precision[rows[:, None], rows])
+            errors = joint @ pull[rows]
+            parts.append((rows, errors, joint.diagonal()))
+            for turn in torch.arange(len(rows), device=rows.device).split(LABELS_EACH * self.targets.shape[1]):
+                root = torch.linalg.cholesky(joint[turn[:, None], turn])
+                surprises = torch.linalg.solve_triangular(root, errors[turn], upper=False)
+                parts.append((rows[turn], root.diagonal()[:, None] * surprises, root.diagonal().square()))
+        rows, errors, variance = (torch.cat(column) for column in zip(*parts, strict=True))
+        mean, deviation = self.targets[rows] - errors, (variance - prior.noise).clamp(min=0).sqrt()
+        return Predictions(*(column[self.scored[rows]] for column in (mean.float(), deviation.float(), self.y[rows])))
+
+
+def calibrate(held: Predictions, normals: Tensor) -> tuple[float, float]:
+    """The likeliest factor on the scores, which `normals` [draws, classes] scatter, and its negative log posterior."""
+    scores = held.mean + held.deviation[:, None] * normals[:, None]
+    rows = torch.arange(len(held.y), device=held.y.device)
+
+    def loss(log_factor: float) -> float:
+        given = (SHARPNESS * math.exp(log_factor) * scores).log_softmax(-1)[:, rows, held.y]
+        return -float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2 + log_factor**2 / 2
+
+    best = minimize_scalar(loss, bounds=(-6, 5), options={"xatol": 0.01})
+    return SHARPNESS * math.exp(best.x), best.fun
+
+
+def at_levels(form: LinearGaussian, levels: dict[str, float]) -> Prior:
+    def quantile(name: str, prior: Distribution) -> Tensor:
+        return prior.sample((PRIOR_DRAWS,)).kthvalue(int(levels[name] * PRIOR_DRAWS), 0).values
+
+    return form.prior(quantile)
+
+
+def choose(form: LinearGaussian, held: HeldOut) -> tuple[Prior, Predictions]:
+    """Take one scale at a time to the quantile with the best held-out likelihood times prior density."""
+
+    def trial(levels: dict[str, float]) -> tuple[float, dict[str, float], Prior, Predictions]:
+        prior = at_levels(form, levels)
+        found = held.predictions(prior)
+        return calibrate(found, torch.zeros(1, 1).to(found.mean))[1] - prior.log_density, levels, prior, found
+
+    best = trial(dict.fromkeys(form.scales, LEVELS[0]))
+    for name in reversed(form.scales):
+        best = min([best, *(trial(best[1] | {name: level}) for level in LEVELS[1:])], key=lambda tried: tried[0])
+    return best[2:]
