@@ -122,7 +122,7 @@ def verdicts(table: pd.DataFrame, times: pd.DataFrame) -> dict[str, bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=2)
+    parser.add_argument("--splits", type=int, default=1)
     splits = parser.parse_args().splits
     torch.set_num_threads(1)
     threadpool_limits(1)

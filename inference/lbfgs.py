@@ -53,7 +53,9 @@ class LBFGS(Inference):
             if len(candidates) > 1 and held.any():
                 training, validation = _batch(examples, ~held), _batch(examples, held)
                 fits = self._fit_all(model, training, candidates)
-                chosen, start = max(fits, key=lambda pair: _log_likelihood(model, validation, pair[1]))
+                scores = np.reshape([_log_likelihood(model, validation, fit) for _, fit in fits], (-1, self.restarts))
+                winner = int(np.median(scores, 1).argmax())  # the best of all the fits would be mostly the luckiest
+                chosen, start = fits[winner * self.restarts + int(scores[winner].argmax())]
                 best = self._optimise(model, everything, chosen, start.free)
             else:
                 fits = self._fit_all(model, everything, [candidates[len(candidates) // 2]])

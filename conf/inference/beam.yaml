@@ -11,7 +11,7 @@ inference:
     device: [cpu]
   initial_states: 10  # k-means clusters that a chain starts from, up to model.max_states
   chains: 4           # predictions average them
-  warmup: 30          # sweeps that also split and drop states
+  warmup: 30          # sweeps that also split and merge states
   samples: 10         # sweeps kept from each chain
   jobs: 1             # processes that run the chains; the results do not depend on it
   progress: true      # show each chain's sweeps and number of states

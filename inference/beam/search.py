@@ -5,16 +5,15 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from gesturezoo.inference.beam.paths import Data, count, relabel
-from gesturezoo.inference.beam.score import estimate, halve, score
+from gesturezoo.inference.beam.score import halve, score
 from gesturezoo.inference.beam.sweep import Link, Position, restart
-from gesturezoo.models.chain import as_array
 
-TRIES = 3  # splits, and as many drops, before each sweep
+TRIES = 3  # splits, and as many merges, before each sweep
 REACH = 0.3  # the largest share of the states that one move touches
 
 
 def search(rng: Generator, data: Data, position: Position, link: Link, cap: int) -> tuple[Position, float]:
-    """Keep each split or drop that raises the held-out score. Also returns the temperature of the best score."""
+    """Keep each split or merge that raises the held-out score. Also returns the temperature of the best score."""
     halves = halve(rng, data)
     best = score(halves, position, link)
     for attempt in range(2 * TRIES):
@@ -23,8 +22,7 @@ def search(rng: Generator, data: Data, position: Position, link: Link, cap: int)
         if attempt % 2 == 0 and states < cap:
             paths = split(rng, data.f, position.paths, min(n, cap - states))
         elif attempt % 2 == 1 and states > 1:
-            theta = as_array(link(estimate(position, count(data, position.paths, states))).x)
-            paths = drop(rng, data.f, position.paths, n, theta)
+            paths = merge(rng, data, position.paths, n)
         else:
             continue
         proposal = restart(paths, position.gamma, position.alpha)
@@ -50,14 +48,15 @@ def split(rng: Generator, f: ndarray, paths: ndarray, n: int) -> ndarray:
     return relabel(paths)[0]
 
 
-def drop(rng: Generator, f: ndarray, paths: ndarray, n: int, theta: ndarray) -> ndarray:
-    """Give the frames of `n` states, small ones mostly, to whichever of the rest scores each best under θx."""
-    odds = np.bincount(paths) ** -0.5
-    dropped = np.zeros(len(odds), bool)
-    dropped[rng.choice(len(odds), n, replace=False, p=odds / odds.sum())] = True
-    frames, kept, paths = np.flatnonzero(dropped[paths]), np.flatnonzero(~dropped), paths.copy()
-    paths[frames] = kept[(f[frames] @ theta[:, kept]).argmax(1)]
-    return relabel(paths)[0]
+def merge(rng: Generator, data: Data, paths: ndarray, n: int) -> ndarray:
+    """Join each of `n` states, small ones mostly, to whichever of the rest has the nearest mean."""
+    sizes = np.bincount(paths)
+    means = count(data, paths, len(sizes)).x.T / sizes[:, None]
+    into, odds = np.arange(len(sizes)), sizes**-0.5
+    merged = rng.choice(into, n, replace=False, p=odds / odds.sum())
+    kept = np.setdiff1d(into, merged)
+    into[merged] = kept[_nearest(means[merged], means[kept])]
+    return relabel(into[paths])[0]
 
 
 def cluster(rng: Generator, f: ndarray, k: int) -> ndarray:
