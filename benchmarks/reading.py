@@ -22,7 +22,7 @@ from gesturezoo.data import store
 from gesturezoo.data.readers import file
 
 FRAMES = 100
-FORMS = ("plain", "european")  # the latter has semicolons, decimal commas, timestamps and interleaved sequences
+FORMS = ("plain", "european")  # the latter has semicolons, decimal commas, gaps, timestamps and interleaved rows
 
 
 def write_table(path: Path, rows: int, form: str) -> None:
@@ -30,6 +30,8 @@ def write_table(path: Path, rows: int, form: str) -> None:
     rng = np.random.default_rng(0)
     block = 50 * FRAMES
     values = [",".join(f"{value:.6f}" for value in frame) for frame in rng.normal(size=(20 * block, 6))]
+    if form == "european":
+        values[::50] = [frame.rpartition(",")[0] + "," for frame in values[::50]]
     with path.open("w", encoding="utf-8") as out:
         for start in range(0, rows, block):
             index = np.arange(start, start + block)

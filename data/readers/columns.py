@@ -69,7 +69,9 @@ def lay_out(path: Path, header: list[str], options: Options) -> Layout:
 
     def find(name: str, setting: str) -> int:
         if fold(name) not in folded:
-            raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {listed(header, 30)}")
+            raise DataError(
+                f"{path} has no column {name!r}, which {setting} names; it has {listed(filter(None, header), 30)}"
+            )
         return folded.index(fold(name))
 
     for place, name in enumerate(folded):

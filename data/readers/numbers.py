@@ -12,6 +12,7 @@ from gesturezoo.data.errors import DataError
 
 GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"])
 
+_AS_NAN = {form: "nan" for gap in GAPS for form in (gap, gap.upper(), gap.title())}
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}\s']\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"}
 _THOUSAND = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{4}")
@@ -44,7 +45,7 @@ class Column:
             if "_" in joined or foreign in joined:  # float() would read 1_2 as 12
                 raise ValueError
             pointed = joined.replace(",", ".").split("\0") if "," in joined else cells
-            values = np.fromiter(map(float, pointed), np.float64, len(cells))
+            values = np.fromiter(map(float, map(_AS_NAN.get, pointed, pointed)), np.float64, len(cells))
             if np.isinf(values).any() or len(pointed) != len(cells):
                 raise ValueError
             self.numbers += int(np.isfinite(values).sum())

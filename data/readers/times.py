@@ -29,7 +29,7 @@ class Times:
     def add(self, rows: Sequence[int], cells: Sequence[str]) -> None:
         """Take the next cells, from the rows with these numbers."""
         self._first = self._first or next(filter(None, map(str.strip, cells)), "")
-        self._chunks.append("\n".join(cell.strip().replace("\n", " ") for cell in cells))
+        self._chunks.append("\r".join(map(str.strip, cells)))  # decoded text holds no \r
         if not self._stamped:
             self._numbers.add(rows, cells)
 
@@ -52,7 +52,7 @@ class Times:
         whole = [seconds for seconds in readings if not np.isnan(seconds).any()]
         if not whole:
             place = max((int(np.isnan(seconds).argmax()) for seconds in readings), default=0)
-            cell = "\n".join(self._chunks).split("\n")[place]
+            cell = "\r".join(self._chunks).split("\r")[place]
             cause = f"{cell!r} is not a time like 12.5 or 2024-01-31 09:30:00.25" if cell else "the time is missing"
             raise DataError(f"{path}, row {rows[place]}, column {self.name}: {cause}")
         if len(whole) > 1 and (np.diff(whole[1][np.argsort(whole[0], kind="stable")]) < 0).any():
@@ -65,10 +65,10 @@ class Times:
         return min(whole, key=np.ptp)
 
     def _cells(self) -> Iterator[list[str]]:
-        return (chunk.split("\n") for chunk in self._chunks)
+        return (chunk.split("\r") for chunk in self._chunks)
 
     def _formats(self) -> list[str]:
-        if re.match(r"\d{4}-\d\d-\d\d(?!.*([,a-y]|:\d\d:\d\d:))", self._first.replace("T", " "), re.IGNORECASE):
+        if re.match(r"\d{4}-\d\d-\d\d(?!.*([a-y]|:\d\d:\d\d:))", self._first.replace("T", " "), re.IGNORECASE):
             return ["ISO8601"]
         first = re.sub(r"\d\d?(:\d\d.*)[AP]M", r"11\1AM", _fractional(self._first))  # pandas guesses only mornings
         short = re.match(r"\d\d?[-/.]\d\d?[-/.](?=\d\d\b)", first)  # pandas guesses only four-digit years
@@ -81,9 +81,9 @@ class Times:
     def _dates(self, form: str) -> np.ndarray:
         parts = []
         for cells in self._cells():
-            texts = cells if form == "ISO8601" else [_fractional(cell) for cell in cells]
+            texts = [cell.replace(",", ".") if form == "ISO8601" else _fractional(cell) for cell in cells]
             stamps = pd.to_datetime(texts, format=form, errors="coerce", utc=True)
-            parts.append(((stamps - pd.Timestamp("2020-01-01", tz="UTC")) / pd.Timedelta(seconds=1)).to_numpy(float))
+            parts.append((stamps.tz_convert(None).to_numpy() - np.datetime64("2020-01-01")) / np.timedelta64(1, "s"))
         return np.concatenate(parts)
 
 
