@@ -1,5 +1,6 @@
 """What guides can learn from a prior: its location, its scale and a typical value."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pyro.distributions as dist
@@ -86,3 +87,13 @@ def step_size(site: Site, prior: Distribution) -> float:
     parts = location_scale(prior)
     scale = 1.0 if parts is None else float(parts[1].mean())
     return min(scale, site.shape[-2] ** -0.5) if len(prior.event_shape) >= 2 else scale
+
+
+def pace(sites: Iterable[Site]) -> float:
+    """How much faster than `step_size` a subject's values move.
+
+    A subject gets few steps. Adam moves every value alike, so in a small network each must go further to change the
+    outputs as much.
+    """
+    size = sum(site.shape.numel() for site in sites if site.local)
+    return min(max((1e5 / size) ** 0.5, 1.0), 3.0) if size else 1.0

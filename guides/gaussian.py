@@ -68,7 +68,7 @@ def draw(mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
 class Gaussian:
     """Normal(base + offset, spread · exp(log_variance / 2)), kept in parts because most of them cancel in the KL.
 
-    `anchor` is the prior's (location, scale), serving as (base, spread); None stands for (0, 1).
+    `anchor` is (base, spread): the prior's location, and a multiple of its scale. None stands for (0, 1).
     """
 
     offset: Tensor
@@ -102,12 +102,10 @@ class Gaussian:
 
     def _kl_to_isotropic(self, loc: Tensor, scale: Tensor) -> Tensor:
         _, _, distance, width, log_width = self.moments
-        size, variance = self.offset.numel(), scale.square()
-        if self.anchor is not None:
-            return (distance / variance + (width - size - log_width)) / 2
-        if not _is_zero(loc):
+        if self.anchor is None and not _is_zero(loc):
             distance = torch.nn.functional.mse_loss(*torch.broadcast_tensors(self.offset, loc), reduction="sum")
-        return ((distance + width) / variance + (size * (variance.log() - 1) - log_width)) / 2
+        ratio = (self.spread / scale).square()
+        return (distance / scale.square() + (ratio * width - self.offset.numel() * (1 + ratio.log()) - log_width)) / 2
 
 
 def _is_zero(tensor: Tensor) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
 
 from gesturezoo.guides.base import Factor, Guide, Priors
-from gesturezoo.guides.families import is_positive, location_scale, step_size, support, typical
+from gesturezoo.guides.families import is_positive, location_scale, pace, step_size, support, typical
 from gesturezoo.guides.gaussian import Gaussian
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site, unwrap
@@ -30,8 +30,11 @@ class GaussianFactor(Factor):
             self.rates[f"{site.name}.{part}"] = multiplier
 
     def gaussian(self, site: Site, prior: Distribution) -> Gaussian:
-        anchor = None if self.centred else location_scale(prior)
-        return Gaussian(self.tensors[f"{site.name}.offset"], self.tensors[f"{site.name}.log_variance"], anchor)
+        offset, anchor = self.tensors[f"{site.name}.offset"], None if self.centred else location_scale(prior)
+        if (tilt := self.tensors.get("tilt")) is not None:
+            offset = offset + tilt if is_positive(prior) else offset
+            anchor = anchor and (anchor[0], anchor[1] / tilt.exp())
+        return Gaussian(offset, self.tensors[f"{site.name}.log_variance"], anchor)
 
     def sample(self, site: Site, prior: Distribution) -> Tensor:
         return biject_to(prior.support)(self.gaussian(site, prior).rsample())
@@ -65,7 +68,9 @@ class MeanField(Guide):
     """By default q(Wg | W0, γ) = Normal(W0 + δ, γ s): it follows the location and scale of whatever prior it meets.
 
     That keeps the strong dependence of Wg on W0. It also frees γ: a weight that the data say nothing about has
-    s = 1 and δ = 0 at any γ, so it does not hold γ at its start. `centred` is the paper's q(Wg) = Normal(μ, σ).
+    s = 1 and δ = 0 at any γ, so it does not hold γ at its start. A weight that the data pin down needs γ s to stay
+    put instead, so one redundant parameter, the tilt, raises log γ and lowers log s together.
+    `centred` is the paper's q(Wg) = Normal(μ, σ).
     """
 
     centred: bool
@@ -98,7 +103,9 @@ class MeanField(Guide):
                 factor.add(site, start + offset, self.initial_scale * step, step, self.log_rate)
             else:
                 sd = step / float(anchor[1].mean()) * (1.0 if site.local else self.initial_scale)
-                factor.add(site, offset, sd, step, self.log_rate)
+                factor.add(site, offset, sd, step * pace(priors), self.log_rate)
+        if not self.centred and (scales := [prior for prior in priors.values() if is_positive(prior)]):
+            factor.tensors["tilt"], factor.rates["tilt"] = typical(scales[0]).new_zeros(()), self.log_rate
         return factor
 
     def describe(self, site: Site, prior: Distribution) -> str:

@@ -13,7 +13,15 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from gesturezoo.guides.base import Factor, Guide, Priors
-from gesturezoo.guides.families import is_positive, location_scale, standardised, step_size, typical, unstandardised
+from gesturezoo.guides.families import (
+    is_positive,
+    location_scale,
+    pace,
+    standardised,
+    step_size,
+    typical,
+    unstandardised,
+)
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
 
@@ -52,7 +60,7 @@ class PyroFactor(Factor):
         with pyro.get_param_store().scope() as self.store:
             self._check(self._trace(), start)
         for name, param in self.store["params"].items():
-            self.tensors[f"param.{name}"], self.rates[f"param.{name}"] = param, 1.0
+            self.tensors[f"param.{name}"], self.rates[f"param.{name}"] = param, pace(priors)
 
     def _trace(self) -> dict[str, Any]:
         with poutine.block():

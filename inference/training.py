@@ -15,7 +15,8 @@ from gesturezoo.models.batch import Inputs
 from gesturezoo.models.errors import ModelError
 
 OPTIMIZERS: dict[str, Callable[[list[dict]], torch.optim.Optimizer]] = {
-    "adam": lambda groups: torch.optim.Adam(groups, fused=True),
+    # A subject gets few steps, so the large gradients of a poor start must be forgotten soon.
+    "adam": lambda groups: torch.optim.Adam(groups, betas=(0.9, 0.95), fused=True),
     "rmsprop": lambda groups: torch.optim.RMSprop(groups, foreach=True),
 }
 

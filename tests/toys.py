@@ -15,13 +15,13 @@ CLASSES = ["circle", "swipe", "wave"]
 HBMR = partial(hbmr, weight_scale=1.0, gamma_scale=1.0, fan_in=False)
 HBNN = partial(hbnn, hidden=[3], weight_scale=1.0, gamma_scale=0.5, fan_in=True)
 QUICK = {
-    "model": {"name": "hbnn", "hidden": [8]},
+    "model": {"name": "hbnn", "hidden": [32]},
     "features": {"name": "resample", "size": 16},
     "inference": {
         "name": "svi",
         "epochs": 15,
-        "learning_rate": 0.1,
-        "personalize_epochs": 20,
+        "learning_rate": 0.05,
+        "personalize_epochs": 50,
         "draws": 16,
         "progress": False,
     },

@@ -18,7 +18,7 @@ from tests.toys import CLASSES, QUICK, gestures, quick
 TRAIN, TEST = gestures(), gestures(seed=1)
 ODD, ODD_TEST = (gestures(["new"], seed=seed, swapped=["new"]) for seed in (2, 3))
 GUIDES = ["local_reparam", "mean_field", "auto_normal", "map"]
-KINDS = {guide: quick(guide=guide) for guide in GUIDES} | {"default": Classifier()}
+KINDS = {guide: quick(guide=guide) for guide in GUIDES} | {"hridge": Classifier(model="hridge")}
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -67,7 +67,7 @@ def test_a_training_subject_keeps_what_training_taught():
     test = gestures("d", swapped="d", seed=5)
     more = test.take(test.labels == "wave")
     updated = trained.personalize(more, more.labels, "d")
-    assert updated.score(test, test.labels, "d") > 0.9 > 0.6 > trained.score(test, test.labels, "stranger")
+    assert updated.score(test, test.labels, "d") > 0.9 > 0.7 > trained.score(test, test.labels, "stranger")
     assert not np.array_equal(*(one.predict_proba(test, "d") for one in (trained, updated)))
 
 

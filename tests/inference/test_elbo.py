@@ -84,16 +84,20 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
             tensor += 0.3 * torch.randn_like(tensor)
     shared = one.shared.tensors
     own = {
-        name: torch.cat([group.factor.tensors[name] for group in one.groups]) for name in one.groups[0].factor.tensors
+        name: torch.cat([torch.atleast_2d(group.factor.tensors[name]) for group in one.groups])
+        for name in one.groups[0].factor.tensors
     }
 
     def moments(tensors, site):
         return tensors[f"{site}.offset"], (tensors[f"{site}.log_variance"] / 2).exp()
 
+    tilt = own.get("tilt", torch.zeros(()))
+
     def guide(batch):
         w0 = pyro.sample("shared", dist.Normal(*moments(shared, "shared")).to_event(2))
         with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
-            gamma = pyro.sample("gamma", dist.LogNormal(*moments(own, "gamma")))[..., None, None]
+            gamma = pyro.sample("gamma", dist.LogNormal(own["gamma.offset"] + tilt, moments(own, "gamma")[1]))
+            gamma = (gamma / tilt.exp())[..., None, None]
             loc, scale = moments(own, "weight")
             pyro.sample(
                 "weight", (dist.Normal(loc, scale) if centred else dist.Normal(w0 + loc, gamma * scale)).to_event(2)
@@ -105,7 +109,7 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
 
 def test_a_step_moves_no_other_subject():
     one = problem(toys.HBMR, toys.examples(), "local_reparam")
-    assert len({tensor.data_ptr() for group in one.groups for tensor in group.factor.tensors.values()}) == 3 * 4
+    assert len({tensor.data_ptr() for group in one.groups for tensor in group.factor.tensors.values()}) == 3 * 5
     tensors = [list(group.factor.tensors.values()) for group in one.groups]
     log_likelihood, kl = replace(one, frozen=True).terms(1, one.groups[1].rows, 3)
     assert not (log_likelihood - kl).requires_grad

@@ -1,0 +1,71 @@
+"""Each worked edit, used from outside the package through --config-dir."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import kurtosis
+
+from gesturezoo import load
+from gesturezoo.data import store
+from tests import toys
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SMALL = [argument for argument in toys.QUICK_ARGUMENTS if argument != "model=hbnn"]
+NEW = toys.gestures(["new"], swapped=["new"])
+
+
+@pytest.fixture
+def use(command, toy_file, tmp_path, monkeypatch):
+    """Fit with an edit, personalize if asked, predict from the saved file, and return that file loaded."""
+    monkeypatch.syspath_prepend(EXAMPLES)
+    store.write(tmp_path / "new.h5", NEW)
+
+    def run(choice, target, *settings, personalize=True):
+        edit = [f"--config-dir={EXAMPLES / 'conf'}", choice]
+        path = command("task=fit", *edit, *settings, *toy_file).folder / "model.h5"
+        new = ["data=file", "data.path=new.h5"]
+        assert "your own" in command("task=predict", f"checkpoint={path}", *new).message
+        if personalize:
+            path = command("task=personalize", f"checkpoint={path}", *edit, *new).folder / "model.h5"
+        predictions = pd.read_csv(command("task=predict", f"checkpoint={path}", *edit, *new).folder / "predictions.csv")
+        assert not personalize or np.mean(predictions["prediction"] == NEW.labels) > 0.7
+        module, name = target.split(".")
+        own = {"_target_": getattr(importlib.import_module(module), name), "_partial_": True}
+        loaded = load(path, **{choice.split("=")[0]: own})
+        np.testing.assert_allclose(loaded.predict_proba(NEW, "new"), predictions.filter(like="p_"), atol=1e-9)
+        return loaded
+
+    return run
+
+
+def test_a_student_t_prior_lets_a_few_weights_stray(use):
+    def tails(df):
+        fitted = use("model=student_t", "student_t.hbnn", *SMALL, f"model.df={df}", "inference.kl_weight=0.1")
+        draws = fitted.personalize([], [], "idle").posterior(100)
+        return (draws["weight_0"][0] - draws["shared_0"][0, :, None]) / draws["gamma"][0, :, :, None, None]
+
+    heavy, light = tails(2.5), tails(1000)
+    assert heavy[:, :4].std() > 1.05 * light[:, :4].std()  # the fitted subjects
+    assert kurtosis(heavy[:, -1], axis=None) > 2 + kurtosis(light[:, -1], axis=None)
+
+
+def test_each_layer_gets_its_own_gamma(use):
+    gammas = use("model=gamma_per_layer", "gamma_per_layer.hbnn", *SMALL).diagnostics()
+    assert "subject/gamma" not in gammas
+    assert np.abs(np.log(gammas["subject/gamma_0"] / gammas["subject/gamma_1"])).max() > 0.15
+    assert gammas["subject/gamma_0"].argmax() == 4  # the newcomer, who swaps two classes
+
+
+def test_a_laplace_guide_gives_laplace_posteriors(use):
+    draws = use("guide=laplace", "laplace_guide.laplace", *toys.QUICK_ARGUMENTS).posterior(200)["shared_0"][0]
+    assert kurtosis(draws).mean() == pytest.approx(3, abs=0.8)  # a Gaussian's is 0
+
+
+def test_the_concentrations_follow_their_edited_prior(use):
+    settings = ["inference.chains=1", "inference.warmup=10", "inference.samples=10", "model.median=40"]
+    recorded = use("model=concentration_prior", "concentration_prior.ihcrf", *settings, personalize=False).diagnostics()
+    concentrations = [values[:, -10:].mean() for name, values in recorded.items() if name.startswith("concentration/")]
+    assert len(concentrations) == 6 and min(concentrations) > 15  # Gamma(2, 2) has mean 1

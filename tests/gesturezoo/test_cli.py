@@ -1,0 +1,81 @@
+import shutil
+
+import pytest
+
+from gesturezoo.data import store
+from tests import toys
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("typo=1", "unknown key typo"),
+        ("+typo=1", "unknown key typo"),
+        ("model=hbnn +model.typo=1", "unknown key model.typo"),
+        ("+protocol.typo=1", "unknown key protocol.typo"),
+        ("model=hbnm", "hbnn"),
+        ("model=hbnn model.hidden=64", "model.hidden must be a list"),
+        ("model=hbnn inference.epochs=0", "inference.epochs must be a positive"),
+        ("model=hbnn inference.kl_weight=low", "inference.kl_weight must be a number"),
+        ("model=ihcrf inference=svi data=file", "it accepts inference=beam"),
+        ("model=hbnn inference=nuts guide=map data=file", "guide=map works with inference=svi"),
+        ("model=ihcrf device=cuda", "needs device=cpu"),
+        ("model=hbnn model._target_=absent.model", "PYTHONPATH"),
+        ("protocol.fold=7", "from 0 to 3"),
+        ("protocol.split=later", "earlier, random, session"),
+        ("task=fit protocol.split=random", "protocol.split has no effect on task=fit"),
+        ("task=predict", "checkpoint is not set"),
+        ("task=predict checkpoint=absent.h5", "no such file"),
+        ("data=file data.path=a,b.csv", "quote"),
+        ("data=file data.path=é.csv", "quote"),
+        ("task=summarize runs=.", "holds no runs"),
+    ],
+)
+def test_a_mistake_gets_one_message(command, arguments, message):
+    run = command(*arguments.split())
+    assert run.status == 1 and message in run.message
+    assert not run.err and "Traceback" not in run.out and not (run.folder / "metrics.json").exists()
+
+
+def test_help_shows_the_groups_and_commands(command):
+    run = command("--help")
+    assert "guide: auto_normal, local_reparam" in run.out and "gesturezoo task=fit" in run.out
+
+
+def test_a_shadowed_config_is_reported(command, tmp_path):
+    (tmp_path / "own" / "model").mkdir(parents=True)
+    (tmp_path / "own" / "model" / "hbnn.yaml").write_text("hidden: [3]")
+    assert "hidden by the packaged model=hbnn" in command("--config-dir=own", "model=hbnn").message
+
+
+@pytest.fixture
+def new_person(command, toy_file, tmp_path):
+    command("task=fit", *toys.QUICK_ARGUMENTS, *toy_file, folder="fit")
+    store.write(tmp_path / "new.h5", toys.gestures(["new"], seed=4))
+    return ["checkpoint=fit/model.h5", "data=file", "data.path=new.h5"]
+
+
+def test_no_output_overwrites_an_input_or_a_sheet(command, new_person, tmp_path):
+    shutil.copy(tmp_path / "new.h5", tmp_path / "fit" / "data.h5")
+    (tmp_path / "fit" / "suggestions.csv").write_text("an afternoon's work")
+    kept = {name: (tmp_path / "fit" / name).read_bytes() for name in ("model.h5", "data.h5", "suggestions.csv")}
+    assert "input checkpoint" in command("task=personalize", *new_person, folder="fit").message
+    assert "input data.path" in command("task=convert", "data=file", "data.path=fit/data.h5", folder="fit").message
+    assert "may hold your labels" in command("task=suggest", *new_person, folder="fit").message
+    assert kept == {name: (tmp_path / "fit" / name).read_bytes() for name in kept}
+
+
+def test_a_checkpoint_refuses_what_it_cannot_use(command, new_person, toy_file):
+    assert "no effect" in command("task=predict", *new_person, "protocol.split=random").message
+    assert "cannot be given another" in command("task=predict", *new_person, "model=hbmr").message
+    assert "holds recordings" in command("task=predict", "checkpoint=new.h5", *toy_file).message
+    assert "needs recordings" in command("task=predict", new_person[0]).message
+    assert "nothing is left" in command("task=suggest", *new_person).message
+    assert "nothing to add" in command("task=personalize", new_person[0], *toy_file).message
+
+
+def test_check_prints_sites_fast_paths_and_the_prior_predictive(command, toy_file):
+    out = command("task=check", *toys.QUICK_ARGUMENTS, "model.gamma_scale=0.25", *toy_file).out
+    [gamma] = [line for line in out.splitlines() if line.split()[:2] == ["gamma", "latent"]]
+    assert "subjects" in gamma and "HalfNormal(scale=0.25)" in gamma
+    assert "weight_0: Gaussian; analytic KL; local reparameterization" in out and "chance is 0.33" in out
