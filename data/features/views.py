@@ -1,8 +1,9 @@
 """Several views of a movement side by side, each standardised and given a share of the total variance.
 
-Three are random convolutions, as in `rocket`: of the channels, of their running sums, and of their direction of
-travel. Three say how pairs of channels move: together, one leading the other, and both of those in each part of the
-sequence. The last is the channels' own course.
+Four are random convolutions, as in `rocket`: of the channels, their running sums, their direction of travel and their
+distance from their mean. One is the peaks of those responses, and one the nearness to short training fragments. Three
+say how pairs of channels move: together, one leading the other, and both of those in each part of the sequence. The
+last is the channels' own course.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,17 +12,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gesturezoo.data.features import State, rocket
-from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, require_count, sample
+from gesturezoo.data.features import State, pairs, rocket, shapes
+from gesturezoo.data.features.resample import centre_and_gain, median_length, require_count, sample
 
-STREAMS = {"signal": 0.28, "sum": 0.19, "direction": 0.15}  # each view's share
-PAIRS = {"together": 0.09, "leading": 0.1, "parts": 0.12}
-SHARES = STREAMS | PAIRS | {"course": 0.07}
-LAGS = (1 / 32, 1 / 16, 1 / 8, 1 / 4)  # as fractions of the sequence
-HALVES = 3  # the parts of a sequence: its first, middle and last half
+STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share
+SHARES = STREAMS | {"peaks": 0.14, "shapes": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
+SCALED_ON = 320  # training sequences
 STAGES = 16  # the most that a course has
 FEWEST_FRAMES = 32  # that many channels can bring a sequence down to
-QUIET = 0.1  # movement below this fraction of the usual is not magnified to full size
 LEAST_SPREAD = 0.02  # a feature that hardly varies in training is not magnified
 FURTHEST = 6.0  # standard deviations, so that one glitch cannot outweigh all the other features
 
@@ -37,72 +35,61 @@ def movements(x: Tensor) -> dict[str, Tensor]:
 
 
 def streams(state: State, x: Tensor) -> dict[str, Tensor]:
-    moves = {name: move.mul_(state[f"{name}/gain"]) for name, move in movements(x).items()}
+    moves = {name: move.mul_(state[f"gain/{name}"]) for name, move in movements(x).items()}
     speed = size_of(moves["step"], 0)
-    return moves | {"signal": x, "direction": moves["step"] / (speed + QUIET * size_of(speed, 1) + 1e-6)}
+    direction = moves["step"] / (speed + pairs.QUIET * size_of(speed, 1) + 1e-6)
+    return moves | {"signal": x, "direction": direction, "distance": moves["centred"].abs()}
 
 
-def pooled(state: State, name: str, x: Tensor) -> Tensor:
-    """The root of how often responses exceed their thresholds or, for every other threshold, of by how much."""
-    kernels = {key: state[f"{name}/{key}"] for key in ("dilations", "counts", "channels", "thresholds")}
-    parts = []
+def part(state: State, name: str) -> State:
+    return {key.removeprefix(f"{name}/"): value for key, value in state.items() if key.startswith(f"{name}/")}
+
+
+def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
+    """How often responses exceed their thresholds or, for every other threshold, by how much; and their peaks."""
+    means, peaks = [], []
     for response, thresholds in rocket.responses(kernels, x):
         excess = (response - thresholds[..., None, None]).relu_()
-        excess[::2].sign_()
-        means = excess.mean(2)
-        means[1::2] /= rocket.STEPS
-        parts.append(means.flatten(0, 1))
-    return torch.cat(parts).sqrt_().T
+        excess[::2].sign_().mul_(rocket.STEPS)
+        means.append(excess.mean(2).flatten(0, 1))
+        values, dim = shapes.for_extremes(response)
+        peaks += [values.amax(dim), values.amin(dim)]
+    return root(torch.cat(means).T), torch.cat(peaks)
 
 
-def correlations(x: Tensor, lags: Sequence[float], frames: int) -> list[Tensor]:
-    """`[sequences, channels²]` at each lag: how each channel follows each other, in `[sequences, frames, channels]`."""
-    x = x - x.mean(1, keepdim=True)
-    x = x / (size_of(x, 1) + QUIET)
-    shifts = [max(1, int(lag * frames)) for lag in lags]
-    return [(x[:, shift:].mT @ x[:, :-shift]).flatten(1) / (x.shape[1] - shift) for shift in shifts]
-
-
-def pairs(state: State, centred: Tensor) -> list[Tensor]:
-    x, frames = centred.permute(2, 1, 0).contiguous(), centred.shape[1]
-    matrices = correlations(x, LAGS, frames)
-    for half in range(HALVES):
-        matrices += correlations(x[:, half * frames // 4 : (half + 2) * frames // 4], LAGS[:1], frames)
-    flat = torch.cat(matrices, 1)
-    chosen = [state[f"{name}/pairs"] for name in PAIRS]
-    return [(flat.index_select(1, there) + sign * flat.index_select(1, back)).float() for there, back, sign in chosen]
-
-
-def choose_pairs(useful: Tensor, matrices: range, signs: tuple[int, ...], size: int) -> Tensor:
-    """At most `size` sums or differences of a correlation and its mirror image: two positions and a sign each."""
-    n, channels = len(useful), useful.nonzero()[:, 0].cpu()
-    matrix, sign, i, j = torch.cartesian_prod(torch.tensor(matrices), torch.tensor(signs), channels, channels).T
-    options = torch.stack([(matrix * n + i) * n + j, (matrix * n + j) * n + i, sign])
-    options = options[:, (i < j) | ((i == j) & (sign > 0))]
-    return options[:, torch.randperm(options.shape[1])[:size]].to(useful.device)
+def root(whole: Tensor) -> Tensor:
+    return (whole / rocket.STEPS).abs_().sqrt_().copysign_(whole)
 
 
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
     """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES."""
-    channels, frames = len(state["channel_gain"]), int(state["frames"])
-    for rows, block in blocks(sequences, max(2 * len(rocket.KERNELS) * frames, channels**2)):
-        made = streams(state, rocket.standardise(state, block))
-        convolved = [pooled(state, name, made[name]) for name in STREAMS]
+    parts = {name: part(state, name) for name in (*STREAMS, "shapes", "pairs")}
+    for start in range(0, len(sequences), shapes.LANES):
+        rows = slice(start, start + shapes.LANES)
+        made = streams(state, rocket.standardise(state, sequences[rows]))
+        convolved, peaks = zip(*(pooled(parts[name], made[name]) for name in STREAMS), strict=True)
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
-        yield rows, [*convolved, *pairs(state, made["centred"]), course.flatten(1).float()]
+        found = [*convolved, root(torch.cat(peaks).index_select(0, state["peaks"]).T)]
+        found += [
+            shapes.nearness(parts["shapes"], made["centred"]),
+            *pairs.correlations(parts["pairs"], made["centred"]),
+        ]
+        yield rows, [*found, course.flatten(1).float()]
 
 
-def choose_views(state: State, x: Tensor, size: int) -> State:
-    sizes, useful = {name: int(share * size) for name, share in SHARES.items()}, state["channel_gain"] > 0
+def choose_views(x: Tensor, size: int) -> State:
+    sizes = {name: int(share * size) for name, share in SHARES.items()}
     usual = {name: size_of(move, (1, 2)) for name, move in movements(x).items()}
-    chosen = {f"{name}/gain": torch.where(value > 1e-9, 1 / value, 0) for name, value in usual.items()}
-    made = streams(chosen, x)
-    for name in STREAMS:
-        chosen |= {f"{name}/{key}": value for key, value in rocket.fit_kernels(made[name], sizes[name]).items()}
-    whole, halves = range(len(LAGS)), range(len(LAGS), len(LAGS) + HALVES)
-    for name, matrices, signs in zip(PAIRS, (whole, whole, halves), ((1,), (-1,), (1, -1)), strict=True):
-        chosen[f"{name}/pairs"] = choose_pairs(useful, matrices, signs, sizes[name])
-    return chosen | {"stages": torch.tensor(min(max(sizes["course"] // len(x), 1), STAGES, x.shape[1]))}
+    state = {f"gain/{name}": torch.where(value > 1e-9, 1 / value, 0) for name, value in usual.items()}
+    made = streams(state, x)
+    parts = {name: rocket.fit_kernels(made[name], sizes[name]) for name in STREAMS}
+    peaks = sum(2 * len(rocket.KERNELS) * len(kernels["dilations"]) for kernels in parts.values())
+    parts |= {"shapes": shapes.fit(made["centred"], sizes["shapes"]), "pairs": pairs.fit(made["centred"], sizes)}
+    state |= {f"{name}/{key}": value for name, own in parts.items() for key, value in own.items()}
+    return state | {
+        "peaks": torch.randperm(peaks)[: sizes["peaks"]].to(x.device),
+        "stages": torch.tensor(min(max(sizes["course"] // len(x), 1), STAGES, x.shape[1])),
+    }
 
 
 def fit_scales(state: State, sequences: Sequence[Tensor]) -> State:
@@ -125,15 +112,15 @@ class Views:
     values: int
 
     def __post_init__(self) -> None:
-        require_count("size", self.size, 600)  # every stream needs a threshold for each kernel
+        require_count("size", self.size, 1200)  # every stream needs a threshold for each kernel
         require_count("frames", self.frames, rocket.TAPS)
         require_count("values", self.values, 1)
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few, affordable = sample(sequences), max(self.values // sequences[0].shape[1], FEWEST_FRAMES)
         state = rocket.fit_channels(few, max(min(median_length(sequences), self.frames, affordable), rocket.TAPS))
-        state |= choose_views(state, rocket.standardise(state, few), self.size)
-        return state | fit_scales(state, few)
+        state |= choose_views(rocket.standardise(state, few), self.size)
+        return state | fit_scales(state, few[:SCALED_ON])
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:
         out = state["centre"].new_empty(len(sequences), len(state["centre"]))
