@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - task: evaluate
-  - model: hbnn
+  - model: hridge
   - data: shoulder
   - protocol: new_subjects
   - experiment: null
