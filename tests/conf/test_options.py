@@ -19,7 +19,7 @@ TINY = {
     "initial_states": 2,
     "epochs": 2,
     "personalize_epochs": 2,
-    "draws": 3,
+    "draws": 4,
     "chains": 2,
     "warmup": 3,
     "samples": 4,

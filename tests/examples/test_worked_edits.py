@@ -43,7 +43,7 @@ def use(command, toy_file, tmp_path, monkeypatch):
 
 def test_a_student_t_prior_lets_a_few_weights_stray(use):
     def tails(df):
-        fitted = use("model=student_t", "student_t.hbnn", *SMALL, f"model.df={df}", "inference.kl_weight=0.1")
+        fitted = use("model=student_t", "student_t.hbnn", *SMALL, f"model.df={df}")
         draws = fitted.personalize([], [], "idle").posterior(100)
         return (draws["weight_0"][0] - draws["shared_0"][0, :, None]) / draws["gamma"][0, :, :, None, None]
 

@@ -104,6 +104,18 @@ def test_an_own_model_is_passed_in_again(tmp_path):
     assert np.array_equal(answers(load(tmp_path / "model.h5", model=toys.HBNN)), answers(mine))
 
 
+def test_a_model_edited_after_fitting_is_refused(tmp_path):
+    scale = 0.5
+
+    def model(batch):
+        toys.HBNN(batch, gamma_scale=scale)
+
+    toys.quick(model=model).fit(TRAIN).save(tmp_path / "model.h5")
+    scale = 0.6
+    with pytest.raises(ValueError, match="site 'gamma' has changed"):
+        load(tmp_path / "model.h5", model=model)
+
+
 def test_files_that_are_not_whole_models_are_named_as_such(saved):
     whole = saved.read_bytes()
     with h5py.File(saved, "r+") as file:
