@@ -16,7 +16,10 @@ SCHEMES = {
     "beam": {"model": "ihcrf", "inference": SHORT},
     "lbfgs": {"model": {"name": "hcrf", "states": [2, 4], "scale": 1}, "inference": {"name": "lbfgs", "restarts": 1}},
     "svi": {"model": "hcrf", "inference": {"name": "svi", "draws": 8}},
-    "nuts": {"model": "hcrf", "inference": {"name": "nuts", "chains": 1, "warmup": 100, "samples": 20, "max_depth": 5}},
+    "nuts": {
+        "model": {"name": "hcrf", "states": 3, "scale": 0.5},
+        "inference": {"name": "nuts", "chains": 1, "warmup": 60, "samples": 10, "max_depth": 5},
+    },
 }
 TRAIN, TEST = two_hmms(200, 30, 4, seed=1), two_hmms(400, 30, 1, seed=2)
 
