@@ -35,19 +35,15 @@ class Exact(Inference):
     @torch.no_grad()
     def fit(self, model: Model, guide: Any, examples: Examples) -> GaussianPosterior:
         form, x, y = _read(model, examples), examples.x, examples.y
-        middle = held_out.at_levels(form, dict.fromkeys(form.scales, 0.5)).scales
-        few = held_out.subsample(examples, self.held_out)
-        held = held_out.HeldOut(form.design(x[few], middle), y[few], examples.subject[few], examples.n_classes)
-        rows = examples.rows_by_subject()
+        rows, normals = examples.rows_by_subject(), even_normals(self.draws, examples.n_classes).to(x.device)
         try:
-            prior, predictions = held_out.choose(form, held)
+            prior, sharpness = held_out.choose(form, examples, self.held_out, normals)
             designs = [form.design(x[own], prior.scales) for own in rows]
             targets = one_hot(y[torch.cat(rows)], examples.n_classes)
             solution = conjugate.solve(designs, targets, prior, self.rank, self.tolerance)
         except torch.linalg.LinAlgError as error:
             raise ModelError(f"site {LABEL!r} has too little noise beside the weights' scales to solve for") from error
-        normals = even_normals(self.draws, examples.n_classes).to(x.device)
-        return GaussianPosterior(form, prior, solution, held_out.calibrate(predictions, normals)[0], normals, {})
+        return GaussianPosterior(form, prior, solution, sharpness, normals, {})
 
     def restore(self, model: Model, guide: Any, state: State) -> GaussianPosterior:
         n_features, n_classes = state["shape"].tolist()

@@ -13,7 +13,7 @@ from gesturezoo.inference.conjugate import Covariance, Solution
 from gesturezoo.inference.linear_gaussian import LinearGaussian, Prior
 from gesturezoo.models.batch import Inputs, vectors
 
-SHORTLIST = 512  # the most doubtful examples of a pool, which are weighed against each other
+SHORTLIST = 1024  # the most doubtful examples of a pool, which are weighed against each other
 MOST_VALUES = 2**29  # in the draws of the subjects' weights: 2 GB
 
 
@@ -56,13 +56,14 @@ class GaussianPosterior(Posterior):
         return rows.design @ self._mean(subject), (variance - self._explained(rows, subject).square().sum(0)).relu()
 
     def predict(self, x: Inputs, subject: int | None) -> Tensor:
-        return self._probs(*self.scores(vectors(x), subject))
+        mean, variance = self.scores(vectors(x), subject)
+        return (self.sharpness * (mean + variance.sqrt()[:, None] * self.normals[:, None])).softmax(-1)
 
     def personalize(self, x: Inputs, y: Tensor, subject: int) -> "GaussianPosterior":
         if not len(y):
             return replace(self, updates=self.updates | {subject: None})
         rows, start = self._rows(vectors(x)), self._start(subject)
-        exact = Rows(rows.design.double(), rows.design.double() @ self.solution.covariance.basis.double())
+        exact = Rows(rows.design.double(), rows.projected.double())
         covariance = self._between(exact, exact)
         covariance.diagonal().add_(self.prior.noise)
         root = torch.linalg.cholesky(covariance)
@@ -72,10 +73,11 @@ class GaussianPosterior(Posterior):
 
     def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
         """Prefer a doubtful example whose label would also settle the scores of other doubtful ones."""
-        x = vectors(x)
-        probs = torch.cat([self.predict(block, subject).double().mean(0) for block in x.split(4096)])
+        x, mean = vectors(x), self._mean(subject)
+        scores = torch.cat([self.form.design(block, self.prior.scales) @ mean for block in x.split(4096)])
+        probs = (self.sharpness * scores.double()).softmax(-1)
         doubt = (probs * (probs.sum(-1, keepdim=True) - probs)).sum(-1)
-        short = doubt.argsort(descending=True, stable=True)[: max(SHORTLIST, 4 * n)]
+        short = doubt.argsort(descending=True, stable=True)[: max(SHORTLIST, n)]
         rows, doubt = self._rows(x[short]), doubt[short]
         explained = self._explained(rows, subject)
         covariance = (self._between(rows, rows) - explained.T @ explained).double()
@@ -83,12 +85,12 @@ class GaussianPosterior(Posterior):
         return short[acquisition.spread(worth / worth.max().clamp(min=1e-300), x[short], n)].tolist()
 
     def draws(self, n: int) -> dict[str, Tensor]:
-        shared, count = self.solution.shared, max(len(self.solution.own), max(self.updates, default=0) + 1)
+        shared, count = self.solution.shared, self._count
         n = max(1, min(n, MOST_VALUES // (count * shared.numel())))
         scatter, own = self._shared_scatter(n), shared.new_empty(n, count, *shared.shape)
         for subject in range(count):
             apart = scatter + self.prior.own.sqrt()[:, None] * torch.randn_like(scatter)
-            if update := self.updates.get(subject):  # Matheron's rule: update the draw as the labels did the mean
+            if update := self._update(subject):  # Matheron's rule: update the draw as the labels did the mean
                 seen = update.design @ apart
                 seen += self.prior.noise**0.5 * torch.randn_like(seen)
                 apart -= self._shift(Rows(update.design, update.projected), update.root, seen)
@@ -98,10 +100,8 @@ class GaussianPosterior(Posterior):
         return {name: value[None] for name, value in sites.items()}
 
     def diagnostics(self) -> dict[str, Tensor]:
-        solution = self.solution
-        means = map(self._mean, range(max(len(solution.own), max(self.updates, default=0) + 1)))
-        distances = torch.stack([(mean - solution.shared).norm() for mean in means])
-        return {"residual": solution.residuals, "subject/distance": distances}
+        distances = [(self._mean(subject) - self.solution.shared).norm() for subject in range(self._count)]
+        return {"residual": self.solution.residuals, "subject/distance": torch.stack(distances)}
 
     def metrics(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.prior.scales.items()} | {"sharpness": self.sharpness}
@@ -131,6 +131,10 @@ class GaussianPosterior(Posterior):
             if f"update/{subject}/mean" in state:
                 updates[subject] = Update(*(state[f"update/{subject}/{key}"] for key in Update._fields))
         return cls(form, prior, solution, float(state["sharpness"]), state["normals"], updates)
+
+    @property
+    def _count(self) -> int:
+        return max(len(self.solution.own), max(self.updates, default=0) + 1)
 
     @property
     def _diagonal(self) -> Tensor:
@@ -173,9 +177,6 @@ class GaussianPosterior(Posterior):
         white = torch.randn(n, *self.solution.shared.shape, device=basis.device)
         along = ((rest + change).relu().sqrt() - rest.sqrt())[:, None] * ((basis / scale).T @ white)
         return rest.sqrt() * scale * white + basis @ along
-
-    def _probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        return (self.sharpness * (mean + variance.sqrt()[:, None] * self.normals[:, None])).softmax(-1)
 
 
 def variances(prior: Prior) -> Tensor:

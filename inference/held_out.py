@@ -21,7 +21,8 @@ PRIOR_DRAWS = 50_000  # from which the quantiles are read
 LABELS_EACH = 3  # a held-out subject is given up to this many labels a class
 FEWEST_EACH = 5  # examples a class of each subject: with many subjects, some are left out to keep this many
 FOLDS = 8  # of examples, where subjects cannot be held out
-SHARPNESS = 12.0  # the median of its log-normal prior, which decides for a tiny training set
+SHARPNESS, SPREAD = 12.0, 0.5  # the median and log deviation of its prior, which decides where errors are few
+ROUNDS = 4  # the most subsamples that calibrate: one has too few errors to say how often they happen
 
 
 class Predictions(NamedTuple):
@@ -53,8 +54,8 @@ class HeldOut:
     def __init__(self, design: Tensor, y: Tensor, subject: Tensor, n_classes: int) -> None:
         self.design, self.y, self.targets = design.double(), y, one_hot(y, n_classes).double()
         self.subjects = [(subject == index).nonzero()[:, 0] for index in subject.unique()]
-        self.by_subject = bool(seen_elsewhere(y, subject).double().mean() >= 0.5)
-        group = subject if self.by_subject else y.argsort(stable=True).argsort() % FOLDS
+        shared_classes = seen_elsewhere(y, subject).double().mean() >= 0.5
+        group = subject if shared_classes else y.argsort(stable=True).argsort() % FOLDS
         self.groups = [(group == index).nonzero()[:, 0] for index in group.unique()]
         self.scored = seen_elsewhere(y, group)
         self.grams: dict[str, tuple[Tensor, list[Tensor]]] = {}
@@ -94,7 +95,7 @@ def calibrate(held: Predictions, normals: Tensor) -> tuple[float, float]:
 
     def loss(log_factor: float) -> float:
         given = (SHARPNESS * math.exp(log_factor) * scores).log_softmax(-1)[:, rows, held.y]
-        return -float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2 + log_factor**2 / 2
+        return -float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2 + (log_factor / SPREAD) ** 2 / 2
 
     best = minimize_scalar(loss, bounds=(-6, 5), options={"xatol": 0.01})
     return SHARPNESS * math.exp(best.x), best.fun
@@ -107,7 +108,7 @@ def at_levels(form: LinearGaussian, levels: dict[str, float]) -> Prior:
     return form.prior(quantile)
 
 
-def choose(form: LinearGaussian, held: HeldOut) -> tuple[Prior, Predictions]:
+def choose_scales(form: LinearGaussian, held: HeldOut) -> tuple[Prior, Predictions]:
     """Take one scale at a time to the quantile with the best held-out likelihood times prior density."""
 
     def trial(levels: dict[str, float]) -> tuple[float, dict[str, float], Prior, Predictions]:
@@ -119,3 +120,16 @@ def choose(form: LinearGaussian, held: HeldOut) -> tuple[Prior, Predictions]:
     for name in reversed(form.scales):
         best = min([best, *(trial(best[1] | {name: level}) for level in LEVELS[1:])], key=lambda tried: tried[0])
     return best[2:]
+
+
+def choose(form: LinearGaussian, examples: Examples, most: int, normals: Tensor) -> tuple[Prior, float]:
+    """The prior and the sharpness, from subsamples of at most `most` examples."""
+    scales = at_levels(form, dict.fromkeys(form.scales, LEVELS[0])).scales  # the design is the same at any
+
+    def held_out() -> HeldOut:
+        few = subsample(examples, most)
+        return HeldOut(form.design(examples.x[few], scales), examples.y[few], examples.subject[few], examples.n_classes)
+
+    prior, first = choose_scales(form, held_out())
+    more = [held_out().predictions(prior) for _ in range(1, min(len(examples.y) // most, ROUNDS))]
+    return prior, calibrate(Predictions(*map(torch.cat, zip(first, *more, strict=True))), normals)[0]

@@ -11,6 +11,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
 
+import pyro
 import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
@@ -111,7 +112,8 @@ class LinearGaussian:
     def design(self, x: Tensor, scales: Mapping[str, Tensor]) -> Tensor:
         """`[examples, inputs]`: what the model multiplies the weights by."""
         batch = Batch.of_one(x, None, self.blank.n_classes)
-        return _Run(self, lambda name, _: scales[name], batch, probe=False).design[0]
+        with pyro.validation_enabled(False):  # it was on when the model was read
+            return _Run(self, lambda name, _: scales[name], batch, probe=False).design[0]
 
     def prior(self, choose: Choose) -> Prior:
         return self._read(_Run(self, choose, self.blank, probe=True))

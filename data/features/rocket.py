@@ -10,10 +10,12 @@ the same in any order of summation, so no batch shape or device can move one acr
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from gesturezoo.data.features import State
 from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, require_count, resample, sample
@@ -40,16 +42,25 @@ def whole(x: Tensor) -> Tensor:
     return (x * STEPS).round_().float().clamp_(-LIMIT, LIMIT)
 
 
+@lru_cache(maxsize=64)
+def taps(frames: int, dilation: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """For each kernel and frame, the rows of `[kernels × frames]` that it reads and their weights, 0 off the ends."""
+    read = torch.arange(frames)[:, None] + dilation * (torch.arange(TAPS) - TAPS // 2)
+    rows = frames * torch.arange(len(KERNELS))[:, None, None] + read.clamp(0, frames - 1)
+    weights = KERNELS[:, None] * ((read >= 0) & (read < frames))
+    return rows.view(-1, TAPS).to(device, torch.int32), weights.view(-1, TAPS).to(device, torch.float32)
+
+
 def convolve(x: Tensor, channels: Tensor, dilation: int) -> Tensor:
-    """The zero-padded responses `[kernels, frames, sequences]`; `channels` marks those that each kernel sums."""
-    summed = (channels @ x.flatten(1)).view(-1, *x.shape[1:])
-    taps = KERNELS.to(x.device).T[:, :, None, None]
-    response = summed * taps[TAPS // 2]
-    for step in range(1, TAPS // 2 + 1):
-        shift = step * dilation
-        response[:, shift:].addcmul_(summed[:, :-shift], taps[TAPS // 2 - step])
-        response[:, :-shift].addcmul_(summed[:, shift:], taps[TAPS // 2 + step])
-    return response
+    """The zero-padded responses `[kernels, frames, sequences]`; `channels` marks those that each kernel sums.
+
+    Both steps are sums of a few rows, which `embedding_bag` does three times as fast as a product or `conv1d`.
+    """
+    counts = channels.sum(1).long()
+    summed = embedding_bag(channels.nonzero()[:, 1], x.flatten(1), counts.cumsum(0) - counts, mode="sum")
+    rows, weights = taps(x.shape[1], dilation, x.device)
+    response = embedding_bag(rows, summed.view(-1, x.shape[2]), mode="sum", per_sample_weights=weights)
+    return response.view(-1, *x.shape[1:])
 
 
 def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

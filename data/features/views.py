@@ -17,6 +17,7 @@ from gesturezoo.data.features.resample import centre_and_gain, median_length, re
 
 STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share
 SHARES = STREAMS | {"peaks": 0.14, "shapes": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
+BLOCK = 3072  # frames that are worked on at once, which keeps their responses in cache
 SCALED_ON = 320  # training sequences
 STAGES = 16  # the most that a course has
 FEWEST_FRAMES = 32  # that many channels can bring a sequence down to
@@ -50,8 +51,10 @@ def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
     means, peaks = [], []
     for response, thresholds in rocket.responses(kernels, x):
         excess = (response - thresholds[..., None, None]).relu_()
-        excess[::2].sign_().mul_(rocket.STEPS)
-        means.append(excess.mean(2).flatten(0, 1))
+        excess[::2].sign_()
+        mean = excess.mean(2)
+        mean[::2] *= rocket.STEPS
+        means.append(mean.flatten(0, 1))
         values, dim = shapes.for_extremes(response)
         peaks += [values.amax(dim), values.amin(dim)]
     return root(torch.cat(means).T), torch.cat(peaks)
@@ -64,17 +67,21 @@ def root(whole: Tensor) -> Tensor:
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
     """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES."""
     parts = {name: part(state, name) for name in (*STREAMS, "shapes", "pairs")}
-    for start in range(0, len(sequences), shapes.LANES):
-        rows = slice(start, start + shapes.LANES)
-        made = streams(state, rocket.standardise(state, sequences[rows]))
+    step = shapes.LANES * max(1, BLOCK // (shapes.LANES * int(state["frames"])))
+    for start in range(0, len(sequences), step):
+        block = sequences[start : start + step]
+        spare = -len(block) % shapes.LANES if len(block) > shapes.LANES / 2 else 0  # full lanes are quicker
+        made = streams(state, rocket.standardise(state, [*block, *block[:spare]]))
         convolved, peaks = zip(*(pooled(parts[name], made[name]) for name in STREAMS), strict=True)
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
-        found = [*convolved, root(torch.cat(peaks).index_select(0, state["peaks"]).T)]
-        found += [
+        found = [
+            *convolved,
+            root(torch.cat(peaks).index_select(0, state["peaks"]).T),
             shapes.nearness(parts["shapes"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),
+            course.flatten(1).float(),
         ]
-        yield rows, [*found, course.flatten(1).float()]
+        yield slice(start, start + step), [view[: len(block)] for view in found]
 
 
 def choose_views(x: Tensor, size: int) -> State:

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import torch
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.features import pairs, shapes
+from gesturezoo.data.features.views import Views
+
+
+@pytest.mark.parametrize("count", [5, 32])
+def test_nearness_is_the_least_distance_over_all_places(count):
+    x = torch.randn(8, 20, count, dtype=torch.float64)
+    state = shapes.fit(x, 128)
+    values = np.vstack([np.zeros(count), x.flatten(0, 1).numpy()])
+    expected = [
+        np.linalg.norm(values[index] - fragment[:, None, None] / shapes.STEPS, axis=0).min(0)
+        for index, group in zip(state["index"].numpy(), state["fragments"].numpy(), strict=True)
+        for fragment in group
+    ]
+    found = shapes.nearness(state, x).square()
+    np.testing.assert_allclose(found.T, expected, atol=0.07)
+    assert (found.amin(0) == 0).all()  # each fragment comes from one of the sequences
+
+
+def test_leading_tells_which_way_a_circle_turns_and_together_does_not():
+    angle = torch.linspace(0, 12 * torch.pi, 200)[:, None] * torch.tensor([1.0, -1.0])
+    x = torch.stack([angle.cos(), angle.sin()])
+    together, leading, _ = pairs.correlations(pairs.fit(x, dict.fromkeys(pairs.VIEWS, 100)), x)
+    torch.testing.assert_close(leading[0], -leading[1])
+    torch.testing.assert_close(together[0], together[1], rtol=0, atol=0.1)
+    assert leading.abs().max() > 1
+
+
+def test_a_glitch_cannot_make_the_features_large():
+    features, train = Views(size=1200, frames=128, values=1920), list(torch.randn(30, 20, 70, dtype=torch.float64))
+    glitch = train[0].clone()
+    glitch[3] = 1e12
+    assert features.transform(features.fit(train), [glitch]).square().mean().sqrt() < 6.01
+
+
+def test_too_few_features_are_refused():
+    with pytest.raises(DataError, match=r"features\.size"):
+        Views(size=500, frames=128, values=1920)

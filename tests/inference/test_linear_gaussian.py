@@ -1,0 +1,97 @@
+"""Every edit to hridge either takes effect under inference=exact or is refused by site name."""
+
+import inspect
+from functools import partial
+
+import pytest
+import torch
+
+from gesturezoo import Classifier
+from gesturezoo.models import hridge
+from gesturezoo.models.errors import ModelError
+from tests.toys import HBMR, HBNN, examples, gestures, part
+
+SETTINGS = part("model", "hridge").keywords
+GAMMA = 'gamma = pyro.sample("gamma", dist.HalfNormal(gamma_scale))'
+
+
+def edited(old, new):
+    source, names = inspect.getsource(hridge), {"torch": torch}
+    assert source.count(old) == 1
+    exec(source.replace(old, new), names)
+    return partial(names["hridge"], **SETTINGS)
+
+
+def fit(model):
+    torch.manual_seed(0)
+    return part("inference", "exact").fit(model, None, examples((12, 9, 10), features=4))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("dist.HalfNormal(gamma_scale)", "dist.LogNormal(1.0, 0.1)"),
+        ("dist.HalfNormal(noise_scale)", "dist.Gamma(50.0, 10.0)"),
+        ("dist.HalfNormal(gamma_scale)", 'dist.HalfNormal(pyro.sample("spread", dist.Uniform(1.0, 2.0)))'),
+        (GAMMA, "gamma = 2.0"),
+        ("dist.Normal(0.0, weight_scale)", 'dist.Normal(0.0, pyro.sample("size", dist.HalfCauchy(0.001)))'),
+        ("dist.Normal(0.0, weight_scale)", "dist.Normal(0.0, torch.logspace(-3, 0, shape[0])[:, None])"),
+        ("dist.Normal(shared, gamma)", "dist.Normal(shared, gamma * torch.logspace(0, 2, shape[0])[:, None])"),
+        ("OneHotNormal(scores, noise)", "OneHotNormal(scores, 1 + noise)"),
+        ("pad(batch.x /", "pad(batch.x.relu() /"),
+    ],
+)
+def test_an_edit_takes_effect(old, new):
+    x = torch.randn(8, 4)
+    assert (fit(edited(old, new)).scores(x, 0)[0] - fit(edited(old, old)).scores(x, 0)[0]).abs().max() > 0.01
+
+
+def test_scales_stay_where_their_priors_put_them():
+    found = fit(edited("dist.HalfNormal(gamma_scale)", "dist.Uniform(3.0, 3.1)"))
+    assert 3.0 < found.metrics()["gamma"] < 3.1
+    torch.testing.assert_close(found.prior.own, torch.full((5,), found.metrics()["gamma"] ** 2))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "site"),
+    [
+        ("dist.Normal(0.0, weight_scale)", "dist.Laplace(0.0, weight_scale)", "shared"),
+        ("dist.Normal(0.0, weight_scale)", "dist.Normal(1.0, weight_scale)", "shared"),
+        ("dist.Normal(0.0, weight_scale)", "dist.Normal(0.0, 1 + torch.arange(3.0))", "shared"),
+        ("dist.Normal(shared, gamma)", "dist.StudentT(3.0, shared, gamma)", "weight"),
+        ("dist.Normal(shared, gamma)", "dist.Normal(shared.clamp(-9, 9), gamma)", "weight"),
+        ("dist.Normal(shared, gamma)", "dist.Normal(shared, gamma + shared.std())", "weight"),
+        ("dist.Normal(shared, gamma)", "dist.Normal(shared, 1.0 + (batch.subjects == 2).view(-1, 1, 1, 1))", "weight"),
+        ("dist.Normal(shared, gamma)", "dist.Normal(shared, gamma / batch.n_subjects)", "weight"),
+        ("(shared, gamma)", '(shared, pyro.sample("own", dist.HalfNormal(gamma))[..., None, None])', "own"),
+        ("design, weight)", "design, 2 * weight)", "weight"),
+        ("pad(batch.x /", "pad(torch.nn.functional.dropout(batch.x) /", "weight"),
+        ("pad(batch.x /", "pad((batch.x - batch.x.mean(1, keepdim=True)) /", "weight"),
+        ("pad(batch.x /", "pad(noise * batch.x /", "weight"),
+        ('linear("weight", design, weight)', "design @ weight[:, 0]", "label"),
+        ("OneHotNormal(scores, noise)", "dist.Categorical(logits=scores)", "label"),
+        ("OneHotNormal(scores, noise)", "OneHotNormal(scores.tanh(), noise)", "label"),
+        ("OneHotNormal(scores, noise)", "OneHotNormal(scores, noise + batch.x[..., :1].abs())", "label"),
+        ("mask(mask=batch.mask)", "mask(mask=batch.mask & (batch.x[..., 0] > 0))", "label"),
+        ("mask(mask=batch.mask)", "mask(mask=batch.mask), poutine.scale(scale=2.0)", "label"),
+        (GAMMA, GAMMA + '; pyro.factor("penalty", -gamma)', "penalty"),
+        (GAMMA, 'gamma = pyro.param("free", torch.tensor(0.1))', "free"),
+        (GAMMA, 'gamma = pyro.sample("gamma", dist.Normal(0.0, 1.0)).exp()', "gamma"),
+    ],
+)
+def test_an_edit_is_refused_by_name(old, new, site):
+    with pytest.raises(ModelError, match=f"site '{site}'.*inference=svi"):
+        fit(edited(old, new))
+
+
+@pytest.mark.parametrize("model", [HBMR, HBNN])
+def test_the_papers_models_are_refused(model):
+    with pytest.raises(ModelError, match="inference=svi"):
+        part("inference", "exact").check(model, None, examples())
+
+
+def test_svi_runs_the_same_function():
+    inference = {"name": "svi", "epochs": 30, "progress": False}
+    fitted = Classifier(model="hridge", features="resample", inference=inference).fit(gestures())
+    new = gestures(("d",), seed=1)
+    assert fitted.score(new.sequences, new.labels, subjects="d") > 0.9
