@@ -103,7 +103,7 @@ class Gaussian:
     def _kl_to_isotropic(self, loc: Tensor, scale: Tensor) -> Tensor:
         _, _, distance, width, log_width = self.moments
         if self.anchor is None and not _is_zero(loc):
-            distance = torch.nn.functional.mse_loss(*torch.broadcast_tensors(self.offset, loc), reduction="sum")
+            distance = torch.nn.functional.mse_loss(self.offset, loc.expand_as(self.offset), reduction="sum")
         ratio = (self.spread / scale).square()
         return (distance / scale.square() + (ratio * width - self.offset.numel() * (1 + ratio.log()) - log_width)) / 2
 

@@ -63,7 +63,7 @@ class Posterior(ABC):
 
     def decode(self, x: Inputs) -> list[Tensor]:
         """The hidden state of every frame of every sequence."""
-        raise ModelError("this model has no hidden states; model=ihcrf and model=hcrf do")
+        raise ModelError("decode needs model=ihcrf, or model=hcrf with inference=lbfgs")
 
     def diagnostics(self) -> dict[str, Tensor]:
         """Traces for reports: `[iteration]` or `[chain, iteration]`, or `[subject]` under a key `subject/NAME`."""

@@ -29,11 +29,9 @@ def convergence(job: Job, initial_states: Sequence[int], finite_states: Sequence
         states = np.atleast_2d(evaluation.classifier.diagnostics()["states"])
         left.plot(np.insert(states, 0, start, axis=1).T, color=colour, linewidth=1)
         rows.append({"model": "iHCRF", "start": start, "states": states[:, -1].mean()} | evaluation.metrics)
-    for states in finite_states:
-        finite = Classifier(model={"name": "hcrf", "states": states}, features=classifier.features, seed=seed)
-        rows.append(
-            {"model": "HCRF", "start": states, "states": states} | protocol.run(finite, recordings, seed).metrics
-        )
+    for k in finite_states:
+        finite = Classifier(model={"name": "hcrf", "states": k}, features=classifier.features, seed=seed)
+        rows.append({"model": "HCRF", "start": k, "states": k} | protocol.run(finite, recordings, seed).metrics)
     scores = pd.DataFrame(rows).assign(split=protocol.split)
     for name, own in scores.groupby("model", sort=False):
         label = "iHCRF, by initial states" if name == "iHCRF" else "finite HCRF, by states"

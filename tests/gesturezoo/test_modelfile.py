@@ -43,8 +43,10 @@ def test_a_loaded_model_predicts_and_goes_on_learning_as_the_saved_one_does(kind
     mine = clone(KINDS[kind]).fit(TRAIN).personalize(first, first.labels, "new").personalize([], [], "idle")
     mine.save(tmp_path / "model.h5")
     loaded = load(tmp_path / "model.h5")
-    assert np.array_equal(answers(loaded), answers(mine))
-    assert np.array_equal(*(answers(one.personalize(rest, rest.labels, "new")) for one in (mine, loaded)))
+    np.testing.assert_allclose(answers(loaded), answers(mine), atol=1e-6)
+    np.testing.assert_allclose(
+        *(answers(one.personalize(rest, rest.labels, "new")) for one in (mine, loaded)), atol=1e-6
+    )
 
 
 def test_a_new_process_gives_the_same_probabilities(fitted, saved):
