@@ -4,7 +4,7 @@ With A the design, the labels have covariance K = A s² Aᵀ + blockdiag(Ag t² 
 weights have mean s² Aᵀ α, and a subject's differ from them by t² Agᵀ αg. Conjugate gradients find α without forming K.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -15,6 +15,7 @@ from gesturezoo.models.errors import ModelError
 
 PIECE = 256  # examples of one subject that the approximation to K takes together
 MOST_STEPS = 2000
+KEPT = 3 * 2**27  # values of the design that stay in memory: 1.6 GB
 
 
 class Covariance(NamedTuple):
@@ -32,21 +33,39 @@ class Solution(NamedTuple):
     residuals: Tensor  # [steps]
 
 
+class Designs:
+    """Each subject's design `[examples, inputs]`. What does not fit in KEPT is made again at every pass."""
+
+    def __init__(self, make: Callable[[Tensor], Tensor], rows: list[Tensor]) -> None:
+        self.make, self.rows, self.sizes = make, rows, [len(own) for own in rows]
+        self.kept: list[Tensor] = []
+        values = 0
+        while len(self.kept) < len(rows) and values < KEPT:
+            self.kept.append(make(rows[len(self.kept)]))
+            values += self.kept[-1].numel()
+
+    def __iter__(self) -> Iterator[Tensor]:
+        yield from self.kept
+        yield from map(self.make, self.rows[len(self.kept) :])
+
+    def pieces(self) -> Iterator[Tensor]:
+        return (piece for design in self for piece in design.split(PIECE))
+
+
 class Approximation:
     """K, with the shared part cut to the `rank` main directions of the design and subjects cut into pieces."""
 
-    def __init__(self, designs: list[Tensor], prior: Prior, rank: int) -> None:
-        pieces, scale = [piece for design in designs for piece in design.split(PIECE)], prior.shared.sqrt()[:, None]
-        self.sizes = [len(piece) for piece in pieces]
-        rank = min(rank, sum(self.sizes), len(scale))
+    def __init__(self, designs: Designs, prior: Prior, rank: int) -> None:
+        scale = prior.shared.sqrt()[:, None]
+        rank = min(rank, sum(designs.sizes), len(scale))
         sketch = scale.new_zeros(len(scale), rank)
-        for piece in pieces:
+        for piece in designs.pieces():
             sketch.addmm_(piece.T, torch.randn(len(piece), rank).to(piece))
         basis = scale * torch.linalg.qr(scale * sketch).Q
 
         self.inverses, pulled = [], []
         information, total = scale.new_zeros(rank, rank, dtype=torch.float64), 0.0
-        for piece in pieces:
+        for piece in designs.pieces():
             exact, projected = piece.double(), (piece @ basis).double()
             block = exact * prior.own @ exact.T
             block.diagonal().add_(prior.noise)
@@ -63,8 +82,8 @@ class Approximation:
 
     def solve(self, v: Tensor) -> Tensor:
         """By the Woodbury identity."""
-        parts = [inverse @ part for inverse, part in zip(self.inverses, v.split(self.sizes), strict=True)]
-        return torch.cat(parts) - self.pulled @ (self.pulled.T @ v)
+        parts = zip(self.inverses, v.split([len(inverse) for inverse in self.inverses]), strict=True)
+        return torch.cat([inverse @ part for inverse, part in parts]) - self.pulled @ (self.pulled.T @ v)
 
 
 def conjugate_gradients(
@@ -90,14 +109,13 @@ def conjugate_gradients(
     )
 
 
-def solve(designs: list[Tensor], targets: Tensor, prior: Prior, rank: int, tolerance: float) -> Solution:
-    """`designs` has an `[examples, inputs]` for each subject, and `targets` their one-hot labels end to end."""
-    sizes = [len(design) for design in designs]
-    own = designs[0].new_empty(len(designs), targets.shape[1], designs[0].shape[1])
+def solve(designs: Designs, targets: Tensor, prior: Prior, rank: int, tolerance: float) -> Solution:
+    """`targets` are the subjects' one-hot labels, end to end."""
+    own = prior.own.new_empty(len(designs.sizes), targets.shape[1], len(prior.own))
 
     def weights(alpha: Tensor) -> Tensor:
         """Return the shared weights for this α and put each subject's in `own`, all `[classes, inputs]`."""
-        for design, part, out in zip(designs, alpha.to(own).split(sizes), own, strict=True):
+        for design, part, out in zip(designs, alpha.to(own).split(designs.sizes), own, strict=True):
             torch.mm(part.T, design, out=out)
         shared = prior.shared * own.sum(0)
         torch.addcmul(shared, own, prior.own, out=own)
@@ -105,7 +123,7 @@ def solve(designs: list[Tensor], targets: Tensor, prior: Prior, rank: int, toler
 
     def times(alpha: Tensor) -> Tensor:
         weights(alpha)
-        return torch.cat([design @ w.T for design, w in zip(designs, own, strict=True)]) + prior.noise * alpha
+        return torch.cat([w @ design.T for design, w in zip(designs, own, strict=True)], 1).T + prior.noise * alpha
 
     approximation = Approximation(designs, prior, rank)
     alpha, residuals = conjugate_gradients(times, approximation.solve, targets.double(), tolerance)

@@ -38,7 +38,7 @@ class Exact(Inference):
         rows, normals = examples.rows_by_subject(), even_normals(self.draws, examples.n_classes).to(x.device)
         try:
             prior, sharpness = held_out.choose(form, examples, self.held_out, normals)
-            designs = [form.design(x[own], prior.scales) for own in rows]
+            designs = conjugate.Designs(lambda own: form.design(x[own], prior.scales), rows)
             targets = one_hot(y[torch.cat(rows)], examples.n_classes)
             solution = conjugate.solve(designs, targets, prior, self.rank, self.tolerance)
         except torch.linalg.LinAlgError as error:

@@ -11,7 +11,7 @@ from pyro.ops.stats import effective_sample_size
 from torch.nn.functional import one_hot, pad
 
 from gesturezoo import Classifier
-from gesturezoo.inference import held_out
+from gesturezoo.inference import conjugate, held_out
 from gesturezoo.inference.linear_gaussian import Prior
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
@@ -75,7 +75,8 @@ def test_fresh_and_personalized_subjects_match_dense_algebra(sizes, features):
         torch.testing.assert_close(found, expected, rtol=2e-3, atol=1e-4, check_dtype=False)
 
 
-def test_means_are_exact_at_a_low_rank_and_for_a_subject_in_several_pieces():
+def test_means_are_exact_at_a_low_rank_and_for_a_subject_in_several_pieces(monkeypatch):
+    monkeypatch.setattr(conjugate, "KEPT", 1)  # the later subjects' designs are made again at every pass
     data, x = examples((600, 20, 90), 50), torch.randn(6, 50)
     posterior = fit(data, rank=8, tolerance=1e-5, held_out=100)
     assert len(posterior.diagnostics()["residual"]) > 3
