@@ -127,4 +127,5 @@ def solve(designs: Designs, targets: Tensor, prior: Prior, rank: int, tolerance:
 
     approximation = Approximation(designs, prior, rank)
     alpha, residuals = conjugate_gradients(times, approximation.solve, targets.double(), tolerance)
-    return Solution(weights(alpha).T, own.mT, approximation.covariance, torch.tensor(residuals))
+    shared = weights(alpha).T.contiguous()  # as a model file gives it back, so that sums come out the same
+    return Solution(shared, own.mT.contiguous(), approximation.covariance, torch.tensor(residuals))

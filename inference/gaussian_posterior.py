@@ -66,7 +66,7 @@ class GaussianPosterior(Posterior):
         exact = Rows(rows.design.double(), rows.projected.double())
         covariance = self._between(exact, exact)
         covariance.diagonal().add_(self.prior.noise)
-        root = torch.linalg.cholesky(covariance)
+        root = torch.linalg.cholesky(covariance).contiguous()
         errors = one_hot(y, start.shape[1]) - rows.design @ start
         update = Update(start + self._shift(rows, root, errors), *rows, root)
         return replace(self, updates=self.updates | {subject: update})

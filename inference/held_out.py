@@ -21,7 +21,8 @@ PRIOR_DRAWS = 50_000  # from which the quantiles are read
 LABELS_EACH = 3  # a held-out subject is given up to this many labels a class
 FEWEST_EACH = 5  # examples a class of each subject: with many subjects, some are left out to keep this many
 FOLDS = 8  # of examples, where subjects cannot be held out
-SHARPNESS, SPREAD = 12.0, 0.5  # the median and log deviation of its prior, which decides where errors are few
+SHARPNESS = 12.0  # the mode of its prior, which decides where errors are few
+BELOW, ABOVE = 1.0, 0.5  # that prior's log deviations: overconfidence is the costlier mistake
 ROUNDS = 4  # the most subsamples that calibrate: one has too few errors to say how often they happen
 
 
@@ -95,7 +96,8 @@ def calibrate(held: Predictions, normals: Tensor) -> tuple[float, float]:
 
     def loss(log_factor: float) -> float:
         given = (SHARPNESS * math.exp(log_factor) * scores).log_softmax(-1)[:, rows, held.y]
-        return -float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2 + (log_factor / SPREAD) ** 2 / 2
+        spread = ABOVE if log_factor > 0 else BELOW
+        return -float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2 + (log_factor / spread) ** 2 / 2
 
     best = minimize_scalar(loss, bounds=(-6, 5), options={"xatol": 0.01})
     return SHARPNESS * math.exp(best.x), best.fun

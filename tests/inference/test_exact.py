@@ -189,7 +189,9 @@ def test_suggestions_find_a_subjects_odd_class_and_skip_copies():
 def test_a_restored_posterior_is_the_same_and_an_edited_model_is_refused():
     data, new = examples(), examples((4,))
     posterior = fit(data).personalize(new.x, new.y, 3).personalize(new.x[:0], new.y[:0], 4)
-    restored = part("inference", "exact").restore(HRIDGE, None, posterior.state())
+    restored = part("inference", "exact").restore(
+        HRIDGE, None, {k: v.contiguous() for k, v in posterior.state().items()}
+    )
     for subject in (0, 3, 4, None):
         assert torch.equal(restored.predict(data.x, subject), posterior.predict(data.x, subject))
     assert restored.draws(2)["weight"].shape == (1, 2, 5, 3, 3)
