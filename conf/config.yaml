@@ -40,6 +40,7 @@ hydra:
   callbacks:
     sweep:
       _target_: gesturezoo.cli.SweepFolder
+      began: ${now:%Y-%m-%dT%H:%M:%S.%f}
   help:
     app_name: gesturezoo
     template: |

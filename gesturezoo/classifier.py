@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score
 
 from gesturezoo import inputs, modelfile, options
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.encoding import prepare
 from gesturezoo.errors import UsageError
 from gesturezoo.fitted import Fitted, Labelled, split_rows
@@ -22,7 +22,8 @@ from gesturezoo.inference.acquisition import split_entropy
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.inputs import Name
 from gesturezoo.isolation import isolated, usable_device
-from gesturezoo.models.batch import vectors
+from gesturezoo.models.batch import Ragged, vectors
+from gesturezoo.models.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise UsageError(f"averaging must be wbma or nbma, not {value!r}")
         return value
 
+    def set_params(self, **params: Any) -> "Classifier":
+        """As in scikit-learn, where `model__hidden=[32]` reaches a group's setting."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key, value in params.items():
+            group, _, setting = key.partition("__")
+            if setting:
+                chosen = options.resolve(**{name: getattr(self, name) for name in options.GROUPS})
+                if group not in chosen or chosen[group].ready:
+                    raise UsageError(f"{key} is not a setting: {group} is not chosen by a name or a mapping")
+                setattr(self, group, chosen[group].given() | {setting: value})
+        return self
+
     def assemble(self) -> tuple[dict[str, options.Option], dict[str, Any], torch.device]:
         """Each group's option and object, and the device. Refuses what cannot work, before any data is needed."""
         chosen = options.resolve(**{group: getattr(self, group) for group in options.GROUPS})
@@ -97,6 +110,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
             network = (
                 SubjectNetwork.fit(vectors(examples.x), examples.subject, len(people)) if posterior.adapts else None
             )
+            probe = {
+                "n_features": examples.x.shape[-1],
+                "n_classes": len(classes),
+                "ragged": isinstance(examples.x, Ragged),
+            }
+            model_fingerprint = fingerprint(parts["model"], **probe)
         if posterior.adapts and not posterior.uncertain:
             log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
         self.fitted_ = Fitted(
@@ -107,6 +126,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             n_trained=len(people),
             n_channels=sequences.arrays[0].shape[1],
             channels=sequences.channels,
+            window=len(X.sequences[0]) if isinstance(X, Recordings) and (X.windows[:, 0] >= 0).all() else None,
+            probe=probe,
+            fingerprint=model_fingerprint,
             trained_ids=[name for name in sequences.ids if name],
             features=parts["features"],
             feature_state=feature_state,
@@ -126,28 +148,28 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The training subjects and then the personalized ones, in the order of `posterior`'s subject axis."""
         return list(self._fitted.subjects)
 
-    def predict_proba(self, X: Any, subjects: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, subjects: Any = ...) -> np.ndarray:
         """`[sequences, classes]`. `subjects` is one name for all, or one each.
 
         A subject in the model gets their own posterior, another name gets a fresh subject from the hierarchy, and
-        None gets the average over subjects.
+        None gets the average over subjects. Left out, they are those that `Recordings` name, and otherwise None.
         """
         return self._predict(X, subjects)[0].numpy()
 
-    def predict(self, X: Any, subjects: Any = None) -> np.ndarray:
+    def predict(self, X: Any, subjects: Any = ...) -> np.ndarray:
         return self.classes_[self.predict_proba(X, subjects).argmax(1)]
 
-    def score(self, X: Any, y: Any, subjects: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, subjects: Any = ..., sample_weight: Any = None) -> float:
         """Accuracy."""
         predicted = inputs.keys(self.predict(X, subjects).tolist(), "label")
         truth = inputs.keys(inputs.column(y, len(predicted), "label"), "label")
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
-    def uncertainty(self, X: Any, subjects: Any = None) -> Uncertainty:
+    def uncertainty(self, X: Any, subjects: Any = ...) -> Uncertainty:
         """The entropy of each prediction, and its two parts."""
         return self.predict_with_uncertainty(X, subjects)[1]
 
-    def predict_with_uncertainty(self, X: Any, subjects: Any = None) -> tuple[np.ndarray, Uncertainty]:
+    def predict_with_uncertainty(self, X: Any, subjects: Any = ...) -> tuple[np.ndarray, Uncertainty]:
         """`predict_proba` and `uncertainty` for the price of one."""
         mean, aleatoric = self._predict(X, subjects)
         return mean.numpy(), Uncertainty(*(part.numpy() for part in split_entropy(mean, aleatoric)))
@@ -163,7 +185,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise UsageError(f"strategy must be active or random, not {strategy!r}")
         if not isinstance(n, int | np.integer) or n < 0:
             raise UsageError(f"n must be a whole number, zero or more, not {n!r}")
-        seen = {*fitted.trained_ids, *(name for own in fitted.labelled.values() for name in own.ids)} - {""}
+        seen = fitted.known_ids()
         rows = np.array([row for row, name in enumerate(sequences.ids) if name not in seen], dtype=int)
         if not (n := min(int(n), len(rows))):
             return rows[:0]
@@ -181,9 +203,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if inputs.key(subject) is None:
             raise DataError("personalize needs the subject's name")
         labels = inputs.codes(inputs.column(y, len(sequences), "label"), fitted.classes, "label").tolist()
-        x, trained = split_rows(fitted.encode(sequences)) if labels else [], set(fitted.trained_ids)
-        rows = [row for row, name in enumerate(sequences.ids) if name not in trained]
-        new = Labelled([x[i] for i in rows], [labels[i] for i in rows], [sequences.ids[i] for i in rows])
+        if any(sequences.ids) and (trained := np.isin(sequences.ids, fitted.trained_ids)).any():
+            raise DataError(f"sequence {trained.argmax()} was in the training set; leave it out, or fit again")
+        new = Labelled(split_rows(fitted.encode(sequences)) if labels else [], labels, sequences.ids)
         adapted = copy.copy(self)
         adapted.fitted_ = fitted.personalized(new, inputs.column([subject], 1, "subject")[0], self.setting("seed"))
         return adapted
@@ -232,6 +254,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         fitted, sequences = self._fitted, self._sequences(X)
         if not len(sequences):
             raise DataError("there are no sequences to predict")
+        if subjects is ...:
+            subjects = [None if name == UNNAMED else name for name in X.subjects] if isinstance(X, Recordings) else None
         owners = inputs.column(subjects, len(sequences), "subject")
         return fitted.predict(
             fitted.encode(sequences), owners, self.setting("averaging") == "wbma", self.setting("seed")

@@ -13,12 +13,12 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
-from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from gesturezoo.errors import MISTAKES
+from gesturezoo.errors import MISTAKES, UsageError
 from gesturezoo.job import Job
+from gesturezoo.options import GROUPS
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,13 @@ def unprinted() -> Any:
 class SweepFolder(Callback):
     """Notes where a sweep runs. Hydra skips `on_multirun_end` after a failure, so `main` writes the summary."""
 
-    started: ClassVar[list[Path]] = []
+    started: ClassVar[list[tuple[Path, str]]] = []
+
+    def __init__(self, began: str) -> None:
+        self.began = began  # which tells this sweep's jobs from any earlier ones in its folder
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        self.started.append(Path(config.hydra.sweep.dir).absolute())
+        self.started.append((Path(config.hydra.sweep.dir).absolute(), self.began))
 
 
 @hydra.main(config_path="conf", config_name="config", version_base="1.3")
@@ -44,7 +47,7 @@ def application(config: DictConfig) -> float | None:
     try:
         return job.run().get("f1")
     except Exception as error:
-        in_sweep = job.hydra.mode == RunMode.MULTIRUN
+        in_sweep = job.in_sweep
         log.error("The job failed: %s", error, extra={"printed": not in_sweep})
         log.error("%s", traceback.format_exc(), extra={"printed": not in_sweep or isinstance(error, MISTAKES)})
         if in_sweep:
@@ -58,7 +61,7 @@ def _explain(error: Exception) -> str:
     """Hydra's message, without advice that does not apply here."""
     text = str(error).split("Config search path:")[0].strip()
     if unknown := re.match(r"Could not override '([^']+)'", text):
-        return f"unknown key {unknown[1]} for the chosen options; gesturezoo --help lists the keys"
+        return f"unknown key {unknown[1]}; gesturezoo --help lists the keys"
     if type(error).__name__ == "OverrideParseException" or text.startswith("Ambiguous value"):
         argument = getattr(error, "override", None) or text.split("'")[1]
         return (
@@ -68,18 +71,29 @@ def _explain(error: Exception) -> str:
     return text
 
 
+def _arguments(given: list[str]) -> list[str]:
+    """Leave the checking of a group's keys to each job.
+
+    Hydra would check a sweep's keys against the default model, and refuse `-m model=hbnn,hbmr inference.epochs=3`.
+    """
+    if {"-m", "--multirun"} & {*given} and any(argument.startswith("hydra.run.dir=") for argument in given):
+        raise UsageError("a sweep's folder is hydra.sweep.dir, not hydra.run.dir")
+    return [re.sub(rf"^(?=({'|'.join([*GROUPS, 'data', 'protocol'])})\.[\w.]+=)", "++", argument) for argument in given]
+
+
 def _run() -> bool:
     """Whether every job finished."""
     SweepFolder.started.clear()
+    sys.argv[1:] = _arguments(sys.argv[1:])
     try:
         application()
     finally:
         failures = []
-        for folder in SweepFolder.started:
+        for folder, began in SweepFolder.started:
             if any(folder.rglob("run.json")):
                 from gesturezoo.tasks.summarize import summarize_folder  # slow to import
 
-                failures = summarize_folder(folder)
+                failures = summarize_folder(folder, began)
     return not failures
 
 

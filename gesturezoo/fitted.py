@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.inputs import Name, Sequences, key
 from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import Inputs, Ragged, vectors
+from gesturezoo.models.fingerprint import Fingerprint
 from gesturezoo.options import Option
 
 BLOCK = 4096  # sequences whose draws are in memory at once
@@ -52,7 +54,10 @@ class Fitted:
     n_trained: int
     n_channels: int
     channels: tuple[str, ...] | None
+    window: int | None  # the training sequences' length, if they were cut from continuous recordings
     trained_ids: list[str]
+    probe: dict[str, Any]  # the arguments of `fingerprint`
+    fingerprint: Fingerprint
     features: Features
     feature_state: State
     posterior: Posterior
@@ -61,6 +66,10 @@ class Fitted:
 
     def encode(self, sequences: Sequences) -> Inputs:
         return encode(self.features, self.feature_state, sequences, self.device)
+
+    def known_ids(self) -> set[str]:
+        """The recordings that the model has been given with a label."""
+        return {*self.trained_ids, *(name for own in self.labelled.values() for name in own.ids)} - {""}
 
     def indices(self, subjects: Sequence[Name | None]) -> list[int | None]:
         """Each subject's index, or None for one who is not in the model."""

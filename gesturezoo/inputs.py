@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.columns import ROLES
 from gesturezoo.data.recordings import Recordings, fold, listed
 
 Name = str | int
@@ -52,13 +53,14 @@ def sequences(X: Any, n_channels: int | None = None, channels: Sequence[str] | N
 
 
 def _columns(item: Any) -> tuple[str, ...]:
+    """A data frame's channels. As in a file, `label`, `time` and the like are none: they give the answer away."""
     named = isinstance(item, pd.DataFrame) and all(isinstance(column, str) for column in item.columns)
-    return tuple(item.columns) if named else ()
+    return tuple(column for column in item.columns if fold(column) not in ROLES) if named else ()
 
 
 def _by_name(index: int, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    if tuple(frame.columns) == tuple(names):
-        return frame
+    if set(names) <= set(frame.columns):
+        return frame[list(names)]
     columns = {fold(column): column for column in frame.columns}
     if missing := [name for name in names if fold(name) not in columns]:
         raise DataError(f"sequence {index} lacks the channels {listed(missing)}; it has {listed(frame.columns)}")
@@ -108,6 +110,8 @@ def column(values: Any, n: int, what: str) -> list[Any]:
         if what == "label":
             raise DataError(f"y must hold one label for each sequence, not {values!r}")
         return [values] * n
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = np.asarray(values)[:, 0]
     items = values.tolist() if hasattr(values, "tolist") else list(values)
     if len(items) != n:
         raise DataError(f"there are {n} sequences but {len(items)} {what}s")

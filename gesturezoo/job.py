@@ -32,17 +32,22 @@ class Job:
     def __init__(self, config: DictConfig, hydra: Any) -> None:
         self.hydra, self.composed = hydra, config
         self.folder = Path(hydra.runtime.output_dir)
+        self.follows_another = (self.folder / "run.json").exists()
         self.config: Any = {}
-        self.record: dict[str, Any] = {"overrides": list(hydra.overrides.task)}
+        self.in_sweep = hydra.mode == RunMode.MULTIRUN
+        self.record: dict[str, Any] = {
+            "task": OmegaConf.select(config, "task.name"),
+            "began": hydra.callbacks.sweep.began,
+            "overrides": [override.removeprefix("++") for override in hydra.overrides.task],
+        }
         self.overridden = [re.split("[=@]", override.lstrip("+~"))[0] for override in hydra.overrides.task]
 
     def run(self) -> dict[str, float]:
-        """Do the task. `run.json` says how far it got, and `metrics.json` is there only if it finished."""
+        """Do the task. `run.json` says how far it got, and `metrics.json` is written only if it finishes."""
         start = time.perf_counter()
-        scored = self.hydra.mode == RunMode.MULTIRUN or "protocol" in self.composed.get("task", {}).get("uses", [])
         try:
             self.note(status="unfinished")
-            if scored:
+            if self.in_sweep:
                 (self.folder / "metrics.json").unlink(missing_ok=True)
             self.config = OmegaConf.to_container(self.composed, resolve=True)
             versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
@@ -52,7 +57,7 @@ class Job:
             task = self.option("task").bound()
             with threadpool_limits(self.config["threads"]):
                 metrics = (task(self) or {}) | {"seconds": time.perf_counter() - start}
-            if scored:
+            if self.in_sweep or "protocol" in self.config["task"]["uses"]:
                 self._write_json("metrics.json", metrics)
         except Exception as error:
             self.note(status="failed", error=f"{type(error).__name__}: {error}")
@@ -61,8 +66,10 @@ class Job:
         return metrics
 
     def note(self, **facts: Any) -> None:
+        """Add to `run.json`. Outside a sweep, an earlier run's record stands until its results are replaced."""
         self.record |= facts
-        self._write_json("run.json", self.record)
+        if self.in_sweep or not self.follows_another or self.record["status"] == "finished":
+            self._write_json("run.json", self.record)
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         with replacing(self.folder / name) as temporary:
@@ -76,7 +83,7 @@ class Job:
                 raise UsageError(f"unknown key {key}; the keys are {', '.join(known)}")
         for key in known:
             if key not in self.config and key != "experiment":
-                raise UsageError(f"{key} is needed, and cannot be removed")
+                raise UsageError(f"{key} is missing; a model's or inference's YAML must begin with # @package _global_")
         task = self.config["task"]
         for key in self.overridden:
             # A user's own model, named again for a checkpoint, is checked when that is loaded.
@@ -117,7 +124,9 @@ class Job:
             for group in options.GROUPS
             if group in self.overridden or not self.option(group).is_packaged
         }
-        classifier = load(located(self.config["checkpoint"], "checkpoint"), device=self.config["device"], **own)
+        if (path := located(self.config["checkpoint"], "checkpoint")).is_dir():
+            raise UsageError(f"{path} is a folder; checkpoint names a file, such as {path / 'model.h5'}")
+        classifier = load(path, device=self.config["device"], **own)
         return classifier.set_params(
             **{key: self.config[key] for key in ("seed", "averaging") if key in self.overridden}
         )
@@ -136,6 +145,11 @@ class Job:
         recordings = self.option("data").build()
         if classifier is not None and classifier.fitted_.channels:
             recordings = recordings.with_channels(classifier.fitted_.channels)
+        window = classifier and classifier.fitted_.window
+        if window and (longest := max(map(len, recordings.sequences))) > 2 * window:
+            raise UsageError(
+                f"the model knows windows of {window} frames, and a sequence has {longest}; add data.window={window}"
+            )
         if self.config["labels"] is not None:
             classes = () if classifier is None else classifier.classes_
             recordings = apply_labels(recordings, self.config["labels"], classes, self.config["data"].get("encoding"))
@@ -159,6 +173,17 @@ class Job:
         for key, given in self._inputs():
             if (path.exists() and path.samefile(given)) or path.resolve().is_relative_to(given.resolve()):
                 raise UsageError(f"{path} would be written over or into the input {key}; set hydra.run.dir elsewhere")
+        return path
+
+    def model_output(self, kept: Iterable[str]) -> Path:
+        """Where to write a model with the labels of `kept`, unless one there has personal labels beyond them."""
+        from gesturezoo.modelfile import personal_ids
+
+        path = self.output("model.h5")
+        if lost := set(personal_ids(path)).difference(kept):
+            raise UsageError(
+                f"{path} holds {len(lost)} personal labels that the new model would lack; set hydra.run.dir elsewhere"
+            )
         return path
 
     def _inputs(self) -> Iterable[tuple[str, Path]]:

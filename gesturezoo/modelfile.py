@@ -18,6 +18,7 @@ from gesturezoo.inference.base import State
 from gesturezoo.inference.states import nest, part
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.isolation import isolated
+from gesturezoo.models.fingerprint import fingerprint, require_unchanged
 from gesturezoo.options import Option
 
 FORMAT, VERSION = "gesturezoo model", 1
@@ -26,6 +27,9 @@ PLAIN = (
     "subjects",
     "n_trained",
     "n_channels",
+    "window",
+    "probe",
+    "fingerprint",
     "trained_ids",
 )  # fields of Fitted that JSON holds as they are
 
@@ -67,12 +71,22 @@ def write(path: str | Path, fitted: Fitted, settings: dict[str, Any]) -> None:
             file.create_dataset(f"arrays/{index}", data=tensor.detach().cpu().numpy(), fletcher32=checksum)
 
 
-def _check_format(path: str | Path, file: h5py.File) -> None:
+def _header(path: str | Path, file: h5py.File) -> dict[str, Any]:
     if str(file.attrs.get("format")) != FORMAT:
         kind = "holds recordings, not a model; pass it as data.path" if "frames" in file else "is not a model file"
         raise DataError(f"{path} {kind}")
     if (version := file.attrs["version"]) != VERSION:
         raise DataError(f"{path} has format version {version}, and this gesturezoo reads up to {VERSION}; upgrade it")
+    return dict(json.loads(file["header"][:].tobytes()))
+
+
+def personal_ids(path: Path) -> list[str]:
+    """The identifier of each example that a file was personalized with; none if it is not a readable model."""
+    try:
+        with hdf5.opened(path) as file:
+            return [name for own in _header(path, file)["labelled"] for name in own["ids"]]
+    except (ValueError, LookupError):
+        return []
 
 
 def _option(path: str | Path, group: str, saved: dict[str, Any], given: Any) -> Option:
@@ -85,20 +99,20 @@ def _option(path: str | Path, group: str, saved: dict[str, Any], given: Any) -> 
     if given is None:
         raise UsageError(
             f"{path} was fitted with your own {group}, {saved['own']}, and a model file holds no code. Pass it again: "
-            f"gesturezoo.load(path, {group}=...), or {group}={saved['name']} with its --config-dir"
+            f"gesturezoo.load(path, {group}=...), or name its YAML file with {group}= and --config-dir"
         )
     option = options.choose(group, given, {})
-    if option.label.rpartition(".")[2] != saved["own"].rpartition(".")[2]:
+    # A model may have been renamed, since its fingerprint is checked.
+    if group != "model" and option.label.rpartition(".")[2] != saved["own"].rpartition(".")[2]:
         raise UsageError(f"{path} was fitted with the {group} {saved['own']}, not {option.label}")
-    return option if option.ready else replace(option, settings=option.settings | saved["settings"])
+    return replace(option, settings=option.settings | saved["settings"])
 
 
 def read(path: str | Path, own: dict[str, Any], device: torch.device) -> tuple[Fitted, dict[str, Any]]:
     """The fitted state and the classifier's settings. `own` has the caller's objects, by group."""
     try:
         with hdf5.opened(path) as file:
-            _check_format(path, file)
-            header = json.loads(file["header"][:].tobytes())
+            header = _header(path, file)
             arrays = {
                 name: torch.from_numpy(np.asarray(file[f"arrays/{index}"][()])).to(device)
                 for index, name in enumerate(header["arrays"])
@@ -116,6 +130,7 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
     options.check_device(chosen, device.type)
     parts = {group: option.build() for group, option in chosen.items()}
     with isolated(0, "load", device):
+        require_unchanged(header["fingerprint"], fingerprint(parts["model"], **header["probe"]))
         posterior = parts["inference"].restore(parts["model"], parts["guide"], part(arrays, "posterior"))
     labelled = {
         own["subject"]: Labelled(

@@ -87,10 +87,9 @@ class Option:
         try:
             target = get_object(self.target) if isinstance(self.target, str) else self.target
         except ImportError as error:
-            raise UsageError(
-                f"{self.group}={self.name} cannot import {self.target} ({error.__cause__ or error}); install its "
-                "module or put its folder on PYTHONPATH"
-            ) from error
+            cause = error.__cause__ or error
+            advice = "; install it or put its folder on PYTHONPATH" * isinstance(cause, ModuleNotFoundError)
+            raise UsageError(f"{self.group}={self.name} cannot import {self.target}: {cause}{advice}") from error
         try:
             first = [None] if self.is_partial or self.group in ("model", "task") else []  # a batch, a job or a model
             inspect.signature(target).bind(*first, **self.settings)
@@ -128,7 +127,9 @@ def _check_setting(option: Option, key: str, value: Any) -> None:
     where = f"{option.group}.{key}"
     if key not in option.settings:
         known = ", ".join(option.settings) or "no settings"
-        raise UsageError(f"unknown key {where}; {option.group}={option.name} has {known}")
+        others = "|".join(name for name in names(option.group) if key in packaged(option.group, name).settings)
+        hint = f", and {key} belongs to {option.group}={others}" if others else ""
+        raise UsageError(f"unknown key {where}; {option.group}={option.name} has {known}{hint}")
     usual = option.settings[key]
     if isinstance(usual, bool) and not isinstance(value, bool):
         raise UsageError(f"{where} must be true or false, not {value!r}")
@@ -157,9 +158,11 @@ def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
     required = {p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     named = {group: given.get("name") if isinstance(given, Mapping) else given for group, given in chosen.items()}
 
-    def resemblance(option: Option) -> tuple[bool, int, bool, bool]:
+    def resemblance(option: Option) -> tuple[int, int, bool, bool, bool]:
         accepted = sum(named.get(group) in allowed for group, allowed in option.accepts.items())
-        return required <= option.settings.keys(), accepted, option.brings["inference"] == "svi", option.name == "hbnn"
+        keys = option.settings.keys()
+        copied = len(keys) if keys <= {p.name for p in parameters} else 0
+        return accepted, copied, option.brings["inference"] == "svi", required <= keys, option.name == "hbnn"
 
     like = max((packaged("model", name) for name in names("model")), key=resemblance)
     settings = {key: value for key, value in like.settings.items() if key in required}

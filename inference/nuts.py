@@ -18,7 +18,6 @@ from gesturezoo.guides.base import Factor
 from gesturezoo.guides.families import is_positive, location_scale, standardised, unstandardised
 from gesturezoo.inference.base import Inference, Posterior, State
 from gesturezoo.inference.execution import Draw, Program, Typical, joint_draw
-from gesturezoo.inference.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.states import nest, part, require_positive
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
@@ -148,7 +147,6 @@ class NUTS(Inference):
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
         program = Program.restore(model, state)
         subjects = [part(state, f"subject/{g}") for g in range(int(state["subjects"]))]
-        require_unchanged(program, part(state, "fingerprint"))
         return Sampled(self, program, part(state, "shared"), subjects, part(state, "health"))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
@@ -209,7 +207,6 @@ class Sampled(Posterior):
         state = self.program.state() | {"subjects": torch.tensor(len(self.subjects))}
         for g, draws in enumerate(self.subjects):
             state |= nest(f"subject/{g}", draws)
-        state |= nest("fingerprint", fingerprint(self.program))
         return state | nest("shared", self.shared) | nest("health", self.health)
 
     def diagnostics(self) -> dict[str, Tensor]:

@@ -15,7 +15,6 @@ from gesturezoo.guides.families import is_positive
 from gesturezoo.guides.pyro_guide import PyroGuide
 from gesturezoo.inference.base import Inference, Posterior, State
 from gesturezoo.inference.execution import Draw, Program, Typical, joint_draw
-from gesturezoo.inference.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.states import nest, part, require_positive
 from gesturezoo.inference.training import OPTIMIZERS, Group, Problem, descend
 from gesturezoo.models.batch import Examples, Inputs, Model
@@ -91,9 +90,7 @@ class SVI(Inference):
         return replace(posterior, history=dict(zip(("elbo", "log_likelihood", "kl"), traces, strict=True)))
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
-        program = Program.restore(model, state)
-        require_unchanged(program, part(state, "fingerprint"))
-        posterior = self.start(program, guide)
+        posterior = self.start(Program.restore(model, state), guide)
         _fill(posterior.params, part(state, "params"))
         _fill(posterior.shared.tensors, part(state, "shared"))
         for subject, factor in enumerate(posterior.trained):
@@ -177,7 +174,6 @@ class Variational(Posterior):
     def state(self) -> State:
         state = self.program.state() | {"adapted": torch.tensor(sorted(self.adapted), dtype=torch.long)}
         state |= nest("params", self.params) | nest("shared", self.shared.tensors) | nest("history", self.history)
-        state |= nest("fingerprint", fingerprint(self.program))
         for kind, factors in (("trained", enumerate(self.trained)), ("adapted", self.adapted.items())):
             for subject, factor in factors:
                 state |= nest(f"{kind}/{subject}", factor.tensors)

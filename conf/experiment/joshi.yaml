@@ -19,8 +19,7 @@ inference:
   epochs: 50
   kl_weight: 1.0
   decay: false
-  learning_rate: 0.05    # 0.002 in absolute terms; not stated in the paper, nor are those below
-  batch_size: 256
+  learning_rate: 0.03    # 0.0012 in absolute terms; not stated in the paper
   draws: 32
 protocol:
   split: random

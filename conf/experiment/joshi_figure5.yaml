@@ -1,5 +1,5 @@
 # @package _global_
-# Joshi et al., Figure 5: five random 75/25 splits of known subjects. Needs data.path.
+# Joshi et al., Figure 5: random 75/25 splits of known subjects. Needs data.path.
 defaults:
   - joshi
   - _self_
@@ -9,4 +9,4 @@ task:
   name: joshi_figure5
   _target_: gesturezoo.papers.joshi.figure5
 protocol:
-  fold: all
+  fold: [0, 1, 2]  # all is the paper's five

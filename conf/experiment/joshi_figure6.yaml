@@ -1,5 +1,5 @@
 # @package _global_
-# Joshi et al., Figure 6, cut to six held-out subjects and two repeats. Needs data.path.
+# Joshi et al., Figure 6, cut to six held-out subjects and one repeat. Needs data.path.
 defaults:
   - joshi
   - _self_
@@ -10,7 +10,6 @@ task:
 protocol:
   folds: all
   fold: [0, 1, 2, 3, 4, 5]
-  repeats: 2
   share: 0.75
   pool_per_class: 7  # the paper has 15 for NATOPS
   labels_per_class: 5

@@ -74,6 +74,8 @@ def lay_out(path: Path, header: list[str], options: Options) -> Layout:
             )
         return folded.index(fold(name))
 
+    for name in options.ignore:
+        find(name, "data.ignore")
     for place, name in enumerate(folded):
         if name and name not in ignored and name in folded[:place]:
             raise DataError(f"{path}: columns {folded.index(name) + 1} and {place + 1} are both named {header[place]}")

@@ -84,6 +84,8 @@ def _names(value: Any) -> list[str]:
 def _selected(recordings: Recordings, options: Options) -> Recordings:
     """Apply `channels` and `ignore` to a format in which every column is a channel."""
     ignored = {name.casefold() for name in options.ignore}
+    if absent := sorted(ignored - {name.casefold() for name in recordings.channels}):
+        raise DataError(f"data.ignore names {listed(absent)}, but the channels are {listed(recordings.channels, 30)}")
     names = options.channels or [name for name in recordings.channels if name.casefold() not in ignored]
     if not names:
         raise DataError("data.ignore leaves no channel")

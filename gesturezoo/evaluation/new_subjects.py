@@ -100,7 +100,8 @@ class NewSubjects:
         summary["labels"] = summary["labels"].round().astype(int)
         metrics = table(headline, self.split)[SCORES].mean().to_dict()
         metrics["f1_no_labels"] = float(scores.loc[scores["per_class"] == 0, "f1"].mean())
-        labelled = f"{most} active picks per class" if most else "no labels"
+        labels = np.mean([trial.labels for trial in headline])
+        labelled = f"{labels:.3g} labels each, picked actively on a budget of {most} per class" if most else "no labels"
         people = len({trial.subject for trial in trials})
         description = f"Mean over {people} held-out subjects, with {labelled}; split: {self.split}."
         return Evaluation(description, self.split, trials, headline, metrics, summary, classifier)

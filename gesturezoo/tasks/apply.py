@@ -8,7 +8,7 @@ import pandas as pd
 
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import UNNAMED, Recordings, listed
+from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
 from gesturezoo.data.sheets import meanings, write_sheet
 from gesturezoo.errors import UsageError
 from gesturezoo.job import Job
@@ -21,17 +21,36 @@ def _identifiers(recordings: Recordings) -> pd.DataFrame:
     return pd.DataFrame({"id": recordings.ids(), **columns})
 
 
+def _introduce(recordings: Recordings, classifier: Classifier, unnamed: str = "taken as a new person") -> None:
+    """Say who the model takes each subject to be, and refuse another spelling of someone it knows."""
+    if not classifier.fitted_.posterior.adapts:
+        return
+    known = [str(name) for name in classifier.subjects_]
+    spellings = {fold(name): name for name in known}
+    kinds: dict[str, list[str]] = {}
+    for name in dict.fromkeys(recordings.subjects):
+        if name == UNNAMED:
+            kind = f"Without a name (data.subject gives one), so {unnamed}"
+        elif name in known:
+            kind = (
+                "In the model's training set"
+                if known.index(name) < classifier.fitted_.n_trained
+                else "Personalized earlier"
+            )
+        elif fold(name) in spellings:
+            raise DataError(f"the model has the subject {spellings[fold(name)]}, not {name}; use that or another name")
+        else:
+            kind = "New to the model"
+        kinds.setdefault(kind, []).append(name)
+    for kind, names in kinds.items():
+        log.info("%s: %s", kind, listed(names))
+
+
 def predict(job: Job) -> None:
     classifier, path = job.checkpoint(), job.output("predictions.csv")
     recordings = job.recordings(classifier)
-    known = set(map(str, classifier.subjects_))
-    subjects = [None if name == UNNAMED and name not in known else name for name in recordings.subjects]
-    if classifier.fitted_.posterior.adapts:
-        if fresh := sorted({name for name in subjects if name is not None} - known):
-            log.info("Not in the model, so predicted as new people without labels: %s", listed(fresh))
-        if None in subjects:
-            log.info("No subject is named, so predictions average over the model's subjects; data.subject names one")
-    probs, uncertainty = classifier.predict_with_uncertainty(recordings, subjects)
+    _introduce(recordings, classifier, unnamed="averaged over the model's subjects")
+    probs, uncertainty = classifier.predict_with_uncertainty(recordings)
     classes = classifier.classes_.astype(str)
     sheet = _identifiers(recordings).assign(
         prediction=classes[probs.argmax(1)],
@@ -53,6 +72,7 @@ def suggest(job: Job) -> None:
     if not classifier.fitted_.posterior.uncertain:
         log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
     recordings = job.recordings(classifier)
+    _introduce(recordings, classifier)
     sheets = []
     for subject in dict.fromkeys(recordings.subjects):
         pool = recordings.take((recordings.subjects == subject) & (recordings.labels == ""))
@@ -80,17 +100,22 @@ def _in_the_models_words(recordings: Recordings, classifier: Classifier) -> Reco
 
 
 def personalize(job: Job) -> None:
-    classifier, path = job.checkpoint(), job.output("model.h5")
+    classifier = job.checkpoint()
     recordings = _in_the_models_words(job.labelled(classifier), classifier)
-    if UNNAMED in set(recordings.subjects) and job.config["data"].get("subject") is None:
+    path = job.model_output({*classifier.fitted_.known_ids(), *recordings.ids()})
+    if UNNAMED in set(recordings.subjects):
         raise UsageError("the recordings name no subject: add data.subject=NAME, and use that name again to predict")
     if (trained := np.isin(recordings.ids(), classifier.fitted_.trained_ids)).all():
         raise DataError("the model was trained on all of these labelled sequences, so there is nothing to add")
     if trained.any():
         log.info("Leaving out %d sequences that the model was trained on", trained.sum())
-    for subject in dict.fromkeys(recordings.subjects[~trained]):
-        own = recordings.take((recordings.subjects == subject) & ~trained)
+    recordings = recordings.take(~trained)
+    _introduce(recordings, classifier)
+    for subject in dict.fromkeys(recordings.subjects):
+        own = recordings.take(recordings.subjects == subject)
         classifier = classifier.personalize(own, own.labels, subject)
-        log.info("Personalized %s with %d labels", subject, len(own))
+        [index] = classifier.fitted_.indices([subject])
+        held = len(classifier.fitted_.labelled[index or 0].y)
+        log.info("Personalized %s with %d labels, which makes %d since training", subject, len(own), held)
     classifier.save(path)
     log.info("Wrote %s", path)

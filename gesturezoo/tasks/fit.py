@@ -8,7 +8,8 @@ log = logging.getLogger(__name__)
 
 
 def fit(job: Job) -> dict[str, float]:
-    classifier, path = job.classifier(), job.output("model.h5")
-    classifier.fit(job.labelled()).save(path)
+    classifier, recordings = job.classifier(), job.labelled()
+    path = job.model_output(recordings.ids())
+    classifier.fit(recordings).save(path)
     log.info("Wrote %s", path)
     return classifier.fitted_.posterior.metrics()

@@ -46,14 +46,21 @@ def _settings(records: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows).drop(columns="protocol.split", errors="ignore")
 
 
-def summarize_folder(folder: Path) -> list[str]:
-    """Write and print the summary, and return a line for each job that did not finish."""
-    found = {path.parent: _read(path) for path in sorted(folder.rglob("run.json"), key=lambda path: natural(str(path)))}
-    jobs = {
-        place: job for place, job in found.items() if job.get("config", {}).get("task", {}).get("name") != "summarize"
-    }
+def _jobs(folder: Path, began: str | None) -> dict[Path, dict[str, Any]]:
+    """The record in each job's folder. A job that a later sweep ran again counts once."""
+    paths = sorted(folder.rglob("run.json"), key=lambda path: natural(str(path)))
+    jobs = {path.parent: _read(path) for path in paths}
+    jobs = {place: job for place, job in jobs.items() if job["task"] != "summarize" and began in (None, job["began"])}
     if not jobs:
         raise UsageError(f"{folder} holds no runs; pass a sweep's folder as runs=")
+    by_age = sorted(jobs, key=lambda place: jobs[place]["began"])
+    latest = {json.dumps(jobs[place].get("config", str(place)), sort_keys=True): place for place in by_age}
+    return {place: job for place, job in jobs.items() if place in latest.values()}
+
+
+def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
+    """Write and print the summary, and return a line for each job that did not finish. `began` picks one sweep."""
+    jobs = _jobs(folder, began)
     done = {place: job["status"] == "finished" for place, job in jobs.items()}
     failures = [
         f"{place.relative_to(folder)} ({' '.join(job['overrides'])}): {job.get('error', 'unfinished')}"

@@ -1,5 +1,6 @@
 import pickle
 import random
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, cross_val_score
 
-from gesturezoo import Classifier, load
+from gesturezoo import Classifier, load, options
 from gesturezoo.errors import UsageError
 from gesturezoo.models.hbnn import hbnn
+from gesturezoo.models.hridge import hridge
 from tests.toys import CLASSES, QUICK, gestures, quick
 
 TRAIN, TEST = gestures(), gestures(seed=1)
@@ -139,10 +141,10 @@ def test_integers_a_3d_array_and_no_subjects():
 
 
 def test_data_frames_are_matched_by_column_name():
-    frames = [pd.DataFrame(x, columns=["x", "y"]) for x in TRAIN.sequences]
-    classifier = quick().fit(frames, TRAIN.labels, TRAIN.subjects)
+    frames = [pd.DataFrame(x, columns=["x", "X"]).assign(label=1) for x in TRAIN.sequences]
+    classifier = quick().fit(frames, pd.DataFrame(TRAIN.labels), TRAIN.subjects)
     assert np.array_equal(
-        classifier.predict_proba([frame[["y", "x"]] for frame in frames]), classifier.predict_proba(frames)
+        classifier.predict_proba([frame[["X", "x"]] for frame in frames]), classifier.predict_proba(frames)
     )
 
 
@@ -151,6 +153,19 @@ def test_a_bare_function_borrows_the_settings_of_the_model_it_copies():
         hbnn(batch, hidden, weight_scale, gamma_scale, fan_in)
 
     assert np.array_equal(*(quick(model=model).fit(TRAIN).predict_proba(TEST) for model in (copied, "hbnn")))
+
+
+def test_a_partial_keeps_the_company_of_its_model():
+    assert options.resolve(model=partial(hridge, intercept=0.3, noise_scale=0.1))["inference"].name == "exact"
+
+
+def test_a_grid_reaches_settings():
+    assert quick().set_params(model__hidden=[5], seed=2).assemble()[0]["model"].settings["hidden"] == [5]
+
+
+def test_recordings_bring_their_subjects(fitted):
+    assert np.array_equal(fitted.predict_proba(TEST), fitted.predict_proba(TEST.sequences, TEST.subjects))
+    assert np.array_equal(fitted.predict_proba(TEST, None), fitted.predict_proba(TEST.sequences))
 
 
 def test_a_pooled_model_refuses_to_personalize():

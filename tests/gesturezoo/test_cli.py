@@ -13,6 +13,8 @@ from tests import toys
         ("+typo=1", "unknown key typo"),
         ("model=hbnn +model.typo=1", "unknown key model.typo"),
         ("+protocol.typo=1", "unknown key protocol.typo"),
+        ("data.path=mine.csv", "path belongs to data="),
+        ("data=file data.path=toy.h5 data.ignore=[z]", "data.ignore names z"),
         ("model=hbnm", "hbnn"),
         ("model=hbnn model.hidden=64", "model.hidden must be a list"),
         ("model=hbnn inference.epochs=0", "inference.epochs must be a positive"),
@@ -31,7 +33,7 @@ from tests import toys
         ("task=summarize runs=.", "holds no runs"),
     ],
 )
-def test_a_mistake_gets_one_message(command, arguments, message):
+def test_a_mistake_gets_one_message(command, toy_file, arguments, message):
     run = command(*arguments.split())
     assert run.status == 1 and message in run.message
     assert not run.err and "Traceback" not in run.out and not (run.folder / "metrics.json").exists()
@@ -63,6 +65,21 @@ def test_no_output_overwrites_an_input_or_a_sheet(command, new_person, tmp_path)
     assert "input data.path" in command("task=convert", "data=file", "data.path=fit/data.h5", folder="fit").message
     assert "may hold your labels" in command("task=suggest", *new_person, folder="fit").message
     assert kept == {name: (tmp_path / "fit" / name).read_bytes() for name in kept}
+
+
+def test_personal_labels_and_an_earlier_record_survive_a_slip(command, new_person, toy_file):
+    mine = command("task=personalize", *new_person, folder="mine").folder
+    kept = {name: (mine / name).read_bytes() for name in ("model.h5", "run.json")}
+    assert "18 personal labels" in command("task=fit", *toy_file, folder="mine").message
+    assert kept == {name: (mine / name).read_bytes() for name in kept}
+    again = ["task=predict", "checkpoint=mine/model.h5", *new_person[1:]]
+    assert "Personalized earlier: new" in command(*again).out
+    assert "has the subject new, not NEW" in command(*again, "data.subject=NEW").message
+
+
+def test_a_model_of_windows_asks_for_windows(command, toy_file):
+    command("task=fit", *toy_file, "data.window=6", folder="fit")
+    assert "add data.window=6" in command("task=predict", "checkpoint=fit/model.h5", *toy_file).message
 
 
 def test_a_checkpoint_refuses_what_it_cannot_use(command, new_person, toy_file):

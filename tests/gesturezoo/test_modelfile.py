@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -101,21 +102,27 @@ def test_an_own_model_is_passed_in_again(tmp_path):
     mine.save(tmp_path / "model.h5")
     with pytest.raises(UsageError, match=r"load\(path, model="):
         load(tmp_path / "model.h5")
-    with pytest.raises(UsageError, match=r"not gesturezoo\.models\.hbmr"):
+    with pytest.raises(ValueError, match="has changed"):
         load(tmp_path / "model.h5", model=toys.HBMR)
     assert np.array_equal(answers(load(tmp_path / "model.h5", model=toys.HBNN)), answers(mine))
 
 
-def test_a_model_edited_after_fitting_is_refused(tmp_path):
-    scale = 0.5
+@pytest.mark.parametrize("name", ["hbnn", "hridge"])
+def test_a_model_edited_after_fitting_is_refused(name, tmp_path):
+    def edited(inputs=lambda x: x, **settings):
+        return lambda batch: toys.part("model", name, **settings)(replace(batch, x=inputs(batch.x)))
 
-    def model(batch):
-        toys.HBNN(batch, gamma_scale=scale)
-
-    toys.quick(model=model).fit(TRAIN).save(tmp_path / "model.h5")
-    scale = 0.6
-    with pytest.raises(ValueError, match="site 'gamma' has changed"):
-        load(tmp_path / "model.h5", model=model)
+    toys.quick(model=edited(), inference="exact" if name == "hridge" else toys.QUICK["inference"]).fit(TRAIN).save(
+        tmp_path / "m.h5"
+    )
+    assert load(tmp_path / "m.h5", model=edited()).subjects_ == ["a", "b", "c"]
+    for site, model in [
+        ("gamma", edited(gamma_scale=0.6)),
+        ("label", edited(abs)),
+        ("label", edited(lambda x: 1.2 * x)),
+    ]:
+        with pytest.raises(ValueError, match=f"site '{site}' has changed"):
+            load(tmp_path / "m.h5", model=model)
 
 
 def test_files_that_are_not_whole_models_are_named_as_such(saved):

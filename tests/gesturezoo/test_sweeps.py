@@ -36,6 +36,15 @@ def test_failed_jobs_are_listed_and_the_rest_summarized(command, toy_file):
     assert pd.read_csv(run.folder / "summary.csv")["nll_mean"][1] == pytest.approx(nll[0])
 
 
+def test_a_sweep_over_models_takes_their_settings_and_leaves_out_earlier_jobs(command, toy_file):
+    settings = [*toy_file, "features=resample", "inference.epochs=1", "task=fit"]
+    assert command("-m", "model=hbnn,hbmr,bnn", *settings, folder="sweep").status == 0
+    again = command("-m", "model=hbmr,bnn", *settings, folder="sweep")
+    assert pd.read_csv(again.folder / "summary.csv")["jobs"].tolist() == [1, 1]
+    command("task=summarize", "runs=sweep")
+    assert pd.read_csv(again.folder / "summary.csv")["jobs"].tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_job_gives_the_same_numbers_under_any_launcher(command, toy_file, tmp_path, launcher):
     if launcher != "basic":
