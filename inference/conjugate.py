@@ -15,7 +15,7 @@ from gesturezoo.models.errors import ModelError
 
 PIECE = 256  # examples of one subject that the approximation to K takes together
 MOST_STEPS = 2000
-KEPT = 3 * 2**27  # values of the design that stay in memory: 1.6 GB
+KEPT = 2**28  # values of the design that stay in memory: 1 GB
 
 
 class Covariance(NamedTuple):
@@ -63,19 +63,21 @@ class Approximation:
             sketch.addmm_(piece.T, torch.randn(len(piece), rank).to(piece))
         basis = scale * torch.linalg.qr(scale * sketch).Q
 
-        self.inverses, pulled = [], []
+        # Results go into space made beforehand: small tensors kept between large passing ones would fragment the heap.
+        sizes = [min(PIECE, size - start) for size in designs.sizes for start in range(0, size, PIECE)]
+        self.inverses = [scale.new_empty(size, size, dtype=torch.float64) for size in sizes]
+        pulled = scale.new_empty(sum(sizes), rank, dtype=torch.float64)
         information, total = scale.new_zeros(rank, rank, dtype=torch.float64), 0.0
-        for piece in designs.pieces():
+        for piece, inverse, own in zip(designs.pieces(), self.inverses, pulled.split(sizes), strict=True):
             exact, projected = piece.double(), (piece @ basis).double()
             block = exact * prior.own @ exact.T
             block.diagonal().add_(prior.noise)
-            self.inverses.append(torch.cholesky_inverse(torch.linalg.cholesky(block)))
-            pulled.append(self.inverses[-1] @ projected)
-            information += projected.T @ pulled[-1]
-            total += float((self.inverses[-1] * (piece * prior.shared @ piece.T)).sum())
+            inverse.copy_(torch.cholesky_inverse(torch.linalg.cholesky(block)))
+            information += projected.T @ own.copy_(inverse @ projected)
+            total += float((inverse * (piece * prior.shared @ piece.T)).sum())
         gains, turn = torch.linalg.eigh(information)
         kept = 1 / (1 + gains.clamp(min=0))
-        self.pulled = torch.cat(pulled) @ (turn * kept.sqrt())
+        self.pulled = pulled @ (turn * kept.sqrt())
         # What the examples say about all other directions is spread evenly over them.
         rest = 1 / (1 + max(total - float(gains.sum()), 0) / max(len(scale) - rank, 1))
         self.covariance = Covariance(rest * prior.shared, basis @ turn.to(basis), (kept - rest).to(basis))
@@ -123,7 +125,10 @@ def solve(designs: Designs, targets: Tensor, prior: Prior, rank: int, tolerance:
 
     def times(alpha: Tensor) -> Tensor:
         weights(alpha)
-        return torch.cat([w @ design.T for design, w in zip(designs, own, strict=True)], 1).T + prior.noise * alpha
+        product = prior.noise * alpha
+        for design, w, out in zip(designs, own, product.split(designs.sizes), strict=True):
+            out += (w @ design.T).T
+        return product
 
     approximation = Approximation(designs, prior, rank)
     alpha, residuals = conjugate_gradients(times, approximation.solve, targets.double(), tolerance)
