@@ -28,7 +28,7 @@ class Covariance(NamedTuple):
 
 class Solution(NamedTuple):
     shared: Tensor  # [inputs, classes]: the mean of W0
-    own: Tensor  # [subjects, inputs, classes]: the mean of each Wg
+    own: Tensor  # [subjects, classes, inputs]: the mean of each Wg, transposed
     covariance: Covariance  # of W0
     residuals: Tensor  # [steps]
 
@@ -133,4 +133,4 @@ def solve(designs: Designs, targets: Tensor, prior: Prior, rank: int, tolerance:
     approximation = Approximation(designs, prior, rank)
     alpha, residuals = conjugate_gradients(times, approximation.solve, targets.double(), tolerance)
     shared = weights(alpha).T.contiguous()  # as a model file gives it back, so that sums come out the same
-    return Solution(shared, own.mT.contiguous(), approximation.covariance, torch.tensor(residuals))
+    return Solution(shared, own, approximation.covariance, torch.tensor(residuals))

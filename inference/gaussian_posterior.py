@@ -68,7 +68,7 @@ class GaussianPosterior(Posterior):
         covariance.diagonal().add_(self.prior.noise)
         root = torch.linalg.cholesky(covariance).contiguous()
         errors = one_hot(y, start.shape[1]) - rows.design @ start
-        update = Update(start + self._shift(rows, root, errors), *rows, root)
+        update = Update((start + self._shift(rows, root, errors)).contiguous(), *rows, root)
         return replace(self, updates=self.updates | {subject: update})
 
     def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
@@ -146,7 +146,7 @@ class GaussianPosterior(Posterior):
 
     def _start(self, subject: int | None) -> Tensor:
         trained = subject is not None and subject < len(self.solution.own)
-        return self.solution.own[subject] if trained else self.solution.shared
+        return self.solution.own[subject].T if trained else self.solution.shared
 
     def _update(self, subject: int | None) -> Update | None:
         return None if subject is None else self.updates.get(subject)
