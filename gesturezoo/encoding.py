@@ -10,21 +10,22 @@ from gesturezoo import inputs
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import Features, State
 from gesturezoo.data.recordings import UNNAMED
-from gesturezoo.inputs import Name, Sequences
+from gesturezoo.inputs import Name, Sequences, Tensors
 from gesturezoo.models.batch import Examples, Inputs, Ragged, vectors
 
-BLOCK = 4096  # sequences that are transformed at once
+BLOCK = 1024  # sequences that are transformed at once
 
 
 def encode(features: Features, state: State, sequences: Sequences, device: torch.device) -> Inputs:
     """The features of one or more sequences."""
     blocks = [slice(start, start + BLOCK) for start in range(0, len(sequences), BLOCK)]
-    parts = (features.transform(state, sequences.tensors(rows, device)) for rows in blocks)
+    transform = torch.inference_mode()(features.transform)  # the copies below are ordinary tensors again
+    parts = (transform(state, Tensors(sequences.arrays, device)[rows]) for rows in blocks)
     first = next(parts)
     if not isinstance(first, Tensor):
         x: Inputs = Ragged.of([frames for part in (first, *parts) for frames in part])
     else:
-        x = first.new_empty(len(sequences), first.shape[1])
+        x = torch.empty(len(sequences), first.shape[1], dtype=first.dtype, device=first.device)
         x[blocks[0]] = first
         for rows, part in zip(blocks[1:], parts, strict=True):
             x[rows] = torch.as_tensor(part)
@@ -52,7 +53,7 @@ def prepare(features: Features, sequences: Sequences, y: Any, subjects: Any, dev
         warnings.warn(f"no subjects were given, so all sequences count as one subject, {UNNAMED!r}", stacklevel=3)
     owners = inputs.column(UNNAMED if subjects is None else subjects, len(sequences), "subject")
     people = inputs.distinct(owners, "subject")
-    state = features.fit(sequences.tensors(slice(None), device))
+    state = features.fit(Tensors(sequences.arrays, device))
     examples = Examples(
         encode(features, state, sequences, device),
         inputs.codes(labels, classes, "label").to(device),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import torch
@@ -29,6 +30,11 @@ class Labelled:
     x: list[Tensor]  # each example's features
     y: list[int]
     ids: list[str]
+
+    def inputs(self, device: torch.device) -> Inputs:
+        if not self.x:
+            return torch.empty(0, 0, device=device)
+        return torch.stack(self.x) if self.x[0].dim() == 1 else Ragged.of(self.x)
 
     def plus(self, other: "Labelled") -> "Labelled":
         """Both sets. A recording that is in both counts once, with its later label."""
@@ -61,7 +67,7 @@ class Fitted:
     features: Features
     feature_state: State
     posterior: Posterior
-    recogniser: SubjectNetwork | None  # None without a subject plate
+    recogniser: SubjectNetwork | None  # of the training subjects; None without a subject plate
     labelled: dict[int, Labelled]
 
     def encode(self, sequences: Sequences) -> Inputs:
@@ -81,16 +87,19 @@ class Fitted:
         subjects = self.subjects if index is not None else [*self.subjects, subject]
         index = len(self.subjects) if index is None else index
         own = self.labelled[index].plus(new) if index in self.labelled else new
-        x: Inputs = torch.empty(0, 0, device=self.device)
-        if own.x:
-            x = torch.stack(own.x) if own.x[0].dim() == 1 else Ragged.of(own.x)
-        recogniser = self.recogniser
+        x, y = own.inputs(self.device), torch.tensor(own.y, dtype=torch.long, device=self.device)
         with isolated(seed, "personalize", self.device):
-            posterior = self.posterior.personalize(x, torch.tensor(own.y, dtype=torch.long, device=self.device), index)
-            if recogniser is not None and index >= self.n_trained:
-                recogniser = recogniser.with_subject(index, vectors(x))
-        labelled = self.labelled | {index: own}
-        return replace(self, subjects=subjects, posterior=posterior, recogniser=recogniser, labelled=labelled)
+            posterior = self.posterior.personalize(x, y, index)
+        return replace(self, subjects=subjects, posterior=posterior, labelled=self.labelled | {index: own})
+
+    @cached_property
+    def _recogniser_of_all(self) -> SubjectNetwork:
+        """With an output for each personalized subject. Only a prediction for an unknown subject pays for it."""
+        assert self.recogniser is not None
+        newcomers = (self.labelled[index] for index in range(self.n_trained, len(self.subjects)))
+        return reduce(
+            SubjectNetwork.with_subject, (vectors(own.inputs(self.device)) for own in newcomers), self.recogniser
+        )
 
     def predict(self, x: Inputs, subjects: Sequence[Name | None], weighted: bool, seed: int) -> tuple[Tensor, Tensor]:
         """The mean over draws of each example's class probabilities, and of their entropy."""
@@ -118,8 +127,7 @@ class Fitted:
         return mean / total[:, None], aleatoric / total
 
     def _subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
-        assert self.recogniser is not None
         if not weighted:
-            return self.recogniser.active.cpu().float().expand(len(x), -1)
-        probs = self.recogniser.probs(vectors(x)).cpu()
+            return self._recogniser_of_all.active.cpu().float().expand(len(x), -1)
+        probs = self._recogniser_of_all.probs(vectors(x)).cpu()
         return (probs - LEAST_WEIGHT * probs.amax(-1, keepdim=True)).clamp(min=0)

@@ -25,8 +25,21 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.arrays)
 
-    def tensors(self, rows: slice, device: torch.device) -> list[Tensor]:
-        return [torch.from_numpy(np.array(x, dtype=np.float64, order="C")).to(device) for x in self.arrays[rows]]
+
+@dataclass(frozen=True)
+class Tensors(Sequence[Tensor]):
+    """Arrays as float64 tensors, each made when it is asked for, so that a large set is never copied whole."""
+
+    arrays: list[np.ndarray]
+    device: torch.device
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        return torch.from_numpy(np.array(self.arrays[index], dtype=np.float64, order="C")).to(self.device)
 
 
 def sequences(X: Any, n_channels: int | None = None, channels: Sequence[str] | None = None) -> Sequences:

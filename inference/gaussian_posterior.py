@@ -49,6 +49,10 @@ class GaussianPosterior(Posterior):
 
     adapts = True
 
+    @property
+    def rule(self) -> str:
+        return "doubt settled"
+
     def scores(self, x: Tensor, subject: int | None) -> tuple[Tensor, Tensor]:
         """The mean `[examples, classes]` and the variance `[examples]` of the class scores."""
         rows = self._rows(x)
@@ -74,15 +78,17 @@ class GaussianPosterior(Posterior):
     def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
         """Prefer a doubtful example whose label would also settle the scores of other doubtful ones."""
         x, mean = vectors(x), self._mean(subject)
-        scores = torch.cat([self.form.design(block, self.prior.scales) @ mean for block in x.split(4096)])
-        probs = (self.sharpness * scores.double()).softmax(-1)
-        doubt = (probs * (probs.sum(-1, keepdim=True) - probs)).sum(-1)
-        short = doubt.argsort(descending=True, stable=True)[: max(SHORTLIST, n)]
-        rows, doubt = self._rows(x[short]), doubt[short]
+        short = torch.arange(len(x), device=x.device)
+        if len(x) > max(SHORTLIST, n):
+            scores = torch.cat([self.form.design(block, self.prior.scales) @ mean for block in x.split(4096)])
+            short = self._doubt(scores).argsort(descending=True, stable=True)[: max(SHORTLIST, n)]
+            x = x[short]
+        rows = self._rows(x)
+        doubt = self._doubt(rows.design @ mean)
         explained = self._explained(rows, subject)
         covariance = (self._between(rows, rows) - explained.T @ explained).double()
         worth = doubt * (covariance.square() @ doubt) / (covariance.diagonal().relu() + self.prior.noise)
-        return short[acquisition.spread(worth / worth.max().clamp(min=1e-300), x[short], n)].tolist()
+        return short[acquisition.spread(worth / worth.max().clamp(min=1e-300), x, n)].tolist()
 
     def draws(self, n: int) -> dict[str, Tensor]:
         shared, count = self.solution.shared, self._count
@@ -139,6 +145,10 @@ class GaussianPosterior(Posterior):
     @property
     def _diagonal(self) -> Tensor:
         return self.solution.covariance.diagonal + self.prior.own
+
+    def _doubt(self, scores: Tensor) -> Tensor:
+        probs = (self.sharpness * scores.double()).softmax(-1)
+        return (probs * (probs.sum(-1, keepdim=True) - probs)).sum(-1)
 
     def _rows(self, x: Tensor) -> Rows:
         design = self.form.design(x, self.prior.scales)

@@ -20,20 +20,19 @@ class SubjectNetwork:
     outputs: Tensor  # [WIDTH + 1, subjects]
     active: Tensor  # [subjects]: False for one who has given no example
     kept: Tensor  # [rows, WIDTH + 1]
-    owners: Tensor  # [rows]: the subject of each kept row
 
     @classmethod
     def fit(cls, x: Tensor, subject: Tensor, n_subjects: int) -> "SubjectNetwork":
         first = (torch.randn(x.shape[1] + 1, WIDTH) / math.sqrt(x.shape[1] + 1)).to(x.device)
         active = torch.ones(n_subjects, dtype=torch.bool, device=x.device)
-        network = cls(first, x.new_zeros(WIDTH + 1, n_subjects), active, x.new_empty(0), subject)
+        network = cls(first, x.new_zeros(WIDTH + 1, n_subjects), active, x.new_empty(0))
         if n_subjects > 1:
             network._train(x, subject)
         order = torch.randperm(len(x)).to(x.device)
         order = order[subject[order].argsort(stable=True)]
         each = max(1, min(KEPT_EACH, KEPT_IN_ALL // n_subjects))
         rows = torch.cat([own[:each] for own in order.split(subject.bincount().tolist())])
-        return replace(network, kept=network.hidden(x[rows]), owners=subject[rows])
+        return replace(network, kept=network.hidden(x[rows]))
 
     def _train(self, x: Tensor, subject: Tensor) -> None:
         weights = [self.first.requires_grad_(), self.outputs.requires_grad_()]
@@ -61,26 +60,24 @@ class SubjectNetwork:
         """[examples, subjects]."""
         return self._logits(self.hidden(x)).softmax(-1)
 
-    def with_subject(self, subject: int, x: Tensor) -> "SubjectNetwork":
-        """Give a personalized subject an output, or refit theirs. No other weight changes.
+    def with_subject(self, x: Tensor) -> "SubjectNetwork":
+        """Add an output for the subject who made `x`. No other weight changes.
 
         Trained on the newcomer alone, the output would claim every input, so the others' kept rows are negatives.
         """
-        extra = int(subject == len(self.active))
-        outputs, active = pad(self.outputs, (0, extra)), pad(self.active, (0, extra))
-        active[subject] = False
-        others = self.owners != subject
-        rest = SubjectNetwork(self.first, outputs, active, self.kept[others], self.owners[others])
         if not len(x):
-            return rest
+            return replace(self, outputs=pad(self.outputs, (0, 1)), active=pad(self.active, (0, 1)))
         own = self.hidden(x)
-        hidden = torch.cat([own, rest.kept])
-        sign = pad(torch.ones_like(own[:, 0]), (0, len(rest.kept)), value=-1.0)
-        weight = torch.where(sign > 0, 1 / len(own), int(active.sum()) / len(rest.kept))  # subjects are equally likely
-        outputs[:, subject] = _logistic(hidden, rest._logits(hidden).logsumexp(-1), sign, weight)
-        active[subject] = True
-        own = own[torch.randperm(len(own))[:KEPT_EACH]]
-        return replace(rest, kept=torch.cat([rest.kept, own]), owners=pad(rest.owners, (0, len(own)), value=subject))
+        hidden = torch.cat([own, self.kept])
+        sign = pad(torch.ones_like(own[:, 0]), (0, len(self.kept)), value=-1.0)
+        weight = torch.where(sign > 0, 1 / len(own), int(self.active.sum()) / len(self.kept))  # each subject alike
+        output = _logistic(hidden, self._logits(hidden).logsumexp(-1), sign, weight)
+        return SubjectNetwork(
+            self.first,
+            torch.cat([self.outputs, output[:, None]], 1),
+            pad(self.active, (0, 1), value=True),
+            torch.cat([self.kept, own[:: math.ceil(len(own) / KEPT_EACH)]]),
+        )
 
 
 def _logistic(h: Tensor, offset: Tensor, sign: Tensor, weight: Tensor) -> Tensor:

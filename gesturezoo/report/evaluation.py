@@ -59,7 +59,7 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
     if scales:
         n_trained = classifier.fitted_.n_trained
         plots = [figures.by_subject(name, classifier.subjects_, values, n_trained) for name, values in scales.items()]
-        yield Section("Each subject's γ", "How far each subject lies from the shared model: posterior means.", plots)
+        yield Section("Subjects", "How far each lies from the shared model, by posterior mean.", plots)
     examples = recordings.take(np.unique(recordings.labels, return_index=True)[1][:DECODED_CLASSES])
     try:
         paths = classifier.decode(examples)
