@@ -44,21 +44,27 @@ def ours(examples: Examples, **guide: object) -> Epoch:
     return descend(problem, 100, svi.optimizer, svi.learning_rate, svi.decay, svi.kl_weight).__next__
 
 
-def stock(examples: Examples) -> Epoch:
-    """The same model function under AutoNormal and Trace_ELBO, one subject a step."""
+def stock(examples: Examples, subsample: bool) -> Epoch:
+    """The same model function under AutoNormal and Trace_ELBO, in as many steps.
+
+    Out of the box, a minibatch mixes all subjects. With `subsample` it is one subject's, which needs `create_plates`.
+    """
     model = Classifier(model={"name": "hbnn", "hidden": HIDDEN}).assemble()[1]["model"]
     whole = examples.batch()
 
     def plates(batch: Batch) -> pyro.plate:
         return pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2)
 
-    guide = AutoNormal(model, create_plates=plates)
+    pyro.clear_param_store()
+    guide = AutoNormal(model, create_plates=plates if subsample else None)
     guide(whole)
     svi = pyro.infer.SVI(model, guide, pyro.optim.Adam({"lr": 1e-3}), pyro.infer.Trace_ELBO())
+    by_subject = [(slice(g, g + 1), slice(None)) for g in range(SUBJECTS)]
+    mixed = [(slice(None), slice(step, None, SUBJECTS)) for step in range(SUBJECTS)]
 
     def epoch() -> None:
-        for g in torch.randperm(SUBJECTS)[:, None]:
-            svi.step(replace(whole, x=whole.x[g], y=whole.y[g], mask=whole.mask[g], subjects=g))
+        for at in by_subject if subsample else mixed:
+            svi.step(replace(whole, x=whole.x[at], y=whole.y[at], mask=whole.mask[at], subjects=whole.subjects[at[0]]))
 
     return epoch
 
@@ -83,18 +89,19 @@ def main() -> None:
         torch.randn(n, FEATURES), torch.randint(CLASSES, (n,)), torch.arange(n) // EACH, SUBJECTS, CLASSES
     )
     plain = mlp(examples)
-    print("| epoch | seconds | × plain MLP |\n|---|---|---|")
+    print("| epoch | seconds | × plain MLP | × `local_reparam` |\n|---|---|---|---|")
     local, ratio = race(plain, ours(examples, name="local_reparam"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"| plain MLP | {local / ratio:.3f} | 1 |\n| `local_reparam` | {local:.3f} | {ratio:.1f} |", flush=True)
+    print(f"| plain MLP | {local / ratio:.3f} | 1 | |\n| `local_reparam` | {local:.3f} | {ratio:.1f} | 1 |", flush=True)
     for label, guide in (
         ("`local_reparam`, centred", {"name": "local_reparam", "centred": True}),
         ("`mean_field`", {"name": "mean_field"}),
     ):
-        print("| {} | {:.3f} | {:.1f} |".format(label, *race(plain, ours(examples, **guide))), flush=True)
-    slow = seconds(stock(examples))
-    print(f"| stock Pyro `AutoNormal` | {slow:.1f} | {slow / local * ratio:.0f} |")
-    print(f"\nlocal_reparam is {slow / local:.0f}× as fast as stock Pyro, and its process peaked at {peak:.2f} GB.")
+        print("| {} | {:.3f} | {:.1f} | |".format(label, *race(plain, ours(examples, **guide))), flush=True)
+    for label, subsample in (("stock `AutoNormal`", False), ("stock `AutoNormal`, one subject a step", True)):
+        slow = seconds(stock(examples, subsample))
+        print(f"| {label} | {slow:.1f} | {slow / local * ratio:.0f} | {slow / local:.0f} |", flush=True)
+    print(f"\nThe process had peaked at {peak:.2f} GB after local_reparam.")
 
 
 if __name__ == "__main__":
