@@ -110,7 +110,7 @@ class Job:
         """The configured classifier, unfitted but known to be workable."""
         from gesturezoo.classifier import Classifier
 
-        self._limit_torch()
+        self._limit_threads()
         classifier = Classifier(**{key: self.config[key] for key in (*options.GROUPS, "seed", "device", "averaging")})
         classifier.assemble()
         return classifier
@@ -118,7 +118,7 @@ class Job:
     def checkpoint(self) -> "Classifier":
         from gesturezoo.classifier import load
 
-        self._limit_torch()
+        self._limit_threads()
         own = {
             group: self.config[group]
             for group in options.GROUPS
@@ -131,9 +131,11 @@ class Job:
             **{key: self.config[key] for key in ("seed", "averaging") if key in self.overridden}
         )
 
-    def _limit_torch(self) -> None:
+    def _limit_threads(self) -> None:
+        """For the libraries that have been imported since the job began."""
         import torch
 
+        threadpool_limits(self.config["threads"])
         torch.set_num_threads(self.config["threads"])
 
     def recordings(self, classifier: "Classifier | None" = None) -> "Recordings":

@@ -10,6 +10,7 @@ model:
   accepts:
     features: [frames]
     inference: [lbfgs, nuts, svi]
+    device: [cpu]
   # Each is a value or a list. lbfgs chooses from a list on validation data; nuts and svi take its middle.
   states: [2, 3, 5, 7, 9]  # hidden states
   scale: [0.3, 1.0, 3.0]   # standard deviation of the weights

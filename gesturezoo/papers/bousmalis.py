@@ -30,7 +30,8 @@ def convergence(job: Job, initial_states: Sequence[int], finite_states: Sequence
         left.plot(np.insert(states, 0, start, axis=1).T, color=colour, linewidth=1)
         rows.append({"model": "iHCRF", "start": start, "states": states[:, -1].mean()} | evaluation.metrics)
     for k in finite_states:
-        finite = Classifier(model={"name": "hcrf", "states": k}, features=classifier.features, seed=seed)
+        lbfgs = {"name": "lbfgs", "progress": classifier.inference["progress"]}
+        finite = Classifier({"name": "hcrf", "states": k}, inference=lbfgs, features=classifier.features, seed=seed)
         rows.append({"model": "HCRF", "start": k, "states": k} | protocol.run(finite, recordings, seed).metrics)
     scores = pd.DataFrame(rows).assign(split=protocol.split)
     for name, own in scores.groupby("model", sort=False):

@@ -49,7 +49,7 @@ def _settings(records: list[dict[str, Any]]) -> pd.DataFrame:
 def _jobs(folder: Path, began: str | None) -> dict[Path, dict[str, Any]]:
     """The record in each job's folder. A job that a later sweep ran again counts once."""
     paths = sorted(folder.rglob("run.json"), key=lambda path: natural(str(path)))
-    jobs = {path.parent: _read(path) for path in paths}
+    jobs = {path.parent: job for path in paths if "began" in (job := _read(path))}
     jobs = {place: job for place, job in jobs.items() if job["task"] != "summarize" and began in (None, job["began"])}
     if not jobs:
         raise UsageError(f"{folder} holds no runs; pass a sweep's folder as runs=")
