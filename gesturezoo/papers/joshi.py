@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from gesturezoo import options
@@ -35,38 +37,39 @@ def _protocol(job: Job, name: str) -> options.Option:
 
 
 @styled
+def plot_elbo(scores: pd.DataFrame) -> Figure:
+    """The ELBO is mostly KL, so a second row shows the likelihood's part of it."""
+    depths = list(dict.fromkeys(scores["depth"]))
+    figure, grid = figures.panels(len(depths), 2, height=2.5)
+    for depth, top, bottom in zip(depths, grid, grid[len(depths) :], strict=False):
+        for guide, label in GUIDES.items():
+            own = scores[(scores["depth"] == depth) & (scores["guide"] == guide)]
+            top.plot(own["epoch"], own["elbo"] / 1e6, label=label, linewidth=1)
+            bottom.semilogy(own["epoch"], -own["log_likelihood"], linewidth=1)
+        top.set(title=f"{depth} hidden layer{'s' * (depth > 1)}", ylabel="ELBO, in millions")
+        bottom.set(xlabel="epoch", ylabel="−E[log likelihood]")
+        bottom.yaxis.set_major_formatter("{x:g}")
+        bottom.yaxis.set_minor_formatter("")
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
+
+
 def figure4(job: Job, depths: Sequence[int]) -> dict[str, float]:
     """The ELBO by epoch, with and without local reparameterization."""
     classifier, recordings = job.classifier(), job.labelled()
-    figure, grid = figures.panels(len(depths), 2)
+    settings = {key: value for key, value in classifier.guide.items() if key not in options.RESERVED}
     parts = []
-    for column, depth in enumerate(depths):
-        for guide, label in GUIDES.items():
-            settings = {key: value for key, value in classifier.guide.items() if key not in options.RESERVED}
-            model = classifier.model | {"hidden": classifier.model["hidden"][:1] * depth}
-            traces = (
-                clone(classifier)
-                .set_params(model=model, guide={"name": guide} | settings)
-                .fit(recordings)
-                .diagnostics()
-            )
-            part = pd.DataFrame({name: traces[name] for name in ("elbo", "log_likelihood", "kl")})
-            parts.append(part.assign(depth=depth, guide=guide, epoch=np.arange(1, len(part) + 1)))
-            for axes, name in zip(grid[column :: len(depths)], ("elbo", "log_likelihood"), strict=True):
-                axes.plot(parts[-1]["epoch"], part[name], label=label)
-                axes.set(xlabel="epoch", ylabel=figures.title(name))
-        grid[column].set_title(f"{depth} hidden layer{'s' * (depth > 1)}")
-        grid[column + len(depths)].set_yscale("symlog")
-    grid[0].legend()
+    for depth, guide in product(depths, GUIDES):
+        model = classifier.model | {"hidden": classifier.model["hidden"][:1] * depth}
+        traces = (
+            clone(classifier).set_params(model=model, guide={"name": guide} | settings).fit(recordings).diagnostics()
+        )
+        part = pd.DataFrame({name: traces[name] for name in ("elbo", "log_likelihood", "kl")})
+        parts.append(part.assign(depth=depth, guide=guide, epoch=np.arange(1, len(part) + 1)))
     scores = pd.concat(parts)
-    last = (
-        scores.groupby(["depth", "guide"])
-        .tail(10)
-        .groupby(["depth", "guide"], as_index=False)
-        .mean()
-        .drop(columns="epoch")
-    )
-    publish(job, scores, last, figure)
+    ends = scores.groupby(["depth", "guide"]).tail(10).drop(columns="epoch")
+    last = ends.groupby(["depth", "guide"], as_index=False).mean()
+    publish(job, scores, last, plot_elbo(scores))
     return {f"elbo_{row['guide']}_{row['depth']}": row["elbo"] for row in last.to_dict("records")}
 
 
