@@ -22,16 +22,8 @@ from gesturezoo.models.fingerprint import fingerprint, require_unchanged
 from gesturezoo.options import Option
 
 FORMAT, VERSION = "gesturezoo model", 1
-PLAIN = (
-    "classes",
-    "subjects",
-    "n_trained",
-    "n_channels",
-    "window",
-    "probe",
-    "fingerprint",
-    "trained_ids",
-)  # fields of Fitted that JSON holds as they are
+# The fields of Fitted that JSON holds as they are.
+PLAIN = ("classes", "subjects", "n_trained", "n_channels", "window", "probe", "fingerprint", "trained_ids")
 
 
 def _storable(value: Any) -> bool:

@@ -90,9 +90,8 @@ class Draw(Messenger):
         return self
 
     def probs(self) -> Tensor:
-        """[examples, classes], read from the label's distribution so that an edited likelihood takes effect."""
-        classes = torch.arange(self.batch.n_classes, device=self.batch.mask.device)
-        return self.label.log_prob(classes[:, None, None])[:, 0].T.softmax(-1)
+        """[examples, classes]."""
+        return self.batch.class_probs(self.label)[0]
 
     def _pyro_param(self, msg: Any) -> None:
         constraint = self.program.structure.params[msg["name"]][1]

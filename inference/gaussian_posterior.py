@@ -11,6 +11,7 @@ from gesturezoo.inference import acquisition
 from gesturezoo.inference.base import Posterior, State
 from gesturezoo.inference.conjugate import Covariance, Solution
 from gesturezoo.inference.linear_gaussian import LinearGaussian, Prior
+from gesturezoo.inference.states import nest
 from gesturezoo.models.batch import Inputs, vectors
 
 SHORTLIST = 1024  # the most doubtful examples of a pool, which are weighed against each other
@@ -124,9 +125,11 @@ class GaussianPosterior(Posterior):
             "normals": self.normals,
             "updated": torch.tensor(list(self.updates), dtype=torch.long),
         }
-        groups = {"scale": self.prior.scales, "covariance": solution.covariance._asdict()}
-        groups |= {f"update/{subject}": update._asdict() for subject, update in self.updates.items() if update}
-        return state | {f"{group}/{key}": value for group, part in groups.items() for key, value in part.items()}
+        state |= nest("scale", self.prior.scales) | nest("covariance", solution.covariance._asdict())
+        for subject, update in self.updates.items():
+            if update:
+                state |= nest(f"update/{subject}", update._asdict())
+        return state
 
     @classmethod
     def restore(cls, form: LinearGaussian, prior: Prior, state: State) -> "GaussianPosterior":

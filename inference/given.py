@@ -70,5 +70,4 @@ def probabilities(model: Model, batch: Batch, values: Mapping[str, Tensor]) -> T
     """The label's distribution, `[examples, classes]`."""
     with torch.no_grad(), Given(values) as run:
         model(batch)
-    classes = torch.arange(batch.n_classes)
-    return run.label()["fn"].log_prob(classes[:, None, None])[:, 0].T.softmax(-1).float()
+    return batch.class_probs(run.label()["fn"])[0].float()

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 
 SUBJECTS = "subjects"  # the plate of subjects, at dim -2
 EXAMPLES = "examples"  # the plate of examples, at dim -1
@@ -73,6 +74,11 @@ class Batch:
         mask = torch.ones(1, len(x), dtype=torch.bool, device=x.device)
         first = torch.zeros(1, dtype=torch.long, device=x.device)
         return cls(x[None], None if y is None else y[None], mask, first, 1, n_classes)
+
+    def class_probs(self, label: Distribution) -> Tensor:
+        """`[subjects, examples, classes]`, from the label site's distribution, so that an edited likelihood counts."""
+        classes = torch.arange(self.n_classes, device=self.mask.device)
+        return label.log_prob(classes[:, None, None]).movedim(0, -1).softmax(-1)
 
     @property
     def n_examples(self) -> int:

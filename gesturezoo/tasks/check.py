@@ -61,8 +61,7 @@ def describe(model: Model, examples: Examples) -> str:
         nodes = _trace(model, replace(batch, y=None))
         for name, node in nodes.items():
             sizes[name].append(float(node["value"].double().square().mean().sqrt()))
-        classes = torch.arange(batch.n_classes, device=batch.mask.device)
-        probs.append(nodes[LABEL]["fn"].log_prob(classes[:, None, None]).softmax(0)[:, batch.mask].T)
+        probs.append(batch.class_probs(nodes[LABEL]["fn"])[batch.mask])
     table = pd.DataFrame(
         {
             "site": name,
