@@ -14,8 +14,8 @@ import torch
 from pyro.infer.autoguide import AutoNormal
 
 from gesturezoo import Classifier
-from gesturezoo.inference.execution import Program
-from gesturezoo.inference.training import descend
+from gesturezoo.inference.runtime.execution import Program
+from gesturezoo.inference.svi.training import descend
 from gesturezoo.models.batch import Batch, Examples
 
 SUBJECTS, EACH, FEATURES, HIDDEN, CLASSES = 30, 122, 600, [400, 400], 12

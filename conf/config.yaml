@@ -30,7 +30,7 @@ hydra:
         format: "%(message)s"
     filters:
       unprinted:
-        (): gesturezoo.cli.unprinted
+        (): gesturezoo.cli.main.unprinted
     handlers:
       console:
         formatter: plain
@@ -39,7 +39,7 @@ hydra:
         encoding: utf-8
   callbacks:
     sweep:
-      _target_: gesturezoo.cli.SweepFolder
+      _target_: gesturezoo.cli.main.SweepFolder
       began: ${now:%Y-%m-%dT%H:%M:%S.%f}
   help:
     app_name: gesturezoo

@@ -1,3 +1,3 @@
-from gesturezoo.cli import main
+from gesturezoo.cli.main import main
 
 main()

@@ -12,18 +12,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from gesturezoo import inputs, modelfile, options
+from gesturezoo import inputs, options
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.encoding import prepare
 from gesturezoo.errors import UsageError
 from gesturezoo.fitted import Fitted, Labelled, split_rows
 from gesturezoo.inference.acquisition import split_entropy
+from gesturezoo.inference.base import Who
+from gesturezoo.inference.runtime.fingerprint import fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.inputs import Name
 from gesturezoo.isolation import isolated, usable_device
+from gesturezoo.modelfile import file as modelfile
 from gesturezoo.models.batch import Ragged, vectors
-from gesturezoo.models.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -193,7 +195,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if strategy == "random":
                 return rows[torch.randperm(len(rows))[:n].numpy()]
             x = fitted.encode(sequences)[torch.from_numpy(rows)]
-            return rows[fitted.posterior.suggest(x, n, *fitted.indices([subject]))]
+            return rows[fitted.posterior.suggest(x, n, Who(*fitted.indices([subject])))]
 
     def personalize(self, X: Any, y: Any, subject: Name) -> "Classifier":
         """A new classifier that has also learned these labels of one subject. Nobody else's posterior changes."""

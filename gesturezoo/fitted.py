@@ -11,12 +11,12 @@ from torch import Tensor
 from gesturezoo.data.features import Features
 from gesturezoo.encoding import encode
 from gesturezoo.inference.acquisition import entropy
-from gesturezoo.inference.base import Posterior, State
+from gesturezoo.inference.base import Calibration, Posterior, State, Who
+from gesturezoo.inference.runtime.fingerprint import Fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.inputs import Name, Sequences, key
 from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import Inputs, Ragged, vectors
-from gesturezoo.models.fingerprint import Fingerprint
 from gesturezoo.options import Option
 
 BLOCK = 4096  # sequences whose draws are in memory at once
@@ -89,7 +89,7 @@ class Fitted:
         own = self.labelled[index].plus(new) if index in self.labelled else new
         x, y = own.inputs(self.device), torch.tensor(own.y, dtype=torch.long, device=self.device)
         with isolated(seed, "personalize", self.device):
-            posterior = self.posterior.personalize(x, y, index)
+            posterior = self.posterior.personalize(Calibration(x, y, torch.zeros_like(y)), Who(index))
         return replace(self, subjects=subjects, posterior=posterior, labelled=self.labelled | {index: own})
 
     @cached_property
@@ -119,7 +119,7 @@ class Fitted:
             for rows, weights in zip(all_rows.split(BLOCK), all_weights.double().split(BLOCK), strict=True):
                 # Every call has the same draws, so a prediction does not depend on what else is predicted.
                 with isolated(seed, "predict", self.device), torch.no_grad():
-                    probs = self.posterior.predict(x[rows], index).double().cpu()
+                    probs = self.posterior.predict(x[rows], Who(index)).double().cpu()
                 probs = probs / probs.sum(-1, keepdim=True)
                 mean[rows] += weights[:, None] * probs.mean(0)
                 aleatoric[rows] += weights * entropy(probs).mean(0)

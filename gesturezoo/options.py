@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from gesturezoo.errors import UsageError
 
 GROUPS = ("model", "features", "inference", "guide")  # each may bring defaults for those after it
-RESERVED = ("name", "_target_", "_partial_", "accepts", "uses")
+RESERVED = ("name", "_target_", "_partial_", "accepts", "needs", "gives", "uses")
 CONF = files("gesturezoo.conf")
 
 
@@ -56,6 +56,7 @@ class Option:
     settings: dict[str, Any] = field(default_factory=dict)
     accepts: dict[str, list[str]] = field(default_factory=dict)
     brings: dict[str, str] = field(default_factory=dict)
+    kind: str | None = None  # what a model `needs` or features `give`: vectors or frames
     ready: bool = False  # whether `target` is to be used as it is
     is_partial: bool = False  # Hydra's `_partial_`: apply the settings without calling, as for every model
 
@@ -98,13 +99,17 @@ class Option:
         return partial(target, **self.settings)
 
 
+def _kind(keys: Mapping[str, Any]) -> str | None:
+    return keys.get("needs") or keys.get("gives")
+
+
 def packaged(group: str, name: str) -> Option:
     if name not in names(group):
         raise UsageError(f"unknown {group} {name!r}; choose from {', '.join(names(group))}")
     content = copy.deepcopy(_read(group, f"{name}.yaml"))
     keys = content[group] if "name" not in content else content
     settings = {key: value for key, value in keys.items() if key not in RESERVED}
-    return Option(group, name, keys.get("_target_"), settings, keys.get("accepts", {}), _brought(content))
+    return Option(group, name, keys.get("_target_"), settings, keys.get("accepts", {}), _brought(content), _kind(keys))
 
 
 def from_mapping(group: str, given: Mapping[str, Any]) -> Option:
@@ -120,6 +125,7 @@ def from_mapping(group: str, given: Mapping[str, Any]) -> Option:
     if option.is_packaged:
         for key, value in settings.items():
             _check_setting(base, key, value)
+    option = replace(option, kind=_kind(keys) or base.kind)
     return replace(option, settings=base.settings | settings, is_partial=bool(keys.get("_partial_")))
 
 
@@ -147,6 +153,10 @@ def plain(value: Any) -> Any:
     return value.tolist() if type(value).__module__ == "numpy" else value
 
 
+def _giving(kind: str | None) -> list[str]:
+    return [name for name in names("features") if packaged("features", name).kind == kind]
+
+
 def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
     """A bare function, which borrows from the packaged model that it most resembles.
 
@@ -160,6 +170,7 @@ def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
 
     def resemblance(option: Option) -> tuple[int, int, bool, bool, bool]:
         accepted = sum(named.get(group) in allowed for group, allowed in option.accepts.items())
+        accepted += named.get("features") in _giving(option.kind)
         keys = option.settings.keys()
         copied = len(keys) if keys <= {p.name for p in parameters} else 0
         return accepted, copied, option.brings["inference"] == "svi", required <= keys, option.name == "hbnn"
@@ -185,6 +196,12 @@ def resolve(**chosen: Any) -> dict[str, Option]:
     for group in GROUPS:
         options[group] = choose(group, brought[group] if chosen.get(group) is None else chosen[group], chosen)
         brought |= options[group].brings
+    model, features = options["model"], options["features"]
+    if model.kind and features.kind and model.kind != features.kind:
+        raise UsageError(
+            f"model={model.name} needs {model.kind}, but features={features.name} gives {features.kind}; "
+            f"it accepts features={'|'.join(_giving(model.kind))}"
+        )
     for option in options.values():
         for group in GROUPS:
             if group in option.accepts:

@@ -4,7 +4,8 @@ The caller seeds torch and scopes Pyro's parameter store around each call, so no
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -13,21 +14,49 @@ from gesturezoo.models.batch import Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
 
 State = dict[str, Tensor]
+UNLABELLED = -1
+
+
+class Who(NamedTuple):
+    """Whose examples these are."""
+
+    subject: int | None = None  # the training subjects first, then the personalized ones; None is a fresh one
+    session: int | None = 0  # among the subject's own, those of training first; None is a fresh one
+    name: str | None = None  # the subject's, fresh or not
+
+
+class Calibration(NamedTuple):
+    """All that one subject has given since training, perhaps nothing."""
+
+    x: Inputs
+    y: Tensor  # [examples] class indices, or UNLABELLED
+    session: Tensor  # [examples], counted as in `Who`
+
+
+class Beyond(ModelError):
+    """A posterior cannot do what was asked. The message completes "model=NAME under inference=NAME ..."."""
 
 
 class Posterior(ABC):
-    """A fitted model. It never changes: `personalize` returns another.
+    """A fitted model. It never changes: `personalize`, `add_class` and `forget` return another.
 
-    Subjects are indices: the training subjects first, then the personalized ones. `None` is a fresh subject
-    drawn from the hierarchy, and is all that a model without a subject plate is ever given.
+    A model without a subject plate is only ever given a fresh subject.
     """
 
     adapts: bool = False  # whether the model has a subject plate
     uncertain: bool = True  # False for a point estimate
+    generative: bool = False  # whether it takes UNLABELLED examples, and has `add_class` and `familiarity`
 
     @abstractmethod
-    def predict(self, x: Inputs, subject: int | None) -> Tensor:
-        """Class probabilities `[draws, examples, classes]`. An example's do not depend on the other examples."""
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        """Class probabilities `[draws, examples, classes]`, with the draws of `chains` chains end to end.
+
+        An example's do not depend on the other examples.
+        """
+
+    @property
+    def chains(self) -> int:
+        return 1
 
     @abstractmethod
     def draws(self, n: int) -> dict[str, Tensor]:
@@ -40,17 +69,28 @@ class Posterior(ABC):
     def state(self) -> State:
         """All that `Inference.restore` needs, diagnostics included. Keys are any strings."""
 
-    def personalize(self, x: Inputs, y: Tensor, subject: int) -> "Posterior":
+    def personalize(self, given: Calibration, who: Who) -> "Posterior":
         """Fit one subject, leaving every other posterior as it is. The first unused index adds a subject.
 
-        `x` and `y` are all that the subject has labelled since training, perhaps nothing: they replace those of
-        an earlier call, and add to what a training subject had in training.
+        `given` replaces that of an earlier call, and adds to what a training subject had in training.
         """
-        raise NotImplementedError
+        raise Beyond("has no subject plate, so it cannot personalize")
 
-    def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
+    def forget(self, subject: int) -> "Posterior":
+        """Without all that is this subject's own. Later subjects move down by one, and are otherwise as they were."""
+        raise Beyond("has no subject plate, so there is nobody to forget")
+
+    def add_class(self, given: Calibration, who: Who) -> "Posterior":
+        """As `personalize`, with one class more: `given` has examples of the first unused class index."""
+        raise Beyond("cannot add a class: fit again with it, or use the default model")
+
+    def familiarity(self, x: Inputs, who: Who) -> Tensor:
+        """`[examples]`: the share of held-out people's ordinary sequences that look stranger."""
+        raise Beyond("does not model the features, so it has no familiarity; the default model does")
+
+    def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
         """The `n` examples most worth labelling, best first."""
-        probs = self.predict(x, subject)
+        probs = self.predict(x, who)
         worth = acquisition.bald(probs)
         if not self.uncertain or worth.max() < 1e-12:  # the draws all agree, as a point estimate's do
             worth = acquisition.closeness(probs.mean(0))
@@ -63,7 +103,7 @@ class Posterior(ABC):
 
     def decode(self, x: Inputs) -> list[Tensor]:
         """The hidden state of every frame of every sequence."""
-        raise ModelError("decode needs model=ihcrf, or model=hcrf with inference=lbfgs")
+        raise Beyond("has no hidden states to decode; the chain models do")
 
     def diagnostics(self) -> dict[str, Tensor]:
         """Traces for reports: `[iteration]` or `[chain, iteration]`, or `[subject]` under a key `subject/NAME`."""
@@ -74,6 +114,20 @@ class Posterior(ABC):
         return {}
 
 
+class Saves:
+    """Where a long fit keeps its progress, a state for each name. This base keeps nothing. It can be pickled."""
+
+    def last(self, name: str) -> State | None:
+        """The state to go on from, if an earlier run of this very fit left one."""
+        return None
+
+    def offer(self, name: str, state: Callable[[], State], final: bool = False) -> None:
+        """Called after every step. Keeps the state if it is `final` or enough time has passed since the last."""
+
+
+NO_SAVES = Saves()
+
+
 class Inference(ABC):
     """Settings only, as a frozen dataclass whose fields are the keys of its YAML file.
 
@@ -81,7 +135,8 @@ class Inference(ABC):
     """
 
     @abstractmethod
-    def fit(self, model: Model, guide: Any, examples: Examples) -> Posterior: ...
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
+        """A fit that goes on from `saves` ends as one that was never stopped, torch's generator aside."""
 
     @abstractmethod
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:

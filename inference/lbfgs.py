@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.distributions import biject_to
 from tqdm import tqdm
 
-from gesturezoo.inference.base import Inference, Posterior, State
+from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who
 from gesturezoo.inference.folds import assign_folds
-from gesturezoo.inference.given import Given, chain_of, probabilities
+from gesturezoo.inference.runtime.given import Given, chain_of, probabilities
 from gesturezoo.inference.states import nest, part, require_positive
 from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragged
 from gesturezoo.models.chain import best_paths
@@ -43,7 +43,7 @@ class LBFGS(Inference):
     def __post_init__(self) -> None:
         require_positive(self, int, "iterations", "restarts")
 
-    def fit(self, model: Model, guide: Any, examples: Examples) -> Posterior:
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
         everything = _batch(examples, torch.arange(len(examples.y)))
         candidates = _candidates(model, everything)
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
@@ -130,13 +130,13 @@ class Mode(Posterior):
 
     uncertain = False
 
-    def predict(self, x: Inputs, subject: int | None) -> Tensor:
+    def predict(self, x: Inputs, who: Who) -> Tensor:
         return probabilities(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)[None]
 
     def decode(self, x: Inputs) -> list[Tensor]:
         """The best path under the predicted class."""
         chain = chain_of(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)
-        return best_paths(*chain, self.predict(x, None)[0].argmax(-1))
+        return best_paths(*chain, self.predict(x, Who())[0].argmax(-1))
 
     def draws(self, n: int) -> dict[str, Tensor]:
         return {name: value[None, None].clone() for name, value in self.sites.items()}

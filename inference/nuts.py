@@ -16,8 +16,8 @@ from torch.distributions import Distribution
 
 from gesturezoo.guides.base import Factor
 from gesturezoo.guides.families import is_positive, location_scale, standardised, unstandardised
-from gesturezoo.inference.base import Inference, Posterior, State
-from gesturezoo.inference.execution import Draw, Program, Typical, joint_draw
+from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who
+from gesturezoo.inference.runtime.execution import Draw, Program, Typical, joint_draw
 from gesturezoo.inference.states import nest, part, require_positive
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
@@ -123,7 +123,7 @@ class NUTS(Inference):
             sampler.run(batch)
         return sampler.get_samples(), len(sampler._diagnostics[0]["divergences"])
 
-    def fit(self, model: Model, guide: Any, examples: Examples) -> Posterior:
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
         program = self._program(model, examples)
         batch = (examples if program.structure.has_subjects else examples.pooled()).batch()
         draws, divergences = self.sample(program, batch)
@@ -173,17 +173,24 @@ class Sampled(Posterior):
     def adapts(self) -> bool:  # type: ignore[override]
         return self.program.structure.has_subjects
 
+    @property
+    def chains(self) -> int:
+        return self.settings.chains
+
     def _own(self, subject: int | None, index: int) -> Factor:
         return Drawn(self.subjects[subject], index) if subject is not None and self.subjects[subject] else Factor()
 
     @torch.no_grad()
-    def predict(self, x: Inputs, subject: int | None) -> Tensor:
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        subject = who.subject
         batch = self.program.batch(x, None, subject)
         indices = range(self.settings.chains * self.settings.samples)
         draws = (Draw(self.program, {}, Drawn(self.shared, i), self._own(subject, i)) for i in indices)
         return torch.stack([draw.run(batch).probs() for draw in draws])
 
-    def personalize(self, x: Inputs, y: Tensor, subject: int) -> Posterior:
+    def personalize(self, given: Calibration, who: Who) -> Posterior:
+        x, y, subject = given.x, given.y, who.subject
+        assert subject is not None
         if subject < self.program.n_subjects:
             if not len(y):
                 return self

@@ -11,6 +11,7 @@ from torch.distributions import Distribution
 SUBJECTS = "subjects"  # the plate of subjects, at dim -2
 EXAMPLES = "examples"  # the plate of examples, at dim -1
 LABEL = "label"  # the observed site
+_UNSET: Any = None
 
 
 @dataclass(frozen=True)
@@ -98,13 +99,22 @@ class Examples:
     subject: Tensor  # [examples] subject indices; every index below n_subjects occurs
     n_subjects: int
     n_classes: int
+    session: Tensor = _UNSET  # [examples] among its subject's own; 0 if left out
+    copies: Tensor = _UNSET  # [examples] equal for copies, which no hold-out parts
+    names: tuple[str, ...] = ()  # of the subjects
+
+    def __post_init__(self) -> None:
+        if self.session is None:
+            object.__setattr__(self, "session", torch.zeros_like(self.subject))
+        if self.copies is None:
+            object.__setattr__(self, "copies", torch.arange(len(self.y), device=self.y.device))
 
     def rows_by_subject(self) -> list[Tensor]:
         counts = torch.bincount(self.subject, minlength=self.n_subjects)
         return list(torch.argsort(self.subject, stable=True).split(counts.tolist()))
 
     def pooled(self) -> "Examples":
-        return Examples(self.x, self.y, torch.zeros_like(self.subject), 1, self.n_classes)
+        return Examples(self.x, self.y, torch.zeros_like(self.subject), 1, self.n_classes, copies=self.copies)
 
     def batch(self) -> Batch:
         """Everything at once, padded to the largest subject."""

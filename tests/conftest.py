@@ -27,7 +27,7 @@ def shared_data():
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     """Run the command line in this process, in `tmp_path`. Returns its exit status, output and results folder."""
-    from gesturezoo.cli import main
+    from gesturezoo.cli.main import main
 
     runs = count()
     monkeypatch.chdir(tmp_path)

@@ -7,6 +7,7 @@ import torch
 
 from gesturezoo import Classifier, options
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.inference.base import Calibration
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.hbmr import hbmr
 from gesturezoo.models.hbnn import hbnn
@@ -66,6 +67,10 @@ def examples(sizes=(7, 3, 5), features=2, classes=3):
     return Examples(
         torch.randn(len(subject), features), torch.randint(classes, subject.shape), subject, len(sizes), classes
     )
+
+
+def calibration(x, y):
+    return Calibration(x, y, torch.zeros_like(y))
 
 
 def simulated(gammas, each, features=2, classes=2):

@@ -6,7 +6,7 @@ defaults:
 
 task:
   name: joshi_figure4
-  _target_: gesturezoo.papers.joshi.figure4
+  _target_: gesturezoo.cli.papers.joshi.figure4
   uses: [model, guide, inference, features, seed, device, data]
   depths: [1, 2, 3]  # each layer is as wide as the first of model.hidden
 inference:

@@ -7,6 +7,6 @@ defaults:
 
 task:
   name: joshi_figure5
-  _target_: gesturezoo.papers.joshi.figure5
+  _target_: gesturezoo.cli.papers.joshi.figure5
 protocol:
   fold: [0, 1, 2]  # all is the paper's five

@@ -6,7 +6,7 @@ defaults:
 
 task:
   name: joshi_figure6
-  _target_: gesturezoo.papers.joshi.figure6
+  _target_: gesturezoo.cli.papers.joshi.figure6
 protocol:
   folds: all
   fold: [0, 1, 2, 3, 4, 5]

@@ -5,7 +5,7 @@ defaults:
 
 inference:
   name: exact
-  _target_: gesturezoo.inference.exact.Exact
+  _target_: gesturezoo.inference.exact.scheme.Exact
   accepts:
     guide: [none]
   held_out: 1200     # training examples in a subsample that chooses the scales or calibrates; the cost is cubic

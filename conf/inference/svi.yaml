@@ -5,7 +5,7 @@ defaults:
 
 inference:
   name: svi
-  _target_: gesturezoo.inference.svi.SVI
+  _target_: gesturezoo.inference.svi.scheme.SVI
   accepts:
     guide: [local_reparam, mean_field, auto_normal, map]
   epochs: null            # null: 30, or on a small set as many as make 600 steps

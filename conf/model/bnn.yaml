@@ -7,8 +7,8 @@ defaults:
 model:
   name: bnn
   _target_: gesturezoo.models.bnn.bnn
+  needs: vectors
   accepts:
-    features: [rocket, resample]
     inference: [svi, nuts]
   hidden: [64]       # widths of the ReLU layers
   weight_scale: 1.0  # standard deviation of the weights

@@ -7,8 +7,8 @@ defaults:
 model:
   name: hbmr
   _target_: gesturezoo.models.hbmr.hbmr
+  needs: vectors
   accepts:
-    features: [rocket, resample]
     inference: [svi, nuts]
   weight_scale: 1.0  # standard deviation of the shared weights
   gamma_scale: 0.5   # scale of the half-normal prior on each subject's γ

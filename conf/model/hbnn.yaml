@@ -7,8 +7,8 @@ defaults:
 model:
   name: hbnn
   _target_: gesturezoo.models.hbnn.hbnn
+  needs: vectors
   accepts:
-    features: [rocket, resample]
     inference: [svi, nuts]
   hidden: [64]       # widths of the ReLU layers
   weight_scale: 1.0  # standard deviation of the shared weights

@@ -7,8 +7,8 @@ defaults:
 model:
   name: hcrf
   _target_: gesturezoo.models.hcrf.hcrf
+  needs: frames
   accepts:
-    features: [frames]
     inference: [lbfgs, nuts, svi]
     device: [cpu]
   # Each is a value or a list. lbfgs chooses from a list on validation data; nuts and svi take its middle.

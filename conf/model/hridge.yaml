@@ -7,8 +7,8 @@ defaults:
 model:
   name: hridge
   _target_: gesturezoo.models.hridge.hridge
+  needs: vectors
   accepts:
-    features: [views, rocket, resample]
     inference: [exact, svi, nuts]
   weight_scale: 0.2  # standard deviation of the shared weights
   gamma_scale: 0.08  # scale of the half-normal prior on γ, by which subjects' weights differ from the shared ones

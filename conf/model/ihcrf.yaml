@@ -7,8 +7,8 @@ defaults:
 model:
   name: ihcrf
   _target_: gesturezoo.models.ihcrf.ihcrf
+  needs: frames
   accepts:
-    features: [frames]
     inference: [beam]
   link: log        # from distributions over states to weights: log, or the paper's linear
   max_states: 100  # the cap on the number of states

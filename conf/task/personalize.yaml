@@ -1,4 +1,4 @@
 # Add each subject's labelled sequences to a model. Writes model.h5.
 name: personalize
-_target_: gesturezoo.tasks.apply.personalize
+_target_: gesturezoo.cli.tasks.apply.personalize
 uses: [checkpoint, seed, device, averaging, data, labels]

@@ -1,4 +1,4 @@
 # Pick the sequences most worth labelling. Writes suggestions.csv.
 name: suggest
-_target_: gesturezoo.tasks.apply.suggest
+_target_: gesturezoo.cli.tasks.apply.suggest
 uses: [checkpoint, seed, device, data, labels, n]

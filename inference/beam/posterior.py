@@ -6,10 +6,10 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.base import Posterior, State
+from gesturezoo.inference.base import Posterior, State, Who
 from gesturezoo.inference.beam.kernel import resize
 from gesturezoo.inference.beam.program import WEIGHTS
-from gesturezoo.inference.given import chain_of, probabilities
+from gesturezoo.inference.runtime.given import chain_of, probabilities
 from gesturezoo.inference.states import nest, part
 from gesturezoo.models.batch import Batch, Inputs, Model
 from gesturezoo.models.chain import best_paths
@@ -24,7 +24,11 @@ class BeamPosterior(Posterior):
     traces: State  # [chain, iteration]
     cap: int
 
-    def predict(self, x: Inputs, subject: int | None) -> Tensor:
+    @property
+    def chains(self) -> int:
+        return len(self.samples["states"])
+
+    def predict(self, x: Inputs, who: Who) -> Tensor:
         """One set of probabilities for each draw: states permute, so weights cannot be averaged."""
         batch = self._batch(x)
         draws = product(*map(range, self.samples["states"].shape))
@@ -34,7 +38,7 @@ class BeamPosterior(Posterior):
         """The best path under the predicted class, in the states of the draw with the highest likelihood."""
         fit = self.samples["log_likelihood"]
         values = self._values(*divmod(int(fit.argmax()), fit.shape[1]))
-        return best_paths(*chain_of(self.model, self._batch(x), values), self.predict(x, None).mean(0).argmax(-1))
+        return best_paths(*chain_of(self.model, self._batch(x), values), self.predict(x, Who()).mean(0).argmax(-1))
 
     def draws(self, n: int) -> dict[str, Tensor]:
         total = self.samples["states"].shape[1]

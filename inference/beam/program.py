@@ -11,7 +11,7 @@ from torch import Tensor
 from gesturezoo.inference.beam.concentration import Prior, within_limits
 from gesturezoo.inference.beam.hdp import Priors
 from gesturezoo.inference.beam.sweep import Processes
-from gesturezoo.inference.given import NO_CHAIN, Given, chain_arguments, chain_of
+from gesturezoo.inference.runtime.given import NO_CHAIN, Given, chain_arguments, chain_of
 from gesturezoo.models.batch import LABEL, Batch, Model, Ragged
 from gesturezoo.models.chain import CHAIN, Weights
 from gesturezoo.models.constants import STATISTIC

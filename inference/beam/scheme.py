@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from pyro.infer import MCMC
 from threadpoolctl import threadpool_limits
 
-from gesturezoo.inference.base import Inference, Posterior, State
+from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State
 from gesturezoo.inference.beam import program
 from gesturezoo.inference.beam.concentration import Prior, is_conjugate
 from gesturezoo.inference.beam.kernel import BeamKernel, resize
@@ -37,7 +37,7 @@ class Beam(Inference):
         if type(self.warmup) is not int or self.warmup < 0:
             raise ModelError(f"inference.warmup must be a whole number, 0 or more, not {self.warmup!r}")
 
-    def fit(self, model: Model, guide: Any, examples: Examples) -> Posterior:
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
         read = program.read(model, examples.pooled().batch())
         streams = np.random.SeedSequence(torch.randint(2**62, (2,)).tolist()).spawn(self.chains)
         # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.

@@ -27,6 +27,7 @@ TINY = {
     "iterations": 3,
     "restarts": 1,
 }
+VECTORS = [name for name in options.names("features") if name != "frames"]
 DATA = toys.gestures(each=3)
 
 
@@ -43,6 +44,7 @@ def test_every_combination_is_accepted_or_refused_with_those_that_fit():
         lists = (
             options.packaged("model", chosen["model"]).accepts
             | options.packaged("inference", chosen["inference"]).accepts
+            | {"features": ["frames"] if "crf" in chosen["model"] else VECTORS}
         )
         wrong = [group for group in options.GROUPS if chosen[group] not in lists.get(group, [chosen[group]])]
         if wrong:
@@ -68,7 +70,7 @@ def runs():
     for model in options.names("model"):
         accepts = options.packaged("model", model).accepts
         for inference in accepts["inference"]:
-            small = "resample" if inference == "nuts" and "resample" in accepts["features"] else None
+            small = "resample" if inference == "nuts" and "crf" not in model else None
             yield {"model": model, "inference": inference, "features": small}
     for guide in options.packaged("inference", "svi").accepts["guide"][1:]:
         yield {"model": "hbnn", "features": "resample", "guide": guide}

@@ -3,9 +3,11 @@
 import pytest
 import torch
 
+from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from tests import toys
+from tests.toys import calibration
 
 GAMMAS = [0.1, 0.1, 0.1, 1.5, 1.5, 0.1]
 TRAINED = 5
@@ -45,7 +47,11 @@ def exact(data):
 
 def gap(first, second, subjects):
     x = torch.randn(100, 2)
-    return torch.stack([first.predict(x, g).mean(0) - second.predict(x, g).mean(0) for g in subjects]).abs().mean()
+    return (
+        torch.stack([first.predict(x, Who(g)).mean(0) - second.predict(x, Who(g)).mean(0) for g in subjects])
+        .abs()
+        .mean()
+    )
 
 
 def test_class_probabilities_agree(variational, exact):
@@ -56,9 +62,9 @@ def test_class_probabilities_agree(variational, exact):
 def test_personalized_probabilities_agree(data, variational, exact):
     _, x, y = data
     y = (y + 1) % 3  # unlike anyone else, so that ignoring the labels would show
-    adapted = [posterior.personalize(x, y, TRAINED) for posterior in (variational, exact)]
+    adapted = [posterior.personalize(calibration(x, y), Who(TRAINED)) for posterior in (variational, exact)]
     assert gap(*adapted, [TRAINED]) < 0.05
-    assert (adapted[1].predict(x, TRAINED).mean(0) - exact.predict(x, None).mean(0)).abs().mean() > 0.1
+    assert (adapted[1].predict(x, Who(TRAINED)).mean(0) - exact.predict(x, Who(None)).mean(0)).abs().mean() > 0.1
 
 
 def test_subjects_who_differ_more_get_larger_gamma(variational, exact):

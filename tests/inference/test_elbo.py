@@ -8,7 +8,7 @@ import pytest
 import torch
 from pyro import poutine
 
-from gesturezoo.inference.execution import Program
+from gesturezoo.inference.runtime.execution import Program
 from gesturezoo.models.network import linear
 from tests import toys
 

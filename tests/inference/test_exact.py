@@ -11,12 +11,13 @@ from pyro.ops.stats import effective_sample_size
 from torch.nn.functional import one_hot, pad
 
 from gesturezoo import Classifier
-from gesturezoo.inference import conjugate, held_out
-from gesturezoo.inference.linear_gaussian import Prior
+from gesturezoo.inference.base import Who
+from gesturezoo.inference.exact import conjugate, held_out
+from gesturezoo.inference.exact.linear_gaussian import Prior
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.one_hot import OneHotNormal
-from tests.toys import examples, gestures, part
+from tests.toys import calibration, examples, gestures, part
 
 HRIDGE = part("model", "hridge")
 
@@ -67,7 +68,7 @@ def test_the_likelihood_is_a_normal_density_of_the_one_hot_label():
 def test_fresh_and_personalized_subjects_match_dense_algebra(sizes, features):
     data, new, x = examples(sizes, features), examples((4,), features), torch.randn(6, features)
     posterior = fit(data, tolerance=1e-6)
-    adapted = posterior.personalize(new.x, new.y, 3)
+    adapted = posterior.personalize(calibration(new.x, new.y), Who(3))
     for found, expected in (
         (posterior.scores(x, None), dense(posterior.prior, data, x, 3)),
         (adapted.scores(x, 3), dense(posterior.prior, joined(data, new.x, new.y), x, 3)),
@@ -90,7 +91,7 @@ def test_the_update_matches_nuts_on_the_same_function():
     model = part("model", "hridge", weight_scale=0.5, gamma_scale=0.7, noise_scale=0.7, intercept=1.0)
     data, new = examples((6, 4), features=2, classes=2), examples((5,), features=2, classes=2)
     posterior = fit(data, model, tolerance=1e-6)
-    adapted = posterior.personalize(new.x, new.y, 2)
+    adapted = posterior.personalize(calibration(new.x, new.y), Who(2))
     kernel = pyro.infer.NUTS(poutine.condition(model, posterior.prior.scales), max_tree_depth=4)
     sampler = pyro.infer.MCMC(kernel, 300, 60, disable_progbar=True)
     sampler.run(joined(data, new.x, new.y).batch())
@@ -103,7 +104,7 @@ def test_the_update_matches_nuts_on_the_same_function():
 
 def test_draws_of_the_weights_give_the_scores_mean_and_variance():
     data, new, x = examples((30, 20), 12), examples((8,), 12), torch.randn(5, 12)
-    posterior = fit(data, rank=4).personalize(new.x, new.y, 2)
+    posterior = fit(data, rank=4).personalize(calibration(new.x, new.y), Who(2))
     draws = posterior.draws(5000)
     assert draws["gamma"].shape == (1, 5000)
     assert draws["shared"].shape == (1, 5000, 13, 3)
@@ -132,7 +133,7 @@ def test_subjects_who_differ_more_get_a_larger_gamma():
 def test_new_subjects_are_calibrated(apart, noise):
     data = people(80, 32, apart, noise)
     test = take(data, data.subject >= 20)
-    confidence, guess = fit(take(data, data.subject < 20)).predict(test.x, None).mean(0).max(-1)
+    confidence, guess = fit(take(data, data.subject < 20)).predict(test.x, Who(None)).mean(0).max(-1)
     assert abs(confidence.mean() - (guess == test.y).float().mean()) < 0.07
 
 
@@ -149,7 +150,7 @@ def test_new_subjects_are_calibrated(apart, noise):
 def test_small_and_lopsided_sets_give_a_useful_model(keep):
     data = people(5, 40, apart=0.1, noise=0.3)
     posterior, test = fit(take(data, keep(data) & (data.subject < 4))), take(data, data.subject == 4)
-    probs = posterior.predict(test.x, None).mean(0)
+    probs = posterior.predict(test.x, Who(None)).mean(0)
     assert (probs.argmax(1) == test.y).float().mean() > 0.9
     assert probs[torch.arange(40), test.y].mean() > 0.75
 
@@ -164,14 +165,14 @@ def test_a_class_with_one_example_can_be_predicted_and_harms_no_other():
 
 def test_personalizing_changes_one_subject_and_no_labels_change_nothing():
     data, new, x = examples(), examples((4,)), torch.randn(5, 2)
-    posterior = fit(data).personalize(new.x, new.y, 3)
+    posterior = fit(data).personalize(calibration(new.x, new.y), Who(3))
     for subject in (1, 3, 4):
-        adapted = posterior.personalize(new.x, (new.y + 1) % 3, subject)
+        adapted = posterior.personalize(calibration(new.x, (new.y + 1) % 3), Who(subject))
         for other in (0, 1, 2, 3, None):
-            assert torch.equal(adapted.predict(x, other), posterior.predict(x, other)) == (other != subject)
+            assert torch.equal(adapted.predict(x, Who(other)), posterior.predict(x, Who(other))) == (other != subject)
     for subject, like in ((1, 1), (4, None)):
-        unlabelled = posterior.personalize(torch.empty(0, 0), new.y[:0], subject)
-        assert torch.equal(unlabelled.predict(x, subject), posterior.predict(x, like))
+        unlabelled = posterior.personalize(calibration(torch.empty(0, 0), new.y[:0]), Who(subject))
+        assert torch.equal(unlabelled.predict(x, Who(subject)), posterior.predict(x, Who(like)))
 
 
 def test_suggestions_find_a_subjects_odd_class_and_skip_copies():
@@ -179,21 +180,23 @@ def test_suggestions_find_a_subjects_odd_class_and_skip_copies():
     posterior, own = fit(take(data, data.subject < 5)), take(data, data.subject == 5)
     odd = (own.x[own.y == 0] + own.x[own.y == 1])[:3] / 2 + torch.randn(30)  # like neither class
     pool = torch.cat([odd, own.x]).repeat(2, 1)
-    picks = torch.tensor(posterior.suggest(pool, 6, None)) % 43
+    picks = torch.tensor(posterior.suggest(pool, 6, Who(None))) % 43
     assert picks[0] < 3
     assert len(picks.unique()) == 6
-    adapted = posterior.personalize(odd, torch.zeros(3, dtype=torch.long), 5)
-    assert adapted.suggest(pool, 1, 5)[0] % 43 >= 3
+    adapted = posterior.personalize(calibration(odd, torch.zeros(3, dtype=torch.long)), Who(5))
+    assert adapted.suggest(pool, 1, Who(5))[0] % 43 >= 3
 
 
 def test_a_restored_posterior_is_the_same_and_an_edited_model_is_refused():
     data, new = examples(), examples((4,))
-    posterior = fit(data).personalize(new.x, new.y, 3).personalize(new.x[:0], new.y[:0], 4)
+    posterior = (
+        fit(data).personalize(calibration(new.x, new.y), Who(3)).personalize(calibration(new.x[:0], new.y[:0]), Who(4))
+    )
     restored = part("inference", "exact").restore(
         HRIDGE, None, {k: v.contiguous() for k, v in posterior.state().items()}
     )
     for subject in (0, 3, 4, None):
-        assert torch.equal(restored.predict(data.x, subject), posterior.predict(data.x, subject))
+        assert torch.equal(restored.predict(data.x, Who(subject)), posterior.predict(data.x, Who(subject)))
     assert restored.draws(2)["weight"].shape == (1, 2, 5, 3, 3)
     with pytest.raises(ModelError, match="'shared' has changed"):
         part("inference", "exact").restore(part("model", "hridge", weight_scale=1.0), None, posterior.state())
@@ -209,6 +212,8 @@ def test_a_bad_setting_is_named(setting):
 def test_a_fit_on_a_gpu_is_restored_on_a_cpu():
     data = examples()
     moved = replace(data, x=data.x.cuda(), y=data.y.cuda(), subject=data.subject.cuda())
-    posterior = fit(moved).personalize(moved.x, moved.y, 3)
+    posterior = fit(moved).personalize(calibration(moved.x, moved.y), Who(3))
     restored = part("inference", "exact").restore(HRIDGE, None, {k: v.cpu() for k, v in posterior.state().items()})
-    torch.testing.assert_close(restored.predict(data.x, 3), posterior.predict(moved.x, 3).cpu(), rtol=0, atol=1e-3)
+    torch.testing.assert_close(
+        restored.predict(data.x, Who(3)), posterior.predict(moved.x, Who(3)).cpu(), rtol=0, atol=1e-3
+    )

@@ -7,6 +7,7 @@ import torch
 from pyro import poutine
 
 from gesturezoo.data.synthetic import two_hmms
+from gesturezoo.inference.base import Who
 from gesturezoo.inference.lbfgs import LBFGS
 from gesturezoo.models import hcrf
 from gesturezoo.models.batch import Examples, Ragged
@@ -53,7 +54,7 @@ def test_a_constrained_prior_and_a_factor_take_effect(examples):
 
 def test_an_edited_likelihood_makes_the_predictions(examples):
     doubting = edited("logits=log_z", "probs=0.2 + 0.6 * log_z.softmax(-1)")
-    assert 0.7 < SCHEME.fit(doubting, None, examples).predict(examples.x, None).max() <= 0.8001
+    assert 0.7 < SCHEME.fit(doubting, None, examples).predict(examples.x, Who(None)).max() <= 0.8001
 
 
 @pytest.mark.parametrize(

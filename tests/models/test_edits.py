@@ -8,6 +8,7 @@ from pyro import poutine
 from pyro.infer.autoguide import AutoLowRankMultivariateNormal, AutoNormal
 from pyro.infer.reparam import LocScaleReparam
 
+from gesturezoo.inference.base import Who
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.network import linear
 from tests import toys
@@ -84,7 +85,7 @@ def test_a_model_must_observe_the_label():
 
 def test_an_edited_likelihood_reaches_predictions():
     noisy = edited(label=lambda logits: dist.Categorical(0.4 * logits.softmax(-1) + 0.2))
-    probs = fit(noisy, epochs=2).predict(100 * torch.randn(20, 2), 0)
+    probs = fit(noisy, epochs=2).predict(100 * torch.randn(20, 2), Who(0))
     assert (probs.min().item(), probs.max().item()) == pytest.approx((0.2, 0.6))
 
 
@@ -94,7 +95,7 @@ def test_a_param_is_learned_and_kept():
     examples.y.fill_(2)
     fitted = fit(model, examples=examples)
     restored = fitted.settings.restore(model, fitted.guide, fitted.state())
-    assert restored.predict(torch.zeros(1, 2), None).mean(0)[0, 2] > 0.9
+    assert restored.predict(torch.zeros(1, 2), Who(None)).mean(0)[0, 2] > 0.9
     with pytest.raises(ModelError, match=r"pyro\.param 'bias'"):
         toys.part("inference", "nuts").fit(model, None, examples)
 
@@ -103,7 +104,8 @@ def test_pyros_own_reparameterization_gives_the_same_posterior():
     examples = toys.simulated([0.5, 1.0], each=100, classes=3)
     recentred = poutine.reparam(toys.HBMR, {"weight": LocScaleReparam(0.0)})
     probs = [
-        fit(model, examples=examples, epochs=200).predict(examples.x, 1).mean(0) for model in (toys.HBMR, recentred)
+        fit(model, examples=examples, epochs=200).predict(examples.x, Who(1)).mean(0)
+        for model in (toys.HBMR, recentred)
     ]
     assert (probs[0] - probs[1]).abs().mean() < 0.04
 

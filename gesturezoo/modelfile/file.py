@@ -15,10 +15,10 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.errors import MISTAKES, UsageError
 from gesturezoo.fitted import Fitted, Labelled
 from gesturezoo.inference.base import State
+from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.states import nest, part
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.isolation import isolated
-from gesturezoo.models.fingerprint import fingerprint, require_unchanged
 from gesturezoo.options import Option
 
 FORMAT, VERSION = "gesturezoo model", 1

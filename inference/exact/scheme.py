@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gesturezoo.inference import conjugate, held_out
-from gesturezoo.inference.base import Inference, State
-from gesturezoo.inference.gaussian_posterior import GaussianPosterior, variances
-from gesturezoo.inference.linear_gaussian import LinearGaussian
+from gesturezoo.inference.base import NO_SAVES, Inference, Saves, State
+from gesturezoo.inference.exact import conjugate, held_out
+from gesturezoo.inference.exact.gaussian_posterior import GaussianPosterior, variances
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian
 from gesturezoo.models.batch import LABEL, Examples, Model, Ragged
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import blank_batch
@@ -33,7 +33,7 @@ class Exact(Inference):
             raise ModelError(f"inference.tolerance must be between 0 and 1, not {self.tolerance!r}")
 
     @torch.no_grad()
-    def fit(self, model: Model, guide: Any, examples: Examples) -> GaussianPosterior:
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> GaussianPosterior:
         form, x, y = _read(model, examples), examples.x, examples.y
         rows, normals = examples.rows_by_subject(), even_normals(self.draws, examples.n_classes).to(x.device)
         try:

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from sklearn.base import clone
 
 from gesturezoo.classifier import Classifier
-from gesturezoo.job import Job
-from gesturezoo.papers.results import publish
+from gesturezoo.cli.job import Job
+from gesturezoo.cli.papers.results import publish
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gesturezoo.inference import acquisition
-from gesturezoo.inference.base import Posterior, State
-from gesturezoo.inference.conjugate import Covariance, Solution
-from gesturezoo.inference.linear_gaussian import LinearGaussian, Prior
+from gesturezoo.inference.base import Calibration, Posterior, State, Who
+from gesturezoo.inference.exact.conjugate import Covariance, Solution
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Prior
 from gesturezoo.inference.states import nest
 from gesturezoo.models.batch import Inputs, vectors
 
@@ -60,11 +60,14 @@ class GaussianPosterior(Posterior):
         variance = rows.design.square() @ self._diagonal + rows.projected.square() @ self.solution.covariance.change
         return rows.design @ self._mean(subject), (variance - self._explained(rows, subject).square().sum(0)).relu()
 
-    def predict(self, x: Inputs, subject: int | None) -> Tensor:
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        subject = who.subject
         mean, variance = self.scores(vectors(x), subject)
         return (self.sharpness * (mean + variance.sqrt()[:, None] * self.normals[:, None])).softmax(-1)
 
-    def personalize(self, x: Inputs, y: Tensor, subject: int) -> "GaussianPosterior":
+    def personalize(self, given: Calibration, who: Who) -> "GaussianPosterior":
+        x, y, subject = given.x, given.y, who.subject
+        assert subject is not None
         if not len(y):
             return replace(self, updates=self.updates | {subject: None})
         rows, start = self._rows(vectors(x)), self._start(subject)
@@ -76,8 +79,9 @@ class GaussianPosterior(Posterior):
         update = Update((start + self._shift(rows, root, errors)).contiguous(), *rows, root)
         return replace(self, updates=self.updates | {subject: update})
 
-    def suggest(self, x: Inputs, n: int, subject: int | None) -> list[int]:
+    def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
         """Prefer a doubtful example whose label would also settle the scores of other doubtful ones."""
+        subject = who.subject
         x, mean = vectors(x), self._mean(subject)
         short = torch.arange(len(x), device=x.device)
         if len(x) > max(SHORTLIST, n):

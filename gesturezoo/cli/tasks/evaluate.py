@@ -2,9 +2,9 @@
 
 import logging
 
+from gesturezoo.cli.job import Job
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.evaluation.scores import table
-from gesturezoo.job import Job
 from gesturezoo.report.evaluation import write_report
 from gesturezoo.report.page import as_text
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from gesturezoo.cli.job import Job
 from gesturezoo.data.files import located
 from gesturezoo.data.recordings import natural
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import UsageError
-from gesturezoo.job import Job
 from gesturezoo.report import figures
 from gesturezoo.report.page import Section, as_text, write_page
 

@@ -2,8 +2,8 @@
 
 import logging
 
+from gesturezoo.cli.job import Job
 from gesturezoo.data import store
-from gesturezoo.job import Job
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from sklearn.base import clone
 
 from gesturezoo import options
 from gesturezoo.classifier import Classifier
+from gesturezoo.cli.job import Job
+from gesturezoo.cli.papers.results import publish
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import table
-from gesturezoo.job import Job
-from gesturezoo.papers.results import publish
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled
 

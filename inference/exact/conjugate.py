@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.linear_gaussian import Prior
+from gesturezoo.inference.exact.linear_gaussian import Prior
 from gesturezoo.models.errors import ModelError
 
 PIECE = 256  # examples of one subject that the approximation to K takes together

@@ -5,9 +5,9 @@ import logging
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gesturezoo.cli.job import Job
 from gesturezoo.data.files import replacing
 from gesturezoo.data.sheets import write_sheet
-from gesturezoo.job import Job
 from gesturezoo.report.page import as_text, render
 
 log = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ from tqdm import tqdm
 from gesturezoo.guides.base import Factor, Guide, Priors
 from gesturezoo.guides.families import is_positive
 from gesturezoo.guides.pyro_guide import PyroGuide
-from gesturezoo.inference.base import Inference, Posterior, State
-from gesturezoo.inference.execution import Draw, Program, Typical, joint_draw
+from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who
+from gesturezoo.inference.runtime.execution import Draw, Program, Typical, joint_draw
 from gesturezoo.inference.states import nest, part, require_positive
-from gesturezoo.inference.training import OPTIMIZERS, Group, Problem, descend
+from gesturezoo.inference.svi.training import OPTIMIZERS, Group, Problem, descend
 from gesturezoo.models.batch import Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
 
@@ -75,7 +75,7 @@ class SVI(Inference):
         groups = [Group(g, posterior.trained[g], rows) for g, rows in enumerate(examples.rows_by_subject())]
         return posterior.problem(groups, examples.x, examples.y, frozen=False)
 
-    def fit(self, model: Model, guide: Any, examples: Examples) -> Posterior:
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
         posterior = self.start(Program.of(model, examples), guide)
         problem = self.problem(posterior, examples)
         epochs = self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / problem.n_batches()))
@@ -143,14 +143,17 @@ class Variational(Posterior):
         )
 
     @torch.no_grad()
-    def predict(self, x: Inputs, subject: int | None) -> Tensor:
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        subject = who.subject
         own = Factor() if subject is None else self.subjects()[subject]
         random = self.uncertain or (self.adapts and type(own) is Factor)
         batch = self.program.batch(x, None, subject)
         draws = range(self.settings.draws if random else 1)
         return torch.stack([Draw(self.program, self.params, self.shared, own).run(batch).probs() for _ in draws])
 
-    def personalize(self, x: Inputs, y: Tensor, subject: int) -> Posterior:
+    def personalize(self, given: Calibration, who: Who) -> Posterior:
+        x, y, subject = given.x, given.y, who.subject
+        assert subject is not None
         was_trained = subject < len(self.trained)
         if not len(y):
             return replace(self, adapted=self.adapted if was_trained else self.adapted | {subject: Factor()})

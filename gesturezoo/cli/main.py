@@ -16,8 +16,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from gesturezoo.cli.job import Job
 from gesturezoo.errors import MISTAKES, UsageError
-from gesturezoo.job import Job
 from gesturezoo.options import GROUPS
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class SweepFolder(Callback):
         self.started.append((Path(config.hydra.sweep.dir).absolute(), self.began))
 
 
-@hydra.main(config_path="conf", config_name="config", version_base="1.3")
+@hydra.main(config_path="pkg://gesturezoo.conf", config_name="config", version_base="1.3")
 def application(config: DictConfig) -> float | None:
     """Run one job, and return its F1 to Hydra's sweeper. In a sweep a failure returns NaN, so that the rest go on."""
     job = Job(config, HydraConfig.get())
@@ -91,7 +91,7 @@ def _run() -> bool:
         failures = []
         for folder, began in SweepFolder.started:
             if any(folder.rglob("run.json")):
-                from gesturezoo.tasks.summarize import summarize_folder  # slow to import
+                from gesturezoo.cli.tasks.summarize import summarize_folder  # slow to import
 
                 failures = summarize_folder(folder, began)
     return not failures

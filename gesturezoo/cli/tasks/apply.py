@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.classifier import Classifier
+from gesturezoo.cli.job import Job
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
 from gesturezoo.data.sheets import meanings, write_sheet
 from gesturezoo.errors import UsageError
-from gesturezoo.job import Job
 
 log = logging.getLogger(__name__)
 

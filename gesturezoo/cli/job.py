@@ -179,7 +179,7 @@ class Job:
 
     def model_output(self, kept: Iterable[str]) -> Path:
         """Where to write a model with the labels of `kept`, unless one there has personal labels beyond them."""
-        from gesturezoo.modelfile import personal_ids
+        from gesturezoo.modelfile.file import personal_ids
 
         path = self.output("model.h5")
         if lost := set(personal_ids(path)).difference(kept):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gesturezoo.guides.base import Factor, Guide
 from gesturezoo.inference.base import State
-from gesturezoo.inference.execution import Objective, Program
+from gesturezoo.inference.runtime.execution import Objective, Program
 from gesturezoo.models.batch import Inputs
 from gesturezoo.models.errors import ModelError
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.functional import one_hot
 
-from gesturezoo.inference.linear_gaussian import LinearGaussian, Prior
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Prior
 from gesturezoo.models.batch import Examples
 
 LEVELS = (0.5, 0.1, 0.25, 0.8, 0.97, 0.9999)  # the quantiles of its prior that a scale may take, starting at the first

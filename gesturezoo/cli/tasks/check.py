@@ -11,10 +11,10 @@ from pyro import poutine
 from pyro.poutine.util import prune_subsample_sites
 
 from gesturezoo import inputs
+from gesturezoo.cli.job import Job
 from gesturezoo.encoding import prepare
 from gesturezoo.inference.acquisition import entropy
 from gesturezoo.isolation import isolated
-from gesturezoo.job import Job
 from gesturezoo.models.batch import LABEL, SUBJECTS, Batch, Examples, Model
 from gesturezoo.models.structure import plates, unwrap
 from gesturezoo.report.page import as_text

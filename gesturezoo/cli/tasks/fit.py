@@ -2,7 +2,7 @@
 
 import logging
 
-from gesturezoo.job import Job
+from gesturezoo.cli.job import Job
 
 log = logging.getLogger(__name__)
 

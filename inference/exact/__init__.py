@@ -1,0 +1,1 @@
+"""Gaussian algebra, for the models that allow it."""
