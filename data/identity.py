@@ -26,6 +26,14 @@ def identify(sequences: Sequence[np.ndarray], columns: np.ndarray, owners: Seque
     return ids
 
 
+def copies(sequences: Sequence[np.ndarray]) -> np.ndarray:
+    """For each sequence, the position of the first with exactly its values: equal for copies, and for no others."""
+    first: dict[tuple[tuple[int, ...], bytes], int] = {}
+    values = (np.asarray(x, dtype=np.float64) + 0.0 for x in sequences)  # −0 becomes 0
+    keys = ((x.shape, hashlib.blake2b(x.tobytes(), digest_size=16).digest()) for x in values)
+    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)], dtype=np.int64)
+
+
 def _sketch(x: np.ndarray) -> bytes:
     """Each channel's place, range and shape, coarse enough to outlast a spreadsheet's rounding to nine decimals.
 

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.events import Events, scaled
 from gesturezoo.data.identity import identify
 
 UNNAMED = "unnamed"  # the subject of recordings that name none
 
 _TEXT = ("labels", "subjects", "sessions", "names")
-_PER_SEQUENCE = (*_TEXT, "order", "windows", "keys")
+_PER_SEQUENCE = (*_TEXT, "order", "windows", "keys", "files")
+_MARKED = ("events", "ignore")
 
 
 def _unset() -> np.ndarray:
@@ -26,7 +29,7 @@ def _unset() -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recordings:
-    """Sequences in input order, and what is known of each. The last three fields are worked out if left out."""
+    """Sequences in input order, and what is known of each. `order`, `windows` and `keys` are worked out if unset."""
 
     sequences: list[np.ndarray]  # each [frames, channels]
     labels: np.ndarray  # "" is unlabelled
@@ -38,12 +41,19 @@ class Recordings:
     order: np.ndarray = field(default_factory=_unset)  # [n]: lower was recorded earlier
     windows: np.ndarray = field(default_factory=_unset)  # [n, 2]: recording cut from (-1: none), and first frame in it
     keys: np.ndarray = field(default_factory=_unset)  # see ids()
+    rate: float | None = None  # frames a second
+    files: np.ndarray = field(default_factory=_unset)  # [n]: where each was read from; "" is unknown
+    events: Events | None = None  # the gestures within continuous recordings
+    ignore: Events | None = None  # stretches in which finding that label is neither right nor wrong
 
     def __post_init__(self) -> None:
         def put(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
-        for name in _TEXT:
+        if not len(self.files):
+            put("files", [""] * len(self))
+        put("rate", rates.checked(self.rate))
+        for name in (*_TEXT, "files"):
             put(name, np.array([str(value) for value in getattr(self, name)], dtype=object))
         put("channels", tuple(self.channels))
         put("notes", tuple(self.notes))
@@ -51,7 +61,7 @@ class Recordings:
             put("order", np.arange(len(self)))
         if not len(self.windows):
             put("windows", np.tile([-1, 0], (len(self), 1)))
-        for name in _PER_SEQUENCE:
+        for name in (*_PER_SEQUENCE, *self._marked()):
             count = len(getattr(self, name))
             if count != len(self) and (count or name != "keys"):
                 raise DataError(f"there are {len(self)} sequences but {count} {name}")
@@ -63,6 +73,9 @@ class Recordings:
     def __len__(self) -> int:
         return len(self.sequences)
 
+    def _marked(self) -> dict[str, Events]:
+        return {name: getattr(self, name) for name in _MARKED if getattr(self, name) is not None}
+
     def ids(self) -> np.ndarray:
         """One identifier per sequence, made from its frames when it was first read and kept from then on."""
         return self.keys
@@ -72,7 +85,24 @@ class Recordings:
         index = np.asarray(rows)
         index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64)
         picked = {name: getattr(self, name)[index] for name in _PER_SEQUENCE}
+        picked |= {name: [marks[row] for row in index] for name, marks in self._marked().items()}
         return replace(self, sequences=[self.sequences[row] for row in index], **picked)
+
+    def at_rate(self, rate: float | None) -> "Recordings":
+        """Resampled to this many frames a second, by the rules of `rates.factor`. Identifiers stay as they are."""
+        if (factor := rates.factor(self.rate, rate)) == 1:
+            return self
+        sequences = [rates.resample(x, self.rate, rate) for x in self.sequences]
+        lengths = [len(x) for x in sequences]
+        return replace(
+            self,
+            sequences=sequences,
+            rate=rate,
+            windows=np.round(self.windows * [1, factor]).astype(np.int64),
+            events=scaled(self.events, factor, lengths),
+            ignore=scaled(self.ignore, factor, lengths),
+            notes=(*self.notes, f"resampled from {self.rate:.4g} to {rate:.4g} frames a second"),
+        )
 
     def with_channels(self, names: Sequence[str]) -> "Recordings":
         """These channels, in this order. Names match whatever their case and surrounding spaces."""
@@ -112,12 +142,19 @@ class Recordings:
             f"  {_counted(len(self.channels), 'channel')}: {listed(self.channels)}",
             f"  lengths: {spread if min(lengths) < max(lengths) else f'{lengths[0]} frames'}",
         ]
+        if self.rate is not None:
+            lines.append(f"  rate: {self.rate:.4g} frames a second")
+        if self.events is not None:
+            marked = Counter(str(label) for own in self.events for *_, label in own)
+            kinds = listed(f"{label} ({marked[label]})" for label in sorted(marked, key=natural))
+            lines.append(f"  {_counted(marked.total(), 'event')}" + (f": {kinds}" if marked else ""))
         return "\n".join(lines + [f"  {note}" for note in self.notes])
 
     def digest(self) -> str:
         """A hash of everything that can change a result."""
         described = [self.channels, *(getattr(self, name).tolist() for name in (*_TEXT, "order", "windows"))]
-        digest = hashlib.sha256(json.dumps([*described, [len(x) for x in self.sequences]]).encode())
+        described += [[len(x) for x in self.sequences], self.rate, self._marked()]
+        digest = hashlib.sha256(json.dumps(described, default=str).encode())
         for x in self.sequences:
             digest.update(np.ascontiguousarray(x, dtype="<f8").data)
         return digest.hexdigest()

@@ -1,11 +1,13 @@
 """Recordings in HDF5. docs/data.md has the layout."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from gesturezoo.data import events, rates
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.hdf5 import created, opened
 from gesturezoo.data.limits import check_size
@@ -17,7 +19,7 @@ VERSION = 1
 
 def shoulder() -> Recordings:
     """The bundled shoulder exercises of Burns et al. (2018)."""
-    return read(Path(__file__).with_name("shoulder.h5"))
+    return replace(read(Path(__file__).with_name("shoulder.h5")), rate=50.0)
 
 
 def write(path: str | Path, recordings: Recordings) -> None:
@@ -33,16 +35,26 @@ def write(path: str | Path, recordings: Recordings) -> None:
         "sequence_names": _text(recordings.names),
         "ids": _text(recordings.ids()),
         "notes": _text(recordings.notes),
+        "files": _text(recordings.files),
     }
+    marked = {key: marks for key in ("events", "ignore") if (marks := getattr(recordings, key)) is not None}
+    tables = {key: [(row, *event) for row, own in enumerate(marks) for event in own] for key, marks in marked.items()}
     coded = {"label": recordings.labels, "subject": recordings.subjects, "session": recordings.sessions}
     for key, values in coded.items():
-        names = sorted(set(values) - ({""} if key == "label" else set()), key=natural)
+        found = set(values)
+        if key == "label":
+            found = (found - {""}) | {str(event[-1]) for table in tables.values() for event in table}
+        names = sorted(found, key=natural)
         codes = {name: code for code, name in enumerate(names)}
+        for name, table in tables.items() if key == "label" else ():
+            arrays[name] = np.array([(*span, codes[str(label)]) for *span, label in table], np.int32).reshape(-1, 4)
         arrays[key] = np.array([codes.get(value, -1) for value in values], dtype=np.int32)
         arrays[f"{key}_names"] = _text(names)
     check_size(path, sum(array.nbytes for array in arrays.values()), "would hold")
     with created(path) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
+        if recordings.rate is not None:
+            file.attrs["rate"] = recordings.rate
         for key, array in arrays.items():
             file.create_dataset(key, data=array, fletcher32=bool(array.size))
 
@@ -76,7 +88,8 @@ def read(path: str | Path) -> Recordings:
         def optional(key: str, kind: str, *shape: int | None) -> np.ndarray:
             return _array(file, key, kind, *shape) if key in file else np.empty(0)
 
-        names = optional("sequence_names", "text", count)
+        names = optional("sequence_names" if "sequence_names" in file else "recording_names", "text", count)
+        files = optional("files", "text", count)
         ids = optional("ids", "text", count)
         if len(set(ids)) < len(ids):
             raise DataError(f"{path}: ids holds the same identifier twice")
@@ -91,6 +104,10 @@ def read(path: str | Path) -> Recordings:
             order=optional("order", "integers", count),
             windows=optional("windows", "integers", count, 2),
             keys=ids,
+            rate=rates.checked(file.attrs.get("rate"), f"{path}: rate"),
+            files=files if len(files) else np.full(count, Path(path).name),
+            events=_events(file, "events", lengths),
+            ignore=_events(file, "ignore", lengths),
         )
 
 
@@ -129,6 +146,20 @@ def _decoded(file: h5py.File, key: str, count: int, lowest: int) -> np.ndarray:
         row = bad.argmax()
         raise DataError(f"{file.filename}: sequence {row} has {key} {codes[row]}, but {key}_names holds {len(names)}")
     return np.append(names, "")[codes]
+
+
+def _events(file: h5py.File, key: str, lengths: np.ndarray) -> events.Events | None:
+    if key not in file:
+        return None
+    table, names = _array(file, key, "integers", None, 4), _array(file, "label_names", "text", None)
+    marks: events.Events = [[] for _ in lengths]
+    rows: list[list[int]] = [[] for _ in lengths]
+    for row, (recording, start, stop, label) in enumerate(table.tolist()):
+        if not (0 <= recording < len(lengths) and 0 <= label < len(names)):
+            raise DataError(f"{file.filename}: row {row} of {key} names a recording or a label that the file lacks")
+        marks[recording].append((start, stop, names[label]))
+        rows[recording].append(row)
+    return events.checked(marks, list(lengths), lambda own, at: f"{file.filename}: row {rows[own][at]} of {key}")
 
 
 def _sessions(file: h5py.File, count: int) -> np.ndarray:

@@ -54,4 +54,6 @@ def cut(recordings: Recordings, window: int, stride: int, frame_labels: Sequence
         notes=(*recordings.notes, *notes),
         order=np.argsort(np.lexsort((starts, parents, recordings.order[parents]))),
         windows=np.stack([sources, offsets + starts], axis=1),
+        rate=recordings.rate,
+        files=recordings.files[parents],
     )

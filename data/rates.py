@@ -1,0 +1,56 @@
+"""Bringing frames from one sampling rate to another."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gesturezoo.data.errors import DataError
+
+SAME = 0.02  # rates within this share of each other count as one
+FARTHEST = 20  # the largest factor that resampling bridges
+_LOBES = 4
+
+
+def checked(rate: Any, setting: str = "rate") -> float | None:
+    """Frames a second as a float, or None if the rate is unknown."""
+    if rate is None:
+        return None
+    if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < float(rate) < math.inf:
+        raise DataError(f"{setting} must be a positive number of frames a second, not {rate!r}")
+    return float(rate)
+
+
+def factor(source: float | None, target: float | None) -> float:
+    """How many frames one frame becomes: exactly 1 if a rate is unknown or the two are within 2%."""
+    if source is None or target is None or abs(source / target - 1) <= SAME + 1e-12:
+        return 1.0
+    if not 1 / FARTHEST <= source / target <= FARTHEST:
+        raise DataError(
+            f"the recordings have {source:.4g} frames a second and the model {target:.4g}, over {FARTHEST} times "
+            "apart; if their rate is another, give it with data.rate or rate="
+        )
+    return target / source
+
+
+def resample(frames: np.ndarray, source: float | None, target: float | None) -> np.ndarray:
+    """`[frames, channels]` at the rate `target`, lasting as long. Where `factor` is 1, `frames` itself is returned.
+
+    Frame k lies at t = k / factor, and is the mean of the frames n weighted by L((t − n) / s), for the Lanczos kernel
+    L. When slowing down, s = 1 / factor, which removes what the new rate cannot hold; otherwise s = 1.
+    """
+    if (scale := factor(source, target)) == 1:
+        return frames
+    places = np.arange(max(round(len(frames) * scale), 1)) / scale
+    width = max(1 / scale, 1)
+    reach = math.ceil(_LOBES * width)
+    total, weights = np.zeros((len(places), frames.shape[1])), np.zeros(len(places))
+    nearest = frames[np.minimum(places.astype(np.int64), len(frames) - 1)].astype(np.float64)
+    for offset in range(1 - reach, reach + 1):
+        taps = places.astype(np.int64) + offset
+        distance = (places - taps) / width
+        weight = np.sinc(distance) * np.sinc(distance / _LOBES) * (np.abs(distance) < _LOBES)
+        total += weight[:, None] * (frames[taps.clip(0, len(frames) - 1)] - nearest)  # a constant stays exact
+        weights += weight
+    return (nearest + total / weights[:, None]).astype(np.result_type(frames.dtype, np.float32))
