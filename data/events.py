@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gesturezoo.data.errors import DataError
 
-Events = list[list[tuple[int, int, Any]]]  # for each recording: first frame, one past the last, and label
+Event = tuple[int, int, Any]  # first frame, one past the last, and label
+Events = list[list[Event]]  # for each recording
 
 
 def checked(events: Any, lengths: Sequence[int], place: Callable[[int, int], str] | None = None) -> Events:
@@ -47,7 +49,7 @@ def checked(events: Any, lengths: Sequence[int], place: Callable[[int, int], str
     return result
 
 
-def _event(row: Any, length: int, where: str) -> tuple[int, int, Any]:
+def _event(row: Any, length: int, where: str) -> Event:
     if isinstance(row, str | Mapping) or not isinstance(row, Iterable) or len(parts := list(row)) != 3:
         raise DataError(f"{where}: an event is (start, stop, label), not {row!r}")
     start, stop, label = (part.item() if isinstance(part, np.generic) else part for part in parts)
@@ -62,18 +64,38 @@ def _event(row: Any, length: int, where: str) -> tuple[int, int, Any]:
     return int(start), int(stop), label
 
 
-def scaled(events: Events | None, factor: float, lengths: Sequence[int]) -> Events | None:
-    """The events of resampled recordings, now of these `lengths`. Each keeps at least one frame."""
+def runs(labels: np.ndarray, edges: np.ndarray) -> Events:
+    """The runs of one label in a column that has a label or "" for each frame. Recordings lie between the `edges`."""
+    bounds = np.union1d(np.flatnonzero(labels[1:] != labels[:-1]) + 1, edges)
+    owners = np.searchsorted(edges, bounds[:-1], side="right") - 1
+    starts, stops = (bounds[:-1] - edges[owners]).tolist(), (bounds[1:] - edges[owners]).tolist()
+    found: Events = [[] for _ in edges[1:]]
+    for owner, start, stop, label in zip(owners.tolist(), starts, stops, labels[bounds[:-1]], strict=True):
+        if label:
+            found[owner].append((start, stop, label))
+    return found
+
+
+def per_frame(events: Sequence[Event], length: int) -> np.ndarray:
+    """The label of each frame of one recording, or ""."""
+    labels = np.full(length, "", dtype=object)
+    for start, stop, label in events:
+        labels[start:stop] = str(label)
+    return labels
+
+
+def scaled(events: Events | None, factor: ArrayLike, lengths: Sequence[int]) -> Events | None:
+    """The events of recordings resampled by one `factor`, or one each, to these `lengths`. None grows empty."""
     if events is None:
         return None
     result: Events = []
-    for own, length in zip(events, lengths, strict=True):
+    for own, scale, length in zip(events, np.broadcast_to(factor, len(events)).tolist(), lengths, strict=True):
         result.append([])
         ends: dict[Any, int] = {}
         for start, stop, label in own:
-            first = max([round(start * factor), *(end for other, end in ends.items() if other != label)])
+            first = max([round(start * scale), *(end for other, end in ends.items() if other != label)])
             first = min(first, length - 1)
-            last = min(max(round(stop * factor), first + 1), length)
+            last = min(max(round(stop * scale), first + 1), length)
             if all(end <= first for other, end in ends.items() if other != label):
                 ends[label] = max(ends.get(label, 0), last)
                 result[-1].append((first, last, label))

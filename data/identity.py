@@ -6,7 +6,8 @@ their class's folder, the participant is given a name, and next week's file numb
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,9 +19,10 @@ def identify(sequences: Sequence[np.ndarray], columns: np.ndarray, owners: Seque
     """Hash each sequence, with its channels in the order `columns`. Copies are numbered in the order of `owners`."""
     ids = np.empty(len(sequences), dtype=object)
     seen: Counter[str] = Counter()
+    sketches = (sketch for frames, starts in blocks(sequences) for sketch in _sketches(frames[columns], starts))
+    keys = [hashlib.blake2b(sketch, digest_size=8).hexdigest().translate(_LETTERS) for sketch in sketches]
     for row in sorted(range(len(sequences)), key=owners.__getitem__):
-        sketch = _sketch(sequences[row][:, columns].astype(np.float64))
-        key = hashlib.blake2b(sketch, digest_size=8).hexdigest().translate(_LETTERS)
+        key = keys[row]
         seen[key] += 1
         ids[row] = key if seen[key] == 1 else f"{key}_{seen[key]}"
     return ids
@@ -34,19 +36,37 @@ def copies(sequences: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)], dtype=np.int64)
 
 
-def _sketch(x: np.ndarray) -> bytes:
+def blocks(sequences: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Runs of sequences that fit the cache, each as `[channels, frames]` end to end, and where its sequences start."""
+    lengths = np.array([len(x) for x in sequences], dtype=np.int64)
+    sizes = np.cumsum([x.size for x in sequences], dtype=np.int64)
+    for first, last in pairwise(np.flatnonzero(np.diff(sizes // 2**16, prepend=-1, append=-1))):
+        frames = np.concatenate([x.T for x in sequences[first:last]], axis=1, dtype=np.float64)
+        yield frames, np.cumsum(lengths[first:last]) - lengths[first:last]
+
+
+def extremes(frames: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest values in a block, as `[sequences, channels]`."""
+    return np.minimum.reduceat(frames, starts, axis=1).T, np.maximum.reduceat(frames, starts, axis=1).T
+
+
+def _sketches(frames: np.ndarray, starts: np.ndarray) -> Iterator[bytes]:
     """Each channel's place, range and shape, coarse enough to outlast a spreadsheet's rounding to nine decimals.
 
     The odd constants keep round numbers away from the edges of the steps.
     """
-    low = x.min(0)
-    span = x.max(0) - low
-    if len(x) < 8 or not span.any():  # too little shape to tell sequences apart by
-        return _rounded(x, bits=40)
-    shape = (x - low) / np.where(span > 0, span, 1) * 251.37 + 0.41
-    return _rounded(np.concatenate([low, span]), bits=14) + shape.astype(np.uint8).tobytes()
+    low, high = extremes(frames, starts)
+    span, edges = high - low, [*starts.tolist(), frames.shape[1]]
+    floor, height = (np.repeat(each.T, np.diff(edges), axis=1) for each in (low, np.where(span > 0, span, 1)))
+    shapes = np.ascontiguousarray(((frames - floor) / height * 251.37 + 0.41).astype(np.uint8).T)
+    places = _rounded(np.concatenate([low, span], axis=1), bits=14)
+    for (start, stop), place, varies in zip(pairwise(edges), places, span.any(1), strict=True):
+        if stop - start < 8 or not varies:  # too little shape to tell sequences apart by
+            yield _rounded(frames.T[None, start:stop], bits=40).tobytes()
+        else:
+            yield place.tobytes() + shapes[start:stop].tobytes()
 
 
-def _rounded(x: np.ndarray, bits: int) -> bytes:
+def _rounded(x: np.ndarray, bits: int) -> np.ndarray:
     mantissa, exponent = np.frexp(x * 0.9313)
-    return np.stack([np.floor(mantissa * 2**bits + 0.41), exponent]).astype("<i8").tobytes()
+    return np.stack([np.floor(mantissa * 2**bits + 0.41), exponent], axis=1).astype("<i8")

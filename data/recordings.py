@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.events import Events, scaled
-from gesturezoo.data.identity import identify
+from gesturezoo.data.identity import blocks, extremes, identify
 
 UNNAMED = "unnamed"  # the subject of recordings that name none
 
@@ -88,20 +88,24 @@ class Recordings:
         picked |= {name: [marks[row] for row in index] for name, marks in self._marked().items()}
         return replace(self, sequences=[self.sequences[row] for row in index], **picked)
 
-    def at_rate(self, rate: float | None) -> "Recordings":
-        """Resampled to this many frames a second, by the rules of `rates.factor`. Identifiers stay as they are."""
-        if (factor := rates.factor(self.rate, rate)) == 1:
+    def at_rate(self, rate: float | None, sources: Sequence[float | None] = ()) -> "Recordings":
+        """Resampled to `rate`, by the rules of `rates.factor`, from their own or from one of `sources` each.
+
+        Identifiers stay as they are.
+        """
+        sources = sources or [self.rate] * len(self)
+        if ((factor := np.array([rates.factor(source, rate) for source in sources])) == 1).all():
             return self
-        sequences = [rates.resample(x, self.rate, rate) for x in self.sequences]
+        sequences = [rates.resample(x, source, rate) for x, source in zip(self.sequences, sources, strict=True)]
         lengths = [len(x) for x in sequences]
         return replace(
             self,
             sequences=sequences,
             rate=rate,
-            windows=np.round(self.windows * [1, factor]).astype(np.int64),
+            windows=np.round(self.windows * np.stack([np.ones(len(self)), factor], axis=1)).astype(np.int64),
             events=scaled(self.events, factor, lengths),
             ignore=scaled(self.ignore, factor, lengths),
-            notes=(*self.notes, f"resampled from {self.rate:.4g} to {rate:.4g} frames a second"),
+            notes=(*self.notes, f"resampled from {sources[0]:.4g} to {rate:.4g} frames a second"),
         )
 
     def with_channels(self, names: Sequence[str]) -> "Recordings":
@@ -118,14 +122,13 @@ class Recordings:
 
     def compact(self) -> "Recordings":
         """In float32, unless that would blur a channel that varies little for its size, as a GPS position does."""
-        low = np.array([x.min(0) for x in self.sequences])
-        high = np.array([x.max(0) for x in self.sequences])
+        low, high = np.concatenate([(np.stack(extremes(*block))) for block in blocks(self.sequences)], axis=1)
         size = np.maximum(-low, high).max(0)
         span = np.median(high - low, axis=0)
         span = np.where(span > 0, span, high.max(0) - low.min(0))
         if ((size > 1e30) | ((span > 0) & (span < np.maximum(size * 1e-4, 1e-30)))).any():
             return self
-        return replace(self, sequences=[x.astype(np.float32) for x in self.sequences])
+        return replace(self, sequences=[x.astype(np.float32, order="C") for x in self.sequences])
 
     def summary(self) -> str:
         """What was read, and what was filled or dropped."""

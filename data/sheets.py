@@ -11,7 +11,7 @@ import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located, replacing
-from gesturezoo.data.readers.grid import pairs
+from gesturezoo.data.readers.tables.grid import pairs
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import Recordings, listed
 
@@ -37,13 +37,17 @@ def _as_text(value: Any) -> Any:
 def apply_labels(
     recordings: Recordings, path: str | Path, classes: Iterable[Any] = (), encoding: str | None = None
 ) -> Recordings:
-    """Add the labels of a sheet with the columns `id` and `label`. Given `classes`, each label must mean one."""
+    """Take the labels of a sheet with the columns `id` and `label`. Given `classes`, each label must mean one.
+
+    A sheet's label replaces the recording's own, and the notes list each such change.
+    """
     sheet = located(path, "labels")
     allowed = [str(label) for label in classes]
     known = allowed or sorted(set(recordings.labels) - {""})
     position = {key: place for place, key in enumerate(recordings.ids())}
     labels = recordings.labels.copy()
     given: dict[int, int] = {}
+    changes = []
     for row, key, typed in pairs(sheet, encoding, "id", "label"):
         if not typed:
             continue
@@ -60,12 +64,16 @@ def apply_labels(
             raise DataError(f"{where}, column label: {typed!r} is not one of the model's labels: {listed(known, 50)}")
         label = meant[0] if meant else _unescaped(typed)
         if labels[place] and label not in (labels[place], *meanings(labels[place], known)):
-            source = f"row {given[place]}" if place in given else "its recording"
-            raise DataError(f"{where}, column label: {label!r} conflicts with {labels[place]!r}, from {source}")
+            if place in given:
+                raise DataError(
+                    f"{where}, column label: {label!r} conflicts with {labels[place]!r}, from row {given[place]}"
+                )
+            changes.append(f"relabelled {recordings.names[place]} ({key.lower()}) from {labels[place]} to {label}")
         labels[place], given[place] = label, row
     if not given:
         raise DataError(f"{sheet} has no labels: fill in its label column and save it as CSV")
-    return replace(recordings, labels=labels, notes=(*recordings.notes, f"took {len(given)} labels from {sheet.name}"))
+    notes = (*recordings.notes, f"took {len(given)} labels from {sheet.name}", *changes)
+    return replace(recordings, labels=labels, notes=notes)
 
 
 def meanings(typed: str, classes: Iterable[str]) -> list[str]:

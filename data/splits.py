@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
 
 SPLITS = ("earlier", "random", "session")
@@ -22,7 +23,7 @@ def divide(
 
     About `share` of each class, and at most `per_class`, may be labelled. Every class keeps a test example. On neither
     side are unlabelled sequences, windows that overlap the other side, and what `per_class` leaves of a session that
-    is closed to the test.
+    is closed to the test. Exact copies of a sequence count as one, and are never on both sides.
     """
     if split not in SPLITS:
         raise DataError(f"protocol.split must be one of {', '.join(SPLITS)}, not {split!r}")
@@ -39,8 +40,11 @@ def divide(
     classes = [np.flatnonzero(own.labels == label) for label in sorted(set(own.labels))]
     closed = _closed_sessions(own, classes, rng, share) if split == "session" else np.zeros(len(own), dtype=bool)
 
+    twins = copies(own.sequences)
     offered, reserved = [], []
     for members in classes:
+        if split != "session":
+            members = members[np.sort(np.unique(twins[members], return_index=True)[1])]
         if split == "session":
             ranked = np.concatenate([members[closed[members]], members[~closed[members]]])
             count = int(closed[members].sum())
@@ -50,13 +54,16 @@ def divide(
         offered.append(np.sort(ranked[:count]))
         reserved.append(ranked[-1])
 
-    blocked = _overlapping(own, np.array(reserved))
+    blocked = _overlapping(own, np.array(reserved)) | np.isin(twins, twins[reserved])
     labelable = np.zeros(len(own), dtype=bool)
     for members in offered:
         members = members[~blocked[members]]
         turn = _places(own.sessions[members])[0] if split == "earlier" else rng.permutation(len(members))
         labelable[members[np.argsort(turn, kind="stable")][:per_class]] = True
-    test = ~(labelable | closed | _overlapping(own, np.flatnonzero(labelable)))
+    copied = np.isin(twins, twins[labelable])
+    if per_class is None and split != "session":
+        labelable = copied & ~blocked
+    test = ~(copied | closed | _overlapping(own, np.flatnonzero(labelable)))
     return np.sort(index[labelable]), np.sort(index[test])
 
 

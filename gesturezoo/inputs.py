@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.columns import ROLES
+from gesturezoo.data.readers.tables.columns import ROLES
 from gesturezoo.data.recordings import Recordings, fold, listed
 
 Name = str | int

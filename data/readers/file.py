@@ -1,78 +1,120 @@
-"""The user's own recordings: picks the reader, then names the subject and cuts the windows."""
+"""The user's own recordings: picks the reader, then adds events, resamples, cuts windows and names the subject."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gesturezoo.data import store
+from gesturezoo.data import rates, store
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers import folder, table, ts
-from gesturezoo.data.readers.assemble import assemble
-from gesturezoo.data.readers.columns import ROLES, Options
+from gesturezoo.data.readers import annotations, ts
+from gesturezoo.data.readers.members import members
+from gesturezoo.data.readers.tables import folder, table
+from gesturezoo.data.readers.tables.assemble import assemble
+from gesturezoo.data.readers.tables.channels import settle
+from gesturezoo.data.readers.tables.columns import ROLES, Options
+from gesturezoo.data.readers.tables.grouping import arrange
 from gesturezoo.data.readers.text import tidy
-from gesturezoo.data.recordings import UNNAMED, Recordings, listed
-from gesturezoo.data.windows import cut
+from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
+from gesturezoo.data.timing import Timed, paced, windowed
 
-_HDF5 = (".h5", ".hdf5", ".hdf")
+_HDF5 = {".h5", ".hdf5", ".hdf"}
 _DECIMALS = {None: None, "point": ".", "comma": ","}
 
 
+class Needs(NamedTuple):
+    """What a fitted model asks of its input."""
+
+    channels: Sequence[str] | None = None
+    rate: float | None = None
+
+
 def read(
-    path: str | Path | None,
-    subject: str | int | None,
-    window: int | None,
-    stride: int | None,
-    columns: Mapping[str, str | None],
-    channels: Sequence[str] | None,
-    ignore: Sequence[str],
-    decimal: str | None,
-    encoding: str | None,
-) -> Recordings:
+    path: str | Path | None, subject: str | int | None, window: int | None, stride: int | None,
+    columns: Mapping[str, str | int | None], channels: Sequence[str] | None, ignore: Sequence[str],
+    decimal: str | None, encoding: str | None, pattern: str | None = None, row_frames: int | None = None,
+    blank_lines: str | None = None, rate: float | None = None, events: str | Path | None = None,
+    events_unit: str | None = None, idle: Sequence[str] = (), needs: Needs | None = None,
+) -> Recordings:  # fmt: skip
     """Read a table, a folder, a `.ts` or an HDF5 file. conf/data/file.yaml explains the settings."""
-    source = located(path)
-    _check_settings(window, stride, columns, decimal)
+    source, (needed, target) = located(path), needs or Needs()
+    person, rate = None if subject is None else tidy(str(subject)), rates.checked(rate, "data.rate")
+    _check(locals())
     named = {role: tidy(str(name)) for role, name in columns.items() if name is not None}
-    options = Options(named, _names(channels) or None, _names(ignore), _DECIMALS[decimal], encoding)
-    person = None if subject is None else tidy(str(subject))
-    if person == "":
-        raise DataError("data.subject is empty: give a name, or leave it null")
+    options = Options(named, _names(channels), _names(ignore), _DECIMALS[decimal], encoding, row_frames, blank_lines)
+    options = options if row_frames else replace(options, needed=_names(needed))
+    marks = None if events is None else located(events, "data.events")
+    resting = [fold(name) for name in _names(idle)]
 
-    files = folder.members(source) if source.is_dir() else [source]
-    suffixes = {file.suffix.lower() for file in files}
-    frame_labels = None
-    if source.is_file() and suffixes <= set(_HDF5):
-        recordings = _selected(store.read(source), options)
-    elif ".ts" in suffixes and not suffixes & {".csv", ".tsv"}:
-        recordings = _selected(ts.read([file for file in files if file.suffix.lower() == ".ts"], encoding), options)
-    elif source.is_dir() or suffixes <= {*table.SUFFIXES, ""}:
-        tables = folder.read(source, files, options, person) if source.is_dir() else [table.read(source, options)]
-        recordings, frame_labels = assemble(tables, windowed=window is not None, vouched=bool(options.channels))
-        del tables
-    else:
-        kinds = ", ".join([*table.SUFFIXES, ".ts", ".h5"])
-        raise DataError(f"{source}: data=file reads a folder or a file ending in {kinds}; export this one as CSV")
+    def timed(options: Options) -> Timed:
+        return _timed(source, marks, pattern, options, person, window is not None or marks is not None, resting)
 
-    if window is not None:
-        recordings = cut(recordings, window, stride or window, frame_labels)
-    if not suffixes <= set(_HDF5):
-        recordings = recordings.compact()
+    try:
+        found = timed(options)
+    except DataError:  # identifiers come from all the channels, but one that the model does not use is no obstacle
+        if not options.needed or options.channels:
+            raise
+        found = timed(replace(options, channels=options.needed, strict=False))
+    if marks is not None:
+        found = annotations.added(found, marks, events_unit, rate, options, [] if window else resting)
+    recordings = (
+        paced(found, rate, target) if window is None else windowed(found, rate, target, window, stride or window)
+    )
+    recordings = recordings if source.suffix.lower() in _HDF5 else recordings.compact()
+    recordings = recordings.with_channels(list(needed)) if needed else recordings
     return recordings if person is None else _of_subject(source, recordings, person)
 
 
-def _check_settings(window: Any, stride: Any, columns: Any, decimal: Any) -> None:
-    for name, value in (("window", window), ("stride", stride)):
-        if value is not None and (type(value) is not int or value < 1):
-            raise DataError(f"data.{name} must be a whole number of frames, 1 or more, not {value!r}")
-    if stride is not None and window is None:
+def _timed(
+    source: Path,
+    marks: Path | None,
+    pattern: str | None,
+    options: Options,
+    person: str | None,
+    runs: bool,
+    idle: list[str],
+) -> Timed:
+    files = [file for file in members(source) if not (marks and file.samefile(marks))] if source.is_dir() else [source]
+    suffixes = {file.suffix.lower() for file in files}
+    stored, series = source.is_file() and suffixes <= _HDF5, ".ts" in suffixes and not suffixes & {".csv", ".tsv"}
+    if (stored or series) and (pattern or options.row_frames):
+        raise DataError(f"data.pattern and data.row_frames are for tables, and {source} is none")
+    if stored or series:
+        series_files = [file for file in files if file.suffix.lower() == ".ts"]
+        return Timed(_selected(store.read(source) if stored else ts.read(series_files, options.encoding), options))
+    if source.is_dir() or pattern:
+        root = source if source.is_dir() else source.absolute().parents[: str(pattern).count("/") + 1][-1]
+        tables = folder.read(root, files if source.is_dir() else [source.absolute()], pattern, options, person)
+    elif suffixes <= {*table.SUFFIXES, ""}:
+        arrange((tables := [table.read(source, options)])[0])
+        settle(tables, options)
+    else:
+        kinds = ", ".join([*table.SUFFIXES, ".ts", ".h5"])
+        raise DataError(f"{source}: data=file reads a folder or a file ending in {kinds}; export this one as CSV")
+    return assemble(tables, runs, idle)
+
+
+def _check(given: dict[str, Any]) -> None:
+    for name in ("window", "stride", "row_frames"):
+        if given[name] is not None and (type(given[name]) is not int or given[name] < 1):
+            raise DataError(f"data.{name} must be a whole number of frames, 1 or more, not {given[name]!r}")
+    choices = {"decimal": ["point", "comma"], "blank_lines": ["split", "skip"], "events_unit": ["seconds", "frames"]}
+    for name, allowed in choices.items():
+        if given[name] not in [*allowed, None]:
+            raise DataError(f"data.{name} must be {', '.join(allowed)} or null, not {given[name]!r}")
+    if given["stride"] is not None and given["window"] is None:
         raise DataError("data.stride needs data.window")
-    if not isinstance(columns, Mapping) or set(columns) - set(ROLES):
-        raise DataError(f"data.columns maps any of {', '.join(ROLES)} to a column's name, and cannot be {columns}")
-    if decimal not in list(_DECIMALS):
-        raise DataError(f"data.decimal must be point, comma or null, not {decimal!r}")
+    if not isinstance(given["columns"], Mapping) or set(given["columns"]) - set(ROLES):
+        raise DataError(
+            f"data.columns maps any of {', '.join(ROLES)} to a column's name, and cannot be {given['columns']}"
+        )
+    if not isinstance(given["pattern"], str | None):
+        raise DataError("""data.pattern is text, and needs both kinds of quotes: 'data.pattern="{label}/*.csv"'""")
+    if given["person"] == "":
+        raise DataError("data.subject is empty: give a name, or leave it null")
 
 
 def _names(value: Any) -> list[str]:
@@ -86,8 +128,7 @@ def _selected(recordings: Recordings, options: Options) -> Recordings:
     ignored = {name.casefold() for name in options.ignore}
     if absent := sorted(ignored - {name.casefold() for name in recordings.channels}):
         raise DataError(f"data.ignore names {listed(absent)}, but the channels are {listed(recordings.channels, 30)}")
-    names = options.channels or [name for name in recordings.channels if name.casefold() not in ignored]
-    if not names:
+    if not (names := options.channels or [name for name in recordings.channels if name.casefold() not in ignored]):
         raise DataError("data.ignore leaves no channel")
     return recordings.with_channels(names)
 

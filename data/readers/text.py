@@ -1,13 +1,12 @@
 """Text files, and the names in them."""
 
 import codecs
-import math
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from charset_normalizer import from_path
+from bs4 import UnicodeDammit
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.limits import check_size
@@ -16,16 +15,17 @@ from gesturezoo.data.limits import check_size
 def decoded(path: Path, encoding: str | None) -> str:
     """The text of a file in Unicode or `encoding`, with every line ending in a line feed."""
     try:
-        candidates = ["utf_8", "utf_16", codecs.lookup(str(encoding or "cp1252")).name]
+        other = codecs.lookup(str(encoding or "cp1252")).name
         check_size(path, path.stat().st_size, "holds")
-        match = from_path(path, cp_isolation=candidates, threshold=math.inf).best()
+        read = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", other])
     except LookupError:
         raise DataError(f"data.encoding={encoding} is not a known encoding") from None
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from error
-    if match is None:
-        raise DataError(f"{path} is not text in {' or '.join(candidates)}: name its encoding with data.encoding")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    if read.contains_replacement_characters or not (read.original_encoding or "utf").startswith(("utf", other)):
+        raise DataError(f"{path} is not text in UTF-8, UTF-16 or {other}: name its encoding with data.encoding")
+    text = read.unicode_markup or ""
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).replace("\0", "")
 
 
 def lines(text: str) -> Iterator[str]:
@@ -40,4 +40,4 @@ def spelling(name: str) -> str:
 
 def tidy(name: str) -> str:
     """A name without padding, and with its accents in one form."""
-    return unicodedata.normalize("NFC", name.replace("\0", "").strip())
+    return unicodedata.normalize("NFC", name.strip())

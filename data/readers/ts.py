@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.columns import generated
 from gesturezoo.data.readers.gaps import fill, filled_note
-from gesturezoo.data.readers.numbers import Column
+from gesturezoo.data.readers.tables.columns import generated
+from gesturezoo.data.readers.tables.numbers import number
 from gesturezoo.data.readers.text import decoded, lines, tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 
@@ -17,9 +17,9 @@ from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 def read(paths: list[Path], encoding: str | None) -> Recordings:
     """Read files of one problem, such as its TRAIN and TEST. Each of several is a session."""
     sequences: list[np.ndarray] = []
-    labels, sessions, names, filled, padded = [], [], [], [], 0
+    labels, sessions, names, files, filled, padded, first_gap = [], [], [], [], [], 0, ""
     for path in paths:
-        for number, (row, frames, label) in enumerate(_sequences(path, encoding)):
+        for place, (row, frames, label) in enumerate(_sequences(path, encoding)):
             if sequences and frames.shape[1] != sequences[0].shape[1]:
                 raise DataError(
                     f"{path}, row {row}: {frames.shape[1]} channels, but earlier sequences have {sequences[0].shape[1]}"
@@ -33,18 +33,27 @@ def read(paths: list[Path], encoding: str | None) -> Recordings:
             padded += padding
             sequences.append(frames[: len(frames) - padding])
             filled.append(fill(sequences[-1], None))
+            first_gap = first_gap or f"{path}, row {row}" * bool(filled[-1].any())
             labels.append(label)
             sessions.append(path.stem if len(paths) > 1 else "")
-            names.append(number)
+            names.append(place)
+            files.append(str(path))
         if not sequences:
             raise DataError(f"{path} has no sequences after a line @data")
     channels = generated(sequences[0].shape[1])
-    notes = filled_note(channels, np.sum(filled, axis=0))
+    notes = filled_note(channels, np.sum(filled, axis=0), first_gap)
     if padded:
         notes.append(f"dropped {padded} frames of padding from the ends of sequences")
     subjects = np.full(len(sequences), UNNAMED)
     return Recordings(
-        sequences, np.array(labels), subjects, np.array(sessions), np.array(names), channels, tuple(notes)
+        sequences,
+        np.array(labels),
+        subjects,
+        np.array(sessions),
+        np.array(names),
+        channels,
+        tuple(notes),
+        files=np.array(files),
     )
 
 
@@ -64,7 +73,7 @@ def _sequences(path: Path, encoding: str | None) -> Iterator[tuple[int, np.ndarr
             if says("@targetlabel"):
                 raise DataError(f"{path}, row {row}: this is a regression problem, with no classes")
             continue
-        if "@classlabel" not in header:
+        if not header.keys() & {"@classlabel", "@targetlabel"}:
             raise DataError(f"{path} has no line @classLabel above @data, to say whether its sequences have labels")
         label = ""
         if says("@classlabel"):
@@ -78,15 +87,16 @@ def _sequences(path: Path, encoding: str | None) -> Iterator[tuple[int, np.ndarr
                 label = next((name for name in classes if name.casefold() == label.casefold()), label)
         if says("@timestamps"):
             line = re.sub(r"\([^(),]*,([^(),]*)\)", r"\1", line)
-        yield row, _frames(path, row, line.split(":"), header), label
+        yield row, _frames(path, row, line.removesuffix(":").split(":"), header), label
 
 
 def _frames(path: Path, row: int, fields: list[str], header: dict[str, list[str]]) -> np.ndarray:
     channels = []
     for name, field in zip(generated(len(fields)), fields, strict=True):
-        column, cells = Column(name, "."), field.split(",")
-        column.add([row] * len(cells), cells)
-        channels.append(column.values(path, "mend it"))
+        cells = field.split(",")
+        channels.append(np.array([number(cell, ".") for cell in cells]))
+        if (faults := np.isinf(channels[-1])).any():
+            raise DataError(f"{path}, row {row}, column {name}: {cells[faults.argmax()].strip()!r} is not a number")
         if len(cells) != len(channels[0]):
             raise DataError(
                 f"{path}, row {row}, column {name}: {len(cells)} values, but channel_0 has {len(channels[0])}"

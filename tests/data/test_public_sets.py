@@ -6,7 +6,7 @@ import pytest
 from scipy.io import savemat
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers import chalearn2013
+from gesturezoo.data.readers.public import chalearn2013
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def test_what_a_spreadsheet_made_of_a_label_is_undone(fill, typed, meant):
     [
         ("{0};wave\nzzz;wave\n", r"s\.csv, row 3, column id: no sequence has the id 'zzz'"),
         ("{0};wave\n{0};clap\n", "row 3, column label: 'clap' conflicts with 'wave', from row 2"),
-        ("{2};clap\n", "row 2, column label: 'clap' conflicts with 'wave', from its recording"),
+        ("{2};wave\n{2};clap\n", "row 3, column label: 'clap' conflicts with 'wave', from row 2"),
         ("{0};7\n", "row 2, column label: '7' could be any of 007, 07"),
         ("{0};wvae\n", "row 2, column label: 'wvae' is not one of the model's labels"),
         ("{0};\n", "has no labels"),
@@ -63,3 +63,11 @@ def test_what_a_spreadsheet_made_of_a_label_is_undone(fill, typed, meant):
 def test_faults_are_refused_by_row(fill, rows, message):
     with pytest.raises(DataError, match=message):
         fill(rows, ["wave", "clap", "007", "07"])
+
+
+def test_a_sheet_replaces_a_recordings_own_label_and_says_so(made, tmp_path):
+    recordings = made(["wave", "clap"])
+    write_sheet(tmp_path / "s.csv", pd.DataFrame({"id": recordings.ids(), "label": "clap"}))
+    mended = apply_labels(recordings, tmp_path / "s.csv")
+    assert list(mended.labels) == ["clap", "clap"]
+    assert mended.notes[1:] == (f"relabelled 0 ({recordings.ids()[0]}) from wave to clap",)

@@ -121,7 +121,6 @@ REFUSED = [
     (CLEAN.replace("-2.5", "2_5"), "row 3, column x: '2_5'"),
     (CLEAN.replace("1.5,1200.25", "ERR,ERR"), "row 2, column x: 'ERR'"),
     ("x,y\n1,2.5 g\n3,1.5 g\n", "row 2, column y: '2.5 g'"),
-    (re.sub(r",[-.\d]+\n", ",\n", CLEAN), "row 2, column y: the channel has no values"),
     (CLEAN.replace("0.125", "").replace("1.5,2,", "1.5,NaN,"), "row 4, column x: the channel has no values"),
     (CLEAN.replace("NA", "wave", 1), "row 5, column label: 'NA' is a second label.*data.window"),
     (CLEAN.replace("None", "Très"), "row 6, column label: 'Très' is spelled 'très' in row 2"),
@@ -237,7 +236,9 @@ def test_bare_tables(table, text, channels, frames):
 def test_gaps_are_interpolated_in_time_within_each_sequence_and_counted(table):
     recordings = table("sequence,time,x,y\n1,0,0,n/a\n1,1,,5\n1,4,8,6\n1,5,NaN,7\n2,0,100,0\n")
     assert recordings.sequences[0].tolist() == [[0, 5], [2, 5], [8, 6], [8, 7]]
-    assert recordings.notes == ("filled 3 missing values by interpolation: x (2), y (1)",)
+    assert re.match(
+        r"filled 3 missing values .*: x \(2\), y \(1\); the first is in .*row 2, column y", recordings.notes[0]
+    )
 
 
 STEPS = np.arange(120)

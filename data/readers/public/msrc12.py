@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers.folder import members
 from gesturezoo.data.readers.gaps import counted_notes
-from gesturezoo.data.readers.grid import Grid, pairs
-from gesturezoo.data.readers.kinect import CHANNELS, JOINTS
-from gesturezoo.data.readers.numbers import Column, check_marks
+from gesturezoo.data.readers.members import members
+from gesturezoo.data.readers.public.kinect import CHANNELS, JOINTS
+from gesturezoo.data.readers.tables.grid import Grid, pairs
+from gesturezoo.data.readers.tables.numbers import check_marks, column
 from gesturezoo.data.recordings import Recordings, listed
 
 _GESTURES = (
@@ -49,7 +50,7 @@ def read(path: str | Path | None) -> Recordings:
                 counts["dropped {} untracked frames from within sequences"] += int((~tracked[span]).sum())
                 sequences.append(frames[span][tracked[span]])
                 session = skeletons[key].stem
-                described.append((label, key.rpartition("_")[2], session, f"{session}/{number}"))
+                described.append((label, key.rpartition("_")[2], session, f"{session}/{number}", str(skeletons[key])))
     notes = counted_notes(counts)
     used = {each[key] for key in skeletons.keys() & tags.keys() for each in (skeletons, tags)}
     if spare := [file.name for file in found if file not in used]:
@@ -59,25 +60,25 @@ def read(path: str | Path | None) -> Recordings:
             f"{root} holds no gestures: data=msrc12 reads a folder of pairs like P1_1_1_p06.csv and "
             f"P1_1_1_p06.tagstream, and data=file reads .h5 files{''.join(f'; {note}' for note in notes)}"
         )
-    labels, subjects, sessions, names = np.array(described, dtype=object).T
-    return Recordings(sequences, labels, subjects, sessions, names, CHANNELS, tuple(notes)).compact()
+    labels, subjects, sessions, names, sources = np.array(described, dtype=object).T
+    return Recordings(
+        sequences, labels, subjects, sessions, names, CHANNELS, tuple(notes), rate=30, files=sources
+    ).compact()
 
 
 def _skeleton(path: Path) -> tuple[np.ndarray, np.ndarray]:
     grid = Grid(path, None, lambda name: False)
-    column, rows = Column("any", None), []
-    for numbers, chunk in grid.chunks(width=_WIDTH):
-        rows += numbers
-        column.add(np.repeat(numbers, _WIDTH).tolist(), [cell for row in chunk for cell in row])
-    if not rows:
-        raise DataError(f"{path} has no rows of data")
-    if column.fault:
-        raise DataError(f"{path}, row {column.fault[0]}: {column.fault[1]!r} is not a number")
-    values = column.values(path, "mend it").reshape(-1, _WIDTH)
-    check_marks(path, [column], grid.delimiter)
+    grid.header = [""] * _WIDTH
+    cells = grid.cells((), ".")
+    columns = [column(cells[place], None) for place in cells]
+    values = np.stack([each.values for each in columns], axis=1)
     if np.isnan(values).any():
         row, place = np.argwhere(np.isnan(values))[0]
-        raise DataError(f"{path}, row {rows[row]}, column {place + 1}: the value is missing")
+        cause = "the value is missing" if pd.isna(cell := cells.iat[row, place]) else f"{cell!r} is not a number"
+        raise DataError(f"{path}, row {cells.index[row]}, column {place + 1}: {cause}")
+    check_marks(
+        path, ((row, str(at), cell) for row, own in grid.sample for at, cell in enumerate(own, 1)), grid.delimiter
+    )
     return values[:, 0], values[:, 1:].reshape(len(values), -1, 4)[:, :, :3].reshape(len(values), -1)
 
 

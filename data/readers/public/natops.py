@@ -6,8 +6,8 @@ import numpy as np
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers.folder import members
-from gesturezoo.data.readers.matlab import variables
+from gesturezoo.data.readers.members import members
+from gesturezoo.data.readers.public.matlab import variables
 from gesturezoo.data.recordings import Recordings
 
 _CHANNELS = (*(f"body_{number}" for number in range(12)), *(f"hand_{number}" for number in range(8)))
@@ -48,7 +48,16 @@ def read(path: str | Path | None) -> Recordings:
         if first != subject:
             keep[own] = False
             notes.append(f"dropped subject {subject}, whose {own.sum()} sequences copy those of {first}")
+    files = np.array([f"NATOPSDiscrete{number % _FILES + 1}.mat" for number in numbers])
     kept = [sequences[row] for row in numbers[keep]]
     return Recordings(
-        kept, labels[keep], subjects[keep], np.full(len(kept), ""), numbers[keep], _CHANNELS, tuple(notes)
+        kept,
+        labels[keep],
+        subjects[keep],
+        np.full(len(kept), ""),
+        numbers[keep],
+        _CHANNELS,
+        tuple(notes),
+        rate=20,
+        files=files[keep],
     ).compact()

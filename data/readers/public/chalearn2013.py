@@ -8,11 +8,11 @@ import numpy as np
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers.folder import members
 from gesturezoo.data.readers.gaps import counted_notes
-from gesturezoo.data.readers.grid import pairs
-from gesturezoo.data.readers.kinect import CHANNELS
-from gesturezoo.data.readers.matlab import variables
+from gesturezoo.data.readers.members import members
+from gesturezoo.data.readers.public.kinect import CHANNELS
+from gesturezoo.data.readers.public.matlab import variables
+from gesturezoo.data.readers.tables.grid import pairs
 from gesturezoo.data.readers.text import spelling
 from gesturezoo.data.recordings import UNNAMED, Recordings
 
@@ -45,14 +45,16 @@ def read(path: str | Path | None, subjects: str | Path | None) -> Recordings:
             if tracked.any():
                 counts["dropped {} untracked frames from within sequences"] += int((~tracked).sum())
                 sequences.append(stretch[tracked])
-                described.append((label, people[number], session, f"{session}/{begin}"))
+                described.append((label, people[number], session, f"{session}/{begin}", str(file)))
             else:
                 counts["dropped {} gestures that have no tracked frame"] += 1
     if not sequences:
         raise DataError(f"{root} holds no labelled gestures")
     notes = counted_notes(counts) + ["the files name no subjects; data.subjects takes a table"] * (subjects is None)
-    labels, owners, sessions, names = np.array(described, dtype=object).T
-    return Recordings(sequences, labels, owners, sessions, names, CHANNELS, tuple(notes)).compact()
+    labels, owners, sessions, names, files = np.array(described, dtype=object).T
+    return Recordings(
+        sequences, labels, owners, sessions, names, CHANNELS, tuple(notes), rate=20, files=files
+    ).compact()
 
 
 def _video(path: Path) -> tuple[np.ndarray, list[tuple[str, int, int]]]:

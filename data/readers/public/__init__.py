@@ -1,0 +1,1 @@
+"""Published sets, in the formats in which they are distributed."""

@@ -1,0 +1,68 @@
+"""Telling clocks and counters from channels.
+
+One that runs on from sequence to sequence, up or down, says when a gesture was made, and so which it was.
+"""
+
+import re
+
+import numpy as np
+
+from gesturezoo.data.readers.tables.columns import words
+
+_CLOCK = re.compile(r"time|stamp|clock|epoc|unix|elapsed|\bdate|\bframe|\btick")
+_COUNTER = re.compile(
+    r"(.*(index|idx|count|counter|packet|samples?|steps?|millis|micros|nanos|seconds|\bid|\bno|\bnr|number)"
+    r"|t|ts|n|i|k|[mun]?s|secs?)( [mun]?s| secs?)?"
+)
+_AXIS = re.compile(r"(.* |.|acc|accel|gyro?|mag|pos)?[xyz]( .*|\d+)?|(c|ch|f|dim) ?\d+")
+_EVIDENCE = 30  # steps that it takes to judge a column by its values alone
+
+
+def hinted(name: str) -> bool:
+    """Whether a column is named like a clock or a counter."""
+    return bool(_CLOCK.search(words(name)) or _COUNTER.fullmatch(words(name)))
+
+
+def counts_time(name: str, values: np.ndarray, sequence: np.ndarray, visit: np.ndarray) -> bool:
+    """Whether a column is a clock. Rows come sequence by sequence, and `visit` numbers their subjects' sessions."""
+    if (battery := re.search(r"\bv?batt|\bvbat", words(name))) or (not hinted(name) and _AXIS.fullmatch(words(name))):
+        return bool(battery)
+    if not (known := ~np.isnan(values)).all():
+        values, sequence, visit = values[known], sequence[known], visit[known]
+    jumps, inside = np.diff(values), np.diff(sequence) == 0
+    if not len(steps := jumps[inside]):
+        return False
+    if not steps.any() and hinted(name):  # a date, a serial number, or a finger named index that did not move
+        return bool(_CLOCK.search(words(name)) or jumps.any())
+    rises = (steps >= 0).all() or (steps > 0).mean() >= 0.95
+    if hinted(name) and (rises or is_shuffled_clock(name, values, sequence)):
+        return True
+    if name == "channel_0" and len(steps) > 2 and (steps == 1).mean() >= 0.9:  # a headerless file's row count
+        return True
+    if len(steps) < _EVIDENCE or steps.min() < 0 < steps.max():
+        return False
+    sign = np.sign(steps.sum() or jumps.sum())
+    first, last = sign * values[np.append(True, ~inside)], sign * values[np.append(~inside, True)]
+    moving, carried = (last > first).mean(), len(first) == 1 or (first[1:] >= last[:-1]).mean() >= 0.5
+    if _regular(sign * steps) and (np.ptp(first) == 0 or (carried and moving >= 0.5)):
+        return True
+    between = sign * jumps[~inside & (np.diff(visit) == 0)]
+    onward = (between > 0).sum() + (
+        (last > first).sum() if len(first) > 3 else np.count_nonzero(steps) * (len(steps) > 300)
+    )
+    return bool((len(first) > 3 and carried and moving >= 0.9) or onward >= max(4, 8 * (between < 0).sum()))
+
+
+def is_shuffled_clock(name: str, values: np.ndarray, sequence: np.ndarray) -> bool:
+    """Whether a column is named like a clock and, once each sequence is sorted by it, ticks like one."""
+    inside = np.diff(sequence) == 0
+    if not hinted(name) or inside.sum() < _EVIDENCE or (np.diff(values)[inside] < 0).mean() <= 0.2:
+        return False
+    steps = np.diff(values[np.lexsort((values, sequence))])[inside]
+    return bool((steps > 0).all()) and _regular(steps)
+
+
+def _regular(steps: np.ndarray) -> bool:
+    """Whether the ticks are about equal. A coarse clock stands still between them."""
+    ticks = steps[steps > 0]
+    return len(ticks) > 0.01 * len(steps) and np.mean(np.abs(ticks / np.median(ticks) - 1) <= 0.5) >= 0.8

@@ -1,0 +1,192 @@
+"""Delimited text: finds the separator and the header, and has pandas parse the rows."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import islice, takewhile
+from pathlib import Path
+from statistics import mode
+
+import numpy as np
+import pandas as pd
+
+from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.tables.numbers import GAPS, NUMBER
+from gesturezoo.data.readers.text import decoded, lines, tidy
+from gesturezoo.data.recordings import fold, listed
+
+_COMMENT = ("#", "%", "//", "```")
+_MARKED = re.compile(r"^(#+|%+|//) +(?![\s,;|])")  # words after a comment's mark
+
+Rows = list[tuple[int, list[str]]]  # each with the number of its last line
+
+
+class NoData(DataError):
+    """A file holds no frames."""
+
+
+class Grid:
+    """A table below any title. `known` tells the column names that the caller expects, which mark the header."""
+
+    def __init__(self, path: Path, encoding: str | None, known: Callable[[str], bool]) -> None:
+        self.path, self._known, self._text = path, known, decoded(path, encoding)
+        self.blanks: list[int] = []  # the numbers of the wholly empty lines, once the rows are read
+        self._comments = sum(1 for _ in takewhile(lambda s: s.startswith((*_COMMENT, "\n")), lines(self._text)))
+        head = [line.rstrip(" \n") for line in islice(lines(self._text), self._comments + 200)]
+        ending = mode([line[-1] for line in head if line][-10:] or " ")
+        self._ending = ending if ending in ";|\\" else ""
+        marks = [mark for mark in "\t;,| " if mark == "," or any(mark in line for line in head)]
+        samples = {mark: self._sample(head, mark) for mark in marks}
+        self.delimiter = max(samples, key=lambda mark: self._evidence(samples[mark], mark))
+        if not (sample := samples[self.delimiter]):
+            raise NoData(f"{path} is empty")
+        place = self._header(sample)
+        self.named = place is not None
+        self.notes = ["skipped the lines above the header"] if place else []
+        self._skip, self._titles = (self._comments, []) if place is None else sample[place]
+        self.sample = [(number, row) for number, row in sample if number > self._skip]
+        self.header = [*map(tidy, self._titles)] or [""] * max((_width(row) for _, row in self.sample[:3]), default=0)
+
+    def skip_units(self) -> None:
+        """Leave out the row below the header if it has words above numbers, and nothing that data would have."""
+        if self.named and len(self.sample) > 1:
+            (number, row), (_, below) = self.sample[:2]
+            cells = [(cell.strip(), under.strip()) for cell, under in zip(row, below, strict=False) if cell.strip()]
+            units = any(NUMBER.fullmatch(under) and cell.casefold() not in GAPS - {"-"} for cell, under in cells)
+            if units and not any(cell == under or re.match(r"[-+(]?\d(?!/[a-z])", cell) for cell, under in cells):
+                self._skip = number
+                self.notes.append("skipped a row of units below the header")
+
+    def cells(self, texts: Collection[int], decimal: str) -> pd.DataFrame:
+        """The rows under their numbers, and the columns by position: those in `texts` as they are written."""
+        places, text, mark = range(len(self.header)), self._text, self.delimiter
+
+        def parsed(content: io.BytesIO, separator: str) -> pd.DataFrame:
+            gaps = [form for gap in GAPS for form in (gap, gap.upper(), gap.title(), gap.replace("nan", "NaN"))]
+            with warnings.catch_warnings(action="ignore"):
+                return pd.read_csv(
+                    content, sep=separator, names=places, index_col=False, skipinitialspace=True, decimal=decimal,
+                    dtype=dict.fromkeys(texts, object), float_precision="round_trip" if len(text) < 1e7 else None,
+                    keep_default_na=False, na_values={place: gaps for place in places if place not in texts},
+                )  # fmt: skip
+
+        start = sum(map(len, islice(lines(text), self._skip)))
+        count = text.count("\n", start) + (not text.endswith("\n"))
+        odd = re.compile(rf'\n(?=[\s"#%/`{mark}])(?:[\s"{mark}]*\n|[#%/`])')  # an empty row or a comment
+        plain = self._ending in ("", mark) and text.count(mark, start) == count * places[-1] and self.sample
+        plain = plain and len(self.sample[0][1]) == len(places) and not odd.search(text, max(start - 1, 0))
+        if plain and mark != decimal and not (self.named and text.find(mark.join(self._titles[:2]), start) >= 0):
+            with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
+                content = io.BytesIO(text.encode())
+                content.seek(len(text[:start].encode()))
+                if len(cells := parsed(content, mark)) == count:
+                    return cells.set_axis(np.arange(count) + self._skip + 1)
+        numbers, clean = [], io.TextIOWrapper(content := io.BytesIO(), "utf-8", newline="", write_through=True)
+        writer = csv.writer(clean, delimiter="\x1f", lineterminator="\n")
+        for number, row in self.rows():
+            numbers.append(number)
+            writer.writerow(row)
+        if not numbers:
+            raise NoData(f"{self.path} has no rows of data")
+        content.seek(0)
+        return parsed(content, "\x1f").set_axis(numbers)
+
+    def rows(self, pad: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row of data with its number. With `pad`, short rows end in empty cells."""
+        width, number, done = len(self.header), self._skip, self._skip
+        least = 0 if pad else _width(self.header) or width
+
+        def source() -> Iterator[str]:
+            nonlocal number
+            for number, line in enumerate(islice(lines(self._text), self._skip, None), self._skip + 1):
+                if line.isspace() and (self.delimiter == " " or self.delimiter not in line):
+                    self.blanks.append(number)
+                elif line.startswith(_COMMENT) and number == done + 1:
+                    is_row = width > 1 and line.count(self.delimiter) >= max(least - 1, 1) and not _MARKED.match(line)
+                    line = line if is_row and (pad or re.search(rf"[{self.delimiter}] *[-+]?\d", line)) else "\n"
+                yield from line.split(self._ending) if self._ending not in ("", self.delimiter) else [line]
+
+        try:
+            for row in csv.reader(source(), delimiter=self.delimiter, skipinitialspace=True, strict=True):
+                done = number
+                if (filled := _width(row)) and row[:filled] != self._titles[: max(least, filled)]:  # joined files
+                    if len(row) < least or filled > width:
+                        raise DataError(f"{self.path}, row {number}: {len(row)} fields, but {width} columns")
+                    yield number, row if len(row) == width else (row + [""] * width)[:width]
+        except csv.Error as error:
+            raise DataError(f"{self.path}, row {done + 1}: a quote is misplaced or never closed ({error})") from None
+
+    def _sample(self, head: list[str], mark: str) -> Rows:
+        head = [_MARKED.sub("", line) if place < self._comments else line for place, line in enumerate(head)]
+        ending = "" if mark == self._ending else self._ending
+        reader = csv.reader((line.removesuffix(ending) + "\n" for line in head), delimiter=mark, skipinitialspace=True)
+        try:
+            return [(reader.line_num, row) for row in reader if _width(row) and not _MARKED.match(row[0])]
+        except csv.Error:  # a field of enormous length: this is not the separator
+            return []
+
+    def _hits(self, row: list[str]) -> int:
+        return len({cell for cell in row if not NUMBER.fullmatch(cell) and self._known(cell)})
+
+    def _shape(self, sample: Rows) -> tuple[list[list[str]], int, int]:
+        """The last rows, their width, and the position of the first row that is surely data, or of the last."""
+        data = [place for place, (number, _) in enumerate(sample) if number > self._comments] or range(len(sample))
+        tail = [sample[place][1] for place in data[:-11:-1]]
+        width = mode(map(_width, tail or [[]]))
+        full = (at for at in data if _width(sample[at][1]) >= width and 2 * _numbers(sample[at][1]) > width)
+        return tail, width, next(full, len(sample) - 1)
+
+    def _evidence(self, sample: Rows, mark: str) -> tuple[int, int]:
+        """How well a separator explains the file: by the names that it uncovers, or else by the numbers."""
+        tail, width, top = self._shape(sample)
+        headers = [row for _, row in sample[: top + 1] if mark != " " or _width(row) == width]
+        hits = max(map(self._hits, headers), default=0)
+        return hits if hits > 1 else 0, sum(map(_numbers, tail)) + (mark == "," and width == 1)
+
+    def _header(self, sample: Rows) -> int | None:
+        _, width, top = self._shape(sample)
+        merits = {}
+        for place, (number, row) in enumerate(sample[: top + 1]):
+            cells, hits, comment = [cell for cell in row if cell], self._hits(row), number <= self._comments
+            counts = len(cells) > 1 and cells == [str(each) for each in range(len(cells))]  # pandas' own names
+            if (hits or not _numbers(cells) or (counts and not place)) and (
+                _width(row) == width or not comment or hits > 1
+            ):
+                merits[place] = (
+                    hits * (hits > 1),
+                    _width(row) >= width,
+                    hits,
+                    not _numbers(row),
+                    len(set(cells)),
+                    not comment,
+                )
+        return max(merits, key=merits.__getitem__, default=None)
+
+
+def pairs(path: Path, encoding: str | None, first: str, second: str) -> Iterator[tuple[int, str, str]]:
+    """Yield each row's number and its text in the two columns with these names."""
+    wanted = [fold(first), fold(second)]
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise DataError(f"{path} is a workbook: save it as CSV")
+    grid = Grid(path, encoding, lambda name: fold(name) in wanted)
+    header = [fold(name) for name in grid.header]
+    if any(header.count(name) != 1 for name in wanted):
+        found = listed(filter(None, grid.header)) or "no header"
+        raise DataError(f"{path} needs one column named {first} and one named {second}; it has {found[:200]}")
+    left, right = map(header.index, wanted)
+    return ((number, tidy(row[left]), tidy(row[right])) for number, row in grid.rows(pad=True))
+
+
+def _width(row: list[str]) -> int:
+    """The number of cells up to the last that holds anything."""
+    width = len(row)
+    while width and not row[width - 1].strip():
+        width -= 1
+    return width
+
+
+def _numbers(row: list[str]) -> int:
+    return sum(map(bool, map(NUMBER.fullmatch, row)))

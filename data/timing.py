@@ -1,0 +1,134 @@
+"""What times say of recordings, their rates and their pauses, and bringing recordings to a model's rate."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gesturezoo.data import events, rates
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.windows import cut
+
+PAUSE = 5  # a step longer than this many median steps
+SENSORS = (0.95, 100_000)  # the rates that sensors have
+_OTHER_DEVICE = 1.2  # a steady recording whose rate is this far from the usual one was not merely jittered
+
+
+class Timed(NamedTuple):
+    """Recordings, and the times of their frames end to end: NaN where unknown, and None if the format has none."""
+
+    recordings: Recordings
+    time: np.ndarray | None = None  # in any unit
+    seconds: np.ndarray | None = None
+    column: str = ""  # that the seconds come from
+
+
+class Pace(NamedTuple):
+    usual: float | None  # the median rate
+    rates: np.ndarray  # [recordings]: NaN where unknown
+    steady: np.ndarray  # [recordings]: whether enough steps are near the median one to trust that rate on its own
+    pauses: np.ndarray  # the frames, counted end to end, that follow a pause
+    notes: tuple[str, ...] = ()
+
+
+def measured(timed: Timed, rate: float | None) -> Pace:
+    """The pace of each recording. A given `rate` overrides what the times say.
+
+    A rate is steps over time, from the first tick of the clock to its last and leaving out pauses, so a clock that is
+    coarser than the frames does no harm. Where nine steps in ten are near the median, the rest are dropped frames.
+    """
+    count, rate = len(timed.recordings), rate or timed.recordings.rate
+    given = Pace(rate, np.full(count, rate or np.nan), np.zeros(count, dtype=bool), np.zeros(0, dtype=np.int64))
+    if timed.time is None or timed.seconds is None:
+        return given
+    lengths = np.array([len(x) for x in timed.recordings.sequences])
+    starts = np.cumsum(lengths) - lengths
+    unknown = np.isnan(timed.seconds)
+    steps = np.diff(np.where(unknown, timed.time, timed.seconds) if unknown.any() else timed.seconds, prepend=np.nan)
+    steps[starts] = np.nan
+    if not (ticks := steps > 0).any():
+        return given
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts, dtype=np.float64 if values.dtype.kind == "f" else np.int64)
+
+    def median(chosen: np.ndarray) -> np.ndarray:
+        owners = np.repeat(np.arange(count), lengths)
+        return pd.Series(np.where(chosen, steps, np.nan)).groupby(owners).median().to_numpy()
+
+    usual = median(ticks)
+    if (long := steps > np.repeat(PAUSE * usual, lengths)).any():  # frames that arrive in packets are not pausing
+        many, between = total(long), median(long)
+        packets = (many >= 10) & ((6 * many > lengths) | ((50 * many > lengths) & (usual <= 0.002) & (between < 0.25)))
+        long = steps > np.repeat(PAUSE * np.where(packets, between, usual), lengths)
+    if rate is not None:
+        return given._replace(pauses=np.flatnonzero(long))
+
+    typical = np.repeat(usual, lengths)
+    near = np.abs(steps - typical) < 0.5 * typical
+    counted = near
+    if not (steady := total(near) >= 0.9 * (lengths - 1 - total(long))).all():
+        passed = np.cumsum(ticks) - ticks
+        passed -= np.repeat(passed[starts], lengths)
+        within = (passed > 0) & (passed < np.repeat(total(ticks), lengths)) & ~long & (steps >= 0)
+        counted = np.where(np.repeat(steady, lengths), near, within)
+    found = total(counted) / np.maximum(total(np.where(counted, steps, 0)), 1e-30)
+    plausible = (found >= SENSORS[0]) & (found <= SENSORS[1]) & (lengths > 2) & (20 * total(steps < 0) < lengths)
+    found = np.array([float(f"{each:.4g}") for each in np.where(plausible & ~unknown[starts], found, np.nan)])
+    if 2 * lengths[known := ~np.isnan(found)].sum() < lengths.sum():
+        return given._replace(pauses=np.flatnonzero(long))
+    middle = float(np.quantile(found[known], 0.5, method="lower"))
+    note = f"took the rate, {middle:g} frames a second, from column {timed.column}; data.rate overrides it"
+    return Pace(middle, found, steady & (lengths > 10), np.flatnonzero(long), (note,))
+
+
+def _plan(pace: Pace, target: float | None, singly: bool) -> tuple[float | None, list[float | None], tuple[str, ...]]:
+    """The rate of the result, the rate to resample each recording from, and notes. `singly` trusts every own rate."""
+    if pace.usual is None:
+        return None, [None] * len(pace.rates), ()
+    other = pace.steady & (np.abs(np.log(pace.rates / pace.usual)) > np.log(_OTHER_DEVICE))
+    sources = np.where(other | (singly & ~np.isnan(pace.rates)), pace.rates, pace.usual).tolist()
+    moved = [source for source in sources if rates.factor(source, target or pace.usual) != 1]
+    if not moved:
+        return pace.usual, [None] * len(sources), pace.notes
+    spread = f"{min(moved):g}" + f"–{max(moved):g}" * (min(moved) < max(moved))
+    note = f"resampled {len(moved)} recordings from {spread} to {target or pace.usual:g} frames a second"
+    return target or pace.usual, sources, (*pace.notes, note)
+
+
+def paced(timed: Timed, rate: float | None, target: float | None) -> Recordings:
+    """The recordings at the rate `target`, or else at their usual one. They keep the identifiers that they have."""
+    recordings = timed.recordings
+    result, sources, notes = _plan(measured(timed, rate), target, singly=False)
+    if not any(sources):
+        return replace(recordings, rate=result, notes=recordings.notes + notes)
+    return replace(recordings.at_rate(result, sources), notes=recordings.notes + notes)
+
+
+def windowed(timed: Timed, rate: float | None, target: float | None, window: int, stride: int) -> Recordings:
+    """Windows of `window` frames at the rate `target`, which events label and pauses end.
+
+    With a `target`, each recording is resampled from its own rate, so adding others changes none of its identifiers.
+    """
+    recordings, pace = timed.recordings, measured(timed, rate)
+    result, sources, notes = _plan(pace, target, singly=target is not None)
+    sequences, marks, pauses, offset = [], [], [], 0
+    for row, x in enumerate(recordings.sequences):
+        first, last = np.searchsorted(pace.pauses, [offset, offset + len(x)])
+        stretches = list(pairwise([0, *(pace.pauses[first:last] - offset), len(x)]))
+        parts = [rates.resample(x[start:stop], sources[row], result) for start, stop in stretches]
+        sequences.append(parts[0] if len(parts) == 1 else np.concatenate(parts))
+        pauses.append(np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64))
+        offset += len(x)
+        if recordings.events is not None:
+            scale = rates.factor(sources[row], result)
+            nearest = [
+                np.minimum(start + np.round(np.arange(len(part)) / scale).astype(np.int64), stop - 1)
+                for (start, stop), part in zip(stretches, parts, strict=True)
+            ]
+            marks.append(events.per_frame(recordings.events[row], len(x))[np.concatenate(nearest)])
+    places = np.round(recordings.windows * [[1, rates.factor(source, result)] for source in sources]).astype(np.int64)
+    whole = replace(recordings, sequences=sequences, rate=result, windows=places, notes=recordings.notes + notes)
+    return cut(whole, window, stride, marks or None, pauses)
