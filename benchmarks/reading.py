@@ -1,8 +1,8 @@
-"""Time and peak memory of converting a table to HDF5, at one size and at ten times that size.
+"""Time and peak memory of reading a large table, beside the time that pandas.read_csv takes to parse it.
 
     python benchmarks/reading.py [--rows 5000000]
 
-Exits 1 unless the larger table takes under a minute and 3 GB, and at most 12 times what the smaller one does.
+Exits 1 unless the plain table takes at most 3 times as long as pandas, and each takes under a minute and 3 GB.
 """
 
 import argparse
@@ -16,9 +16,9 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 
-from gesturezoo.data import store
 from gesturezoo.data.readers import file
 
 FRAMES = 100
@@ -45,37 +45,35 @@ def write_table(path: Path, rows: int, form: str) -> None:
             out.write(text if form == "plain" else text.replace(",", ";").replace(".", ","))
 
 
-def convert(path: Path, rows: int) -> tuple[float, float]:
-    """CPU seconds and peak gigabytes of this process."""
+def measure(path: Path, rows: int, form: str) -> tuple[float, float, float]:
+    """CPU seconds of pandas and of the reader, each the best of two turns, and this process's peak gigabytes."""
     settings = yaml.safe_load((files("gesturezoo.conf") / "data" / "file.yaml").read_text())
     del settings["name"], settings["_target_"]
-    began = time.process_time()
-    recordings = file.read(**settings | {"path": path})
-    store.write(path.with_suffix(".h5"), recordings)
-    seconds = time.process_time() - began
-    assert len(recordings) * FRAMES == rows
+    marks = {} if form == "plain" else {"sep": ";", "decimal": ","}
+    turns = []
+    for _ in range(2):
+        began = time.process_time()
+        assert len(pd.read_csv(path, **marks)) == rows
+        between = time.process_time()
+        assert len(file.read(**settings | {"path": path})) * FRAMES == rows
+        turns.append((between - began, time.process_time() - between))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, peak / 1e9
+    return *np.min(turns, axis=0), peak / 1e9
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=5_000_000, help="of the larger table; a multiple of 50000")
-    largest = parser.parse_args().rows
+    parser.add_argument("--rows", type=int, default=5_000_000, help="a multiple of 5000")
+    rows = parser.parse_args().rows
     met = True
-    print(f"{'form':10}{'rows':>10}{'MB':>7}{'seconds':>9}{'peak GB':>9}")
+    print(f"{'form':10}{'MB':>7}{'pandas s':>10}{'ours s':>9}{'ratio':>7}{'peak GB':>9}")
     for form in FORMS:
-        results = []
-        for rows in (largest // 10, largest):
-            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                path = Path(folder) / "table.csv"
-                write_table(path, rows, form)
-                seconds, peak = fresh.submit(convert, path, rows).result()
-                print(f"{form:10}{rows:10}{path.stat().st_size / 1e6:7.0f}{seconds:9.1f}{peak:9.2f}", flush=True)
-                results.append((seconds, peak))
-        ratios = np.divide(results[1], results[0])
-        print(f"{form:10}{'ratio':>10}{'':7}{ratios[0]:9.1f}{ratios[1]:9.1f}")
-        met &= seconds < 60 and peak < 3 and ratios.max() <= 12
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            path = Path(folder) / "table.csv"
+            write_table(path, rows, form)
+            theirs, ours, peak = fresh.submit(measure, path, rows, form).result()
+            print(f"{form:10}{path.stat().st_size / 1e6:7.0f}{theirs:10.1f}{ours:9.1f}{ours / theirs:7.2f}{peak:9.2f}")
+        met &= ours < 60 and peak < 3 and (form != "plain" or ours <= 3 * theirs)
     return 0 if met else 1
 
 

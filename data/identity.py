@@ -40,7 +40,7 @@ def blocks(sequences: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.nda
     """Runs of sequences that fit the cache, each as `[channels, frames]` end to end, and where its sequences start."""
     lengths = np.array([len(x) for x in sequences], dtype=np.int64)
     sizes = np.cumsum([x.size for x in sequences], dtype=np.int64)
-    for first, last in pairwise(np.flatnonzero(np.diff(sizes // 2**16, prepend=-1, append=-1))):
+    for first, last in pairwise(np.flatnonzero(np.diff(sizes // 2**16, prepend=-1, append=-1)).tolist()):
         frames = np.concatenate([x.T for x in sequences[first:last]], axis=1, dtype=np.float64)
         yield frames, np.cumsum(lengths[first:last]) - lengths[first:last]
 

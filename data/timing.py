@@ -70,7 +70,7 @@ def measured(timed: Timed, rate: float | None) -> Pace:
     near = np.abs(steps - typical) < 0.5 * typical
     counted = near
     if not (steady := total(near) >= 0.9 * (lengths - 1 - total(long))).all():
-        passed = np.cumsum(ticks) - ticks
+        passed: np.ndarray = np.cumsum(ticks) - ticks
         passed -= np.repeat(passed[starts], lengths)
         within = (passed > 0) & (passed < np.repeat(total(ticks), lengths)) & ~long & (steps >= 0)
         counted = np.where(np.repeat(steady, lengths), near, within)

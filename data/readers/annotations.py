@@ -171,7 +171,7 @@ def _headerless(path: Path, delimiter: str, options: Options) -> tuple[list[Row]
     time in one or several forms, and may add the file."""
     text = decoded(path, options.encoding)
     delimiter = "\t" if "\t" in text else delimiter
-    rows, shown = [], None
+    rows, shown = list[Row](), None
     for line, content in enumerate(lines(text), 1):
         cells = [tidy(cell).strip('"') for cell in content.split(delimiter)]
         if not any(cells) or cells[0].startswith(("\\", "#", "file:")):  # Audacity's frequencies; ELAN's media

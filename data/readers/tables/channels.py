@@ -58,7 +58,7 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
 
 def _numbered(tables: list[Table]) -> tuple[np.ndarray, np.ndarray]:
     """For each row of all tables, a number for its sequence and one for its subject's session."""
-    sizes, visits = [], []
+    sizes, visits = [], list[tuple[str, str]]()
     for table in tables:
         sizes += np.diff(edges := table.edges()).tolist()
         visits += zip(table.rows["subject"][edges[:-1]], table.rows["session"][edges[:-1]], strict=True)

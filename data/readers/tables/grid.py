@@ -76,7 +76,7 @@ class Grid:
         start = sum(map(len, islice(lines(text), self._skip)))
         count = text.count("\n", start) + (not text.endswith("\n"))
         odd = re.compile(rf'\n(?=[\s"#%/`{mark}])(?:[\s"{mark}]*\n|[#%/`])')  # an empty row or a comment
-        plain = self._ending in ("", mark) and text.count(mark, start) == count * places[-1] and self.sample
+        plain = self._ending in ("", mark) and text.count(mark, start) == count * places[-1] and bool(self.sample)
         plain = plain and len(self.sample[0][1]) == len(places) and not odd.search(text, max(start - 1, 0))
         if plain and mark != decimal and not (self.named and text.find(mark.join(self._titles[:2]), start) >= 0):
             with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):

@@ -33,7 +33,7 @@ def join(tables: dict[str, Table]) -> Table:
         steps[sensor] = np.median(ticks)
     most = max(len(table.rows[key]) / np.ptp(table.rows[key]) for table in tables.values())
     lead = next(t for t in tables.values() if len(t.rows[key]) / np.ptp(t.rows[key]) >= 0.9 * most)
-    channels, covered = {}, np.ones(len(lead.rows[key]), dtype=bool)
+    channels, covered = dict[str, np.ndarray](), np.ones(len(lead.rows[key]), dtype=bool)
     for sensor, table in tables.items():
         own = {name: np.full(len(covered), np.nan) for name in table.channels} if table is not lead else lead.channels
         theirs, labels = _sequences(table), np.array(lead.rows["label"])
