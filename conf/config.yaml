@@ -11,12 +11,19 @@ device: cpu      # or cuda, or cuda:N
 threads: 1       # sums depend on the number of threads, so a fixed number gives a job the same result anywhere
 averaging: wbma  # for an unknown subject: weight the subjects by the subject network (wbma) or equally (nbma)
 
+save_every: 20   # seconds between the saves that a killed fit goes on from
+objective: f1    # the score that a sweeper is given, from validation subjects
+
 checkpoint: null  # a model.h5, for task=predict, suggest and personalize
 labels: null      # a filled-in suggestions.csv
 n: 10             # suggestions for each subject
+unlabelled: true  # task=personalize also learns from sequences that have no label, if the model can
+new_classes: []   # labels that task=personalize adds to the model
+subject: null     # whom task=forget removes
 runs: null        # a sweep's folder, for task=summarize
 
 hydra:
+  output_subdir: null  # a job writes .hydra with its other outputs, once it has finished
   job:
     name: gesturezoo
     chdir: false

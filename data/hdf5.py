@@ -27,6 +27,8 @@ def opened(path: str | Path) -> Iterator[h5py.File]:
             yield file
     except PermissionError as error:
         raise DataError(f"cannot read {path}: permission denied") from error
+    except BlockingIOError as error:
+        raise DataError(f"cannot read {path}: another program has it locked") from error
     except (OSError, KeyError, RuntimeError, UnicodeError) as error:
         raise DataError(f"{path} is truncated or damaged: {error}") from error
 

@@ -1,44 +1,32 @@
 """The scikit-learn estimator."""
 
 import copy
-import logging
-from contextlib import AbstractContextManager
+import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from gesturezoo import inputs, options
-from gesturezoo.data.errors import DataError
+from gesturezoo import calibrating, inputs, names, options
+from gesturezoo.data.files import locked
 from gesturezoo.data.recordings import UNNAMED, Recordings
-from gesturezoo.encoding import prepare
-from gesturezoo.errors import UsageError
-from gesturezoo.fitted import Fitted, Labelled, split_rows
-from gesturezoo.inference.acquisition import split_entropy
-from gesturezoo.inference.base import Who
-from gesturezoo.inference.runtime.fingerprint import fingerprint
-from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.inputs import Name
-from gesturezoo.isolation import isolated, usable_device
-from gesturezoo.modelfile import file as modelfile
-from gesturezoo.models.batch import Ragged, vectors
-
-log = logging.getLogger(__name__)
+from gesturezoo.data.settings import require_whole
+from gesturezoo.encoding import lay_out
+from gesturezoo.errors import DataError
+from gesturezoo.estimator import Estimator
+from gesturezoo.fitted import Fitted
+from gesturezoo.isolation import usable_device
+from gesturezoo.modelfile import container, file, migrations, replacing
+from gesturezoo.models.batch import Batch
+from gesturezoo.names import Name
+from gesturezoo.people import original
+from gesturezoo.query import Query, Uncertainty
 
 
-class Uncertainty(NamedTuple):
-    """Predictive entropy in nats, for each sequence."""
-
-    total: np.ndarray
-    epistemic: np.ndarray  # what more labels could remove: the BALD score
-    aleatoric: np.ndarray  # what they could not
-
-
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(Estimator):
     """Trains on some people and adapts to a new one.
 
         clf = Classifier().fit(X, y, subjects=subjects)
@@ -46,226 +34,227 @@ class Classifier(ClassifierMixin, BaseEstimator):
         mine = clf.personalize([pool[i] for i in rows], their_labels, subject="new")
         mine.predict_proba(X_test, subjects="new")
 
-    `X` is a list of `[frames, channels]` arrays or data frames, one 3-D array, or `Recordings`.
+    `X` is a list of `[frames, channels]` arrays or data frames, one 3-D array, or `Recordings`, which bring their own
+    labels, subjects, sessions and rate. Input at another `rate` than the training set's is resampled.
     `model`, `guide`, `inference` and `features` each take a name from `conf/`, a mapping with `name` and settings,
     or your own object. `averaging` is "wbma" or "nbma", for sequences whose subject is unknown.
-    None stands for the default in `conf/`.
+    `layout="channels_first"` reads arrays as `[channels, frames]`. None stands for the default in `conf/`.
     """
 
-    def __init__(
+    def fit(
         self,
-        model: Any = None,
-        guide: Any = None,
-        inference: Any = None,
-        features: Any = None,
-        seed: int | None = None,
-        device: str | None = None,
-        averaging: str | None = None,
-    ) -> None:
-        self.model = model
-        self.guide = guide
-        self.inference = inference
-        self.features = features
-        self.seed = seed
-        self.device = device
-        self.averaging = averaging
-
-    def setting(self, name: str) -> Any:
-        """`seed`, `device` or `averaging`, with the default filled in."""
-        value = options.default(name) if getattr(self, name) is None else getattr(self, name)
-        if name == "averaging" and value not in ("wbma", "nbma"):
-            raise UsageError(f"averaging must be wbma or nbma, not {value!r}")
-        return value
-
-    def set_params(self, **params: Any) -> "Classifier":
-        """As in scikit-learn, where `model__hidden=[32]` reaches a group's setting."""
-        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
-        for key, value in params.items():
-            group, _, setting = key.partition("__")
-            if setting:
-                chosen = options.resolve(**{name: getattr(self, name) for name in options.GROUPS})
-                if group not in chosen or chosen[group].ready:
-                    raise UsageError(f"{key} is not a setting: {group} is not chosen by a name or a mapping")
-                setattr(self, group, chosen[group].given() | {setting: value})
-        return self
-
-    def assemble(self) -> tuple[dict[str, options.Option], dict[str, Any], torch.device]:
-        """Each group's option and object, and the device. Refuses what cannot work, before any data is needed."""
-        chosen = options.resolve(**{group: getattr(self, group) for group in options.GROUPS})
-        self.setting("averaging")
-        options.check_device(chosen, str(self.setting("device")))
-        return (
-            chosen,
-            {group: option.build() for group, option in chosen.items()},
-            usable_device(self.setting("device")),
-        )
-
-    def fit(self, X: Any, y: Any = None, subjects: Any = None) -> "Classifier":
-        """Train. `Recordings` bring their own labels and subjects."""
-        chosen, parts, device = self.assemble()
+        X: Any,
+        y: Any = None,
+        subjects: Any = None,
+        sessions: Any = ...,
+        rate: float | None = None,
+        resume: str | Path | None = None,
+    ) -> Self:
+        """Train. With `resume`, a folder, a long fit keeps its progress there, and the same fit goes on from it."""
+        assembly, windowed = self.assemble(), False
         if isinstance(X, Recordings):
             y, subjects = X.labels if y is None else y, X.subjects if subjects is None else subjects
-        sequences = inputs.sequences(X)
-        with self._isolated("fit", device):
-            classes, people, feature_state, examples = prepare(parts["features"], sequences, y, subjects, device)
-            posterior = parts["inference"].fit(parts["model"], parts["guide"], examples)
-            network = (
-                SubjectNetwork.fit(vectors(examples.x), examples.subject, len(people)) if posterior.adapts else None
-            )
-            probe = {
-                "n_features": examples.x.shape[-1],
-                "n_classes": len(classes),
-                "ragged": isinstance(examples.x, Ragged),
-            }
-            model_fingerprint = fingerprint(parts["model"], **probe)
-        if posterior.adapts and not posterior.uncertain:
-            log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
-        self.fitted_ = Fitted(
-            options=chosen,
-            device=device,
-            classes=classes,
-            subjects=people,
-            n_trained=len(people),
-            n_channels=sequences.arrays[0].shape[1],
-            channels=sequences.channels,
-            window=len(X.sequences[0]) if isinstance(X, Recordings) and (X.windows[:, 0] >= 0).all() else None,
-            probe=probe,
-            fingerprint=model_fingerprint,
-            trained_ids=[name for name in sequences.ids if name],
-            features=parts["features"],
-            feature_state=feature_state,
-            posterior=posterior,
-            recogniser=network,
-            labelled={},
-        )
+            windowed = bool((X.windows[:, 0] >= 0).all())
+        sequences = inputs.sequences(X, self.setting("layout"), rate)
+        if self.layout is None:
+            inputs.require_time_first(sequences)
+        if subjects is None:
+            warnings.warn(f"no subjects were given, so all sequences count as one subject, {UNNAMED!r}", stacklevel=2)
+        owners = UNNAMED if subjects is None else subjects
+        self.fitted_ = assembly.fit(sequences, y, owners, _sessions(X, sessions), windowed, resume)
         return self
 
-    @property
-    def classes_(self) -> np.ndarray:
-        """The labels, in the order of `predict_proba`'s columns."""
-        return np.array(self._fitted.classes)
-
-    @property
-    def subjects_(self) -> list[Name]:
-        """The training subjects and then the personalized ones, in the order of `posterior`'s subject axis."""
-        return list(self._fitted.subjects)
-
-    def predict_proba(self, X: Any, subjects: Any = ...) -> np.ndarray:
-        """`[sequences, classes]`. `subjects` is one name for all, or one each.
+    def predict_proba(self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None) -> np.ndarray:
+        """`[sequences, classes]`. `subjects` is one name for all, or one each, and so is `sessions`.
 
         A subject in the model gets their own posterior, another name gets a fresh subject from the hierarchy, and
         None gets the average over subjects. Left out, they are those that `Recordings` name, and otherwise None.
+        A session that the model has not seen is a fresh one.
         """
-        return self._predict(X, subjects)[0].numpy()
+        return self._query(X, subjects, sessions, rate).prediction()[0]
 
-    def predict(self, X: Any, subjects: Any = ...) -> np.ndarray:
-        return self.classes_[self.predict_proba(X, subjects).argmax(1)]
+    def predict(self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None) -> np.ndarray:
+        return self.classes_[self.predict_proba(X, subjects, sessions, rate).argmax(1)]
 
-    def score(self, X: Any, y: Any, subjects: Any = ..., sample_weight: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        subjects: Any = ...,
+        sample_weight: Any = None,
+        sessions: Any = ...,
+        rate: float | None = None,
+    ) -> float:
         """Accuracy."""
-        predicted = inputs.keys(self.predict(X, subjects).tolist(), "label")
-        truth = inputs.keys(inputs.column(y, len(predicted), "label"), "label")
+        predicted = names.keys(self.predict(X, subjects, sessions, rate).tolist(), "label")
+        truth = names.keys(names.column(y, len(predicted), "label"), "label")
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
-    def uncertainty(self, X: Any, subjects: Any = ...) -> Uncertainty:
+    def uncertainty(self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None) -> Uncertainty:
         """The entropy of each prediction, and its two parts."""
-        return self.predict_with_uncertainty(X, subjects)[1]
+        return self._query(X, subjects, sessions, rate).prediction()[1]
 
-    def predict_with_uncertainty(self, X: Any, subjects: Any = ...) -> tuple[np.ndarray, Uncertainty]:
+    def predict_with_uncertainty(
+        self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None
+    ) -> tuple[np.ndarray, Uncertainty]:
         """`predict_proba` and `uncertainty` for the price of one."""
-        mean, aleatoric = self._predict(X, subjects)
-        return mean.numpy(), Uncertainty(*(part.numpy() for part in split_entropy(mean, aleatoric)))
+        return self._query(X, subjects, sessions, rate).prediction()
 
-    def suggest(self, X: Any, n: int = 1, subject: Name | None = None, strategy: str = "active") -> np.ndarray:
+    def familiarity(self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None) -> np.ndarray:
+        """From 0 to 1: the share of new people's real gestures that look stranger than each sequence.
+
+        No sequence is refused for its values, since "unfamiliar" is the right answer to strange ones.
+        """
+        return self._query(X, subjects, sessions, rate, units=False).familiarity()
+
+    def log_likelihood(
+        self, X: Any, y: Any = None, subjects: Any = ..., sessions: Any = ..., rate: float | None = None
+    ) -> np.ndarray:
+        """`[chain, draw, sequence]`: the log probability of each label in each draw, as `arviz.loo` needs it."""
+        query = self._query(X, subjects, sessions, rate)
+        return query.log_likelihood(self._codes(X.labels if y is None and isinstance(X, Recordings) else y, query))
+
+    def batch(
+        self, X: Any, y: Any = None, subjects: Any = ..., sessions: Any = ..., rate: float | None = None
+    ) -> Batch:
+        """What `model_` takes, for Pyro's own tools: a row for each of these subjects, in the order of `subjects_`."""
+        fitted, query = self._fitted, self._query(X, subjects, sessions, rate)
+        owners = [name or UNNAMED for name in query.subjects]
+        known = [name for name in names.keys(self.subjects_, "subject") if name in set(owners)]
+        codes = torch.zeros(len(owners), dtype=torch.long) if y is None else self._codes(y, query)
+        people = list(dict.fromkeys([*known, *owners]))
+        examples, _ = lay_out(query.x, codes, len(fitted.classes), people, owners, query.sessions)
+        batch = (examples if self.adapts_ else examples.pooled()).batch()
+        return replace(batch, y=None) if y is None else batch
+
+    def suggest(
+        self,
+        X: Any,
+        n: int = 1,
+        subject: Name | None = None,
+        strategy: str = "active",
+        session: Name | None = None,
+        rate: float | None = None,
+    ) -> np.ndarray:
         """Positions of the `n` sequences most worth labelling, best first, or with `strategy="random"` of any `n`.
 
-        A subject who is not in the model is taken as a fresh one. Of `Recordings`, none that the model has already
-        been given with a label is suggested. There are fewer than `n` if the pool runs out.
+        A subject who is not in the model is taken as a fresh one. No sequence that the model has been given with a
+        label is suggested, so there are fewer than `n` if the pool runs out.
         """
-        fitted, sequences = self._fitted, self._sequences(X)
-        if strategy not in ("active", "random"):
-            raise UsageError(f"strategy must be active or random, not {strategy!r}")
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise UsageError(f"n must be a whole number, zero or more, not {n!r}")
-        seen = fitted.known_ids()
-        rows = np.array([row for row, name in enumerate(sequences.ids) if name not in seen], dtype=int)
-        if not (n := min(int(n), len(rows))):
-            return rows[:0]
-        with self._isolated("predict"), torch.no_grad():
-            if strategy == "random":
-                return rows[torch.randperm(len(rows))[:n].numpy()]
-            x = fitted.encode(sequences)[torch.from_numpy(rows)]
-            return rows[fitted.posterior.suggest(x, n, Who(*fitted.indices([subject])))]
+        if session is None and isinstance(X, Recordings) and len(set(X.sessions)) == 1:
+            session = X.sessions[0]
+        who = self._fitted.who(subject, names.key(session) or "")
+        return calibrating.suggest(self._fitted, self.check(X, subject, rate), n, who, strategy, self.setting("seed"))
 
-    def personalize(self, X: Any, y: Any, subject: Name) -> "Classifier":
-        """A new classifier that has also learned these labels of one subject. Nobody else's posterior changes."""
-        fitted, sequences = self._fitted, self._sequences(X)
-        if not fitted.posterior.adapts:
-            raise UsageError(f"model={fitted.options['model'].name} has no subject plate, so it cannot personalize")
-        if inputs.key(subject) is None:
-            raise DataError("personalize needs the subject's name")
-        labels = inputs.codes(inputs.column(y, len(sequences), "label"), fitted.classes, "label").tolist()
-        if any(sequences.ids) and (trained := np.isin(sequences.ids, fitted.trained_ids)).any():
-            raise DataError(f"sequence {trained.argmax()} was in the training set; leave it out, or fit again")
-        new = Labelled(split_rows(fitted.encode(sequences)) if labels else [], labels, sequences.ids)
-        adapted = copy.copy(self)
-        adapted.fitted_ = fitted.personalized(new, inputs.column([subject], 1, "subject")[0], self.setting("seed"))
-        return adapted
+    def personalize(self, X: Any, y: Any, subject: Name, session: Any = ..., rate: float | None = None) -> Self:
+        """A new classifier that has also learned these sequences of one subject. Nobody else's posterior changes.
+
+        `y`, or any of its entries, may be None. A sequence that is given again counts once, with its latest label.
+        """
+        given, seed = self.check(X, subject, rate), self.setting("seed")
+        return self._with(calibrating.personalize(self._fitted, given, y, subject, _sessions(X, session), seed))
+
+    def add_class(self, X: Any, label: Name, subject: Name, session: Any = ..., rate: float | None = None) -> Self:
+        """A new classifier with one more class at the end of `classes_`, from one subject's few examples of it."""
+        given, label = self._sequences(X, rate), calibrating.new_class(self._fitted, label)
+        self.expects_.check_units(given, [names.key(subject)] * len(given))
+        y, seed = [label] * len(given), self.setting("seed")
+        return self._with(calibrating.personalize(self._fitted, given, y, subject, _sessions(X, session), seed, label))
+
+    def forget(self, subject: Name) -> Self:
+        """A new classifier without this subject. `docs/model-files.md` says what remains of one who trained it."""
+        return self._with(self._fitted.without(subject, self.setting("seed")))
 
     def posterior(self, draws: int = 200) -> dict[str, np.ndarray]:
         """`{site: [chain, draw, ...]}`, as ArviZ reads it. A subject's site is `[chain, draw, subject, ...]`."""
-        if not isinstance(draws, int | np.integer) or draws < 1:
-            raise UsageError(f"draws must be a positive whole number, not {draws!r}")
-        with self._isolated("posterior"):
+        require_whole("draws", draws)
+        with self._fitted.running(self.setting("seed"), "posterior"):
             return _arrays(self._fitted.posterior.draws(int(draws)))
 
     def diagnostics(self) -> dict[str, np.ndarray]:
         """What inference recorded: traces such as `elbo` or `states`, `subject/gamma`, and figures such as `r_hat`."""
-        posterior = self._fitted.posterior
-        with self._isolated("posterior"):
-            figures = {name: np.array(value) for name, value in posterior.metrics().items()}
-            return figures | _arrays(posterior.diagnostics())
+        with self._fitted.running(self.setting("seed"), "posterior"):
+            figures = {name: np.array(value) for name, value in self.metrics_.items()}
+            return figures | _arrays(self._fitted.posterior.diagnostics())
 
-    def decode(self, X: Any) -> list[np.ndarray]:
-        """For a chain model, the hidden state of each frame of each sequence."""
-        sequences = self._sequences(X)
-        with self._isolated("predict"), torch.no_grad():
-            paths = self._fitted.posterior.decode(self._fitted.encode(sequences)) if len(sequences) else []
+    def decode(self, X: Any, rate: float | None = None) -> list[np.ndarray]:
+        """For a chain model, the hidden state of each frame of each sequence, at the model's rate."""
+        fitted, sequences = self._fitted, self.check(X, None, rate)
+        with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
+            paths = fitted.posterior.decode(fitted.encode(sequences)) if len(sequences) else []
         return [path.cpu().numpy() for path in paths]
 
+    def check(self, X: Any, subjects: Any = None, rate: float | None = None) -> inputs.Sequences:
+        """`X` as the model reads it, or the error that predicting would raise."""
+        sequences = self._sequences(X, rate)
+        self.expects_.check_units(sequences, [names.key(x) for x in names.column(subjects, len(sequences), "subject")])
+        return sequences
+
+    def trained_on(self, X: Recordings) -> np.ndarray:
+        """Whether each sequence was in the training set."""
+        return np.isin([*map(original, X.ids())], [*self._fitted.training_labels(None, anyones=True)])
+
+    def trusting(self) -> Self:
+        """A copy that takes sequences of any length and size, for a caller who has checked their recording."""
+        return self._with(replace(self._fitted, expected=replace(self.expects_, longest=None, units=None)))
+
     def save(self, path: str | Path) -> None:
-        """Write a model file. An earlier file at `path` stays whole until the new one is."""
-        modelfile.write(path, self._fitted, {name: options.plain(self.setting(name)) for name in ("seed", "averaging")})
+        """Write a model file. One that is there stays if it cannot be read, or has personal labels that this lacks."""
+        contents = self.contents()
+        with locked(Path(path).expanduser().resolve().parent):
+            self.require_may_replace(path)
+            container.write(path, file.FORMAT, contents)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "fitted_")
+    def require_may_replace(self, path: str | Path) -> None:
+        """Raise what `save` would for the file that is now at `path`."""
+        replacing.require_nothing_lost(path, self._fitted)
 
-    @property
-    def _fitted(self) -> Fitted:
-        if not hasattr(self, "fitted_"):
-            raise NotFittedError("this Classifier is not fitted: call fit(X, y, subjects), or gesturezoo.load(path)")
-        return self.fitted_
+    def contents(self) -> container.Contents:
+        """What a model file holds. `restored` is the inverse."""
+        settings = {name: options.plain(self.setting(name)) for name in ("seed", "averaging", "layout")}
+        return file.packed(self._fitted, settings)
 
-    def _isolated(self, purpose: str, device: torch.device | None = None) -> AbstractContextManager:
-        return isolated(self.setting("seed"), purpose, device or self._fitted.device)
+    def _with(self, fitted: Fitted) -> Self:
+        other = copy.copy(self)
+        other.fitted_ = fitted
+        return other
 
-    def _sequences(self, X: Any) -> inputs.Sequences:
-        return inputs.sequences(X, self._fitted.n_channels, self._fitted.channels)
+    def _sequences(self, X: Any, rate: float | None) -> inputs.Sequences:
+        expected = self.expects_
+        sequences = inputs.sequences(X, self.setting("layout"), rate, expected.n_channels, expected.channels)
+        expected.check_lengths(sequences := sequences.at_rate(expected.rate))
+        return sequences
 
-    def _predict(self, X: Any, subjects: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        fitted, sequences = self._fitted, self._sequences(X)
+    def _query(self, X: Any, subjects: Any, sessions: Any, rate: float | None, units: bool = True) -> Query:
+        fitted, sequences = self._fitted, self._sequences(X, rate)
         if not len(sequences):
             raise DataError("there are no sequences to predict")
         if subjects is ...:
             subjects = [None if name == UNNAMED else name for name in X.subjects] if isinstance(X, Recordings) else None
-        owners = inputs.column(subjects, len(sequences), "subject")
-        return fitted.predict(
-            fitted.encode(sequences), owners, self.setting("averaging") == "wbma", self.setting("seed")
-        )
+        owners = [names.key(name) for name in names.column(subjects, len(sequences), "subject")]
+        sessions = names.sessions(_sessions(X, sessions), len(sequences))
+        if units:
+            fitted.expected.check_units(sequences, owners)
+        weighted = self.setting("averaging") == "wbma"
+        return Query(fitted, fitted.encode(sequences), owners, sessions, weighted, self.setting("seed"))
+
+    def _codes(self, y: Any, query: Query) -> torch.Tensor:
+        return names.codes(names.keys(names.column(y, len(query.x), "label"), "label"), self._fitted.classes, "label")
+
+
+def _sessions(X: Any, given: Any) -> Any:
+    return given if given is not ... else X.sessions if isinstance(X, Recordings) else None
 
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+def restored(path: str | Path, contents: container.Contents, own: dict[str, Any], device: str | None) -> Classifier:
+    """The classifier whose `contents()` these are. `own` has the caller's objects by group; `path` is for errors."""
+    fitted, settings = file.unpacked(path, contents, own, usable_device(device or options.default("device")))
+    given = {group: option.given() for group, option in fitted.options.items()}
+    return Classifier(device=device, **settings, **given)._with(fitted)
 
 
 def load(
@@ -278,10 +267,7 @@ def load(
     device: str | None = None,
 ) -> Classifier:
     """Read a model file. It runs no code, so whatever was your own in `Classifier(...)` must be passed again."""
-    own = {"model": model, "guide": guide, "inference": inference, "features": features}
-    fitted, settings = modelfile.read(path, own, usable_device(device or options.default("device")))
-    classifier = Classifier(
-        device=device, **settings, **{group: option.given() for group, option in fitted.options.items()}
+    contents = container.read(path, file.FORMAT, migrations.VERSION, usable_device(device or options.default("device")))
+    return restored(
+        path, contents, {"model": model, "guide": guide, "inference": inference, "features": features}, device
     )
-    classifier.fitted_ = fitted
-    return classifier

@@ -1,17 +1,20 @@
-"""From checked sequences, labels and subjects to the tensors that inference sees."""
+"""From checked sequences, labels, subjects and sessions to the tensors that inference sees."""
 
-import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from gesturezoo import inputs
+from gesturezoo import names
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import Features, State
-from gesturezoo.data.recordings import UNNAMED
-from gesturezoo.inputs import Name, Sequences, Tensors
+from gesturezoo.data.identity import copies
+from gesturezoo.inputs import Sequences, Tensors
 from gesturezoo.models.batch import Examples, Inputs, Ragged, vectors
+from gesturezoo.names import Name
+from gesturezoo.people import Person
 
 BLOCK = 1024  # sequences that are transformed at once
 
@@ -34,31 +37,53 @@ def encode(features: Features, state: State, sequences: Sequences, device: torch
     return x
 
 
+def lay_out(
+    x: Inputs, y: Tensor, n_classes: int, people: Sequence[Name], owners: Sequence[Name], sessions: Sequence[str]
+) -> tuple[Examples, list[tuple[str, ...]]]:
+    """Examples of these `people`, and the names of each one's sessions, which count in order of appearance."""
+    subject = names.codes(owners, people, "subject")
+    own: list[dict[str, int]] = [{} for _ in people]
+    session = [own[g].setdefault(name, len(own[g])) for g, name in zip(subject.tolist(), sessions, strict=True)]
+    examples = Examples(
+        x,
+        y.to(x.device),
+        subject.to(x.device),
+        len(people),
+        n_classes,
+        session=torch.tensor(session, device=x.device),
+        names=tuple(names.keys(people, "subject")),
+    )
+    return examples, [tuple(each) for each in own]
+
+
 class Training(NamedTuple):
     classes: list[Name]
-    subjects: list[Name]
+    people: list[Person]
     feature_state: State
     examples: Examples
 
 
-def prepare(features: Features, sequences: Sequences, y: Any, subjects: Any, device: torch.device) -> Training:
+def prepare(
+    features: Features, sequences: Sequences, y: Any, subjects: Any, sessions: Any, device: torch.device
+) -> Training:
     """Check a training set, fit the features to it and encode it."""
     if not len(sequences):
         raise DataError("there are no sequences to fit")
-    labels = inputs.column(y, len(sequences), "label")
-    classes = inputs.distinct(labels, "label")
+    if y is None:
+        raise DataError("fit requires y to be passed, but the target y is None")
+    labels, owners = names.column(y, len(sequences), "label"), names.column(subjects, len(sequences), "subject")
+    classes, people = names.distinct(labels, "label"), names.distinct(owners, "subject")
     if len(classes) < 2:
         raise DataError(f"every sequence has the label {classes[0]!r}; fitting needs two classes or more")
-    if subjects is None:
-        warnings.warn(f"no subjects were given, so all sequences count as one subject, {UNNAMED!r}", stacklevel=3)
-    owners = inputs.column(UNNAMED if subjects is None else subjects, len(sequences), "subject")
-    people = inputs.distinct(owners, "subject")
+    spelled: dict[str, Name] = {}
+    for name in people:
+        if (other := spelled.setdefault(names.loose(name), name)) != name:
+            raise DataError(f"the subject {name!r} is also spelled {other!r}; use one spelling, or distinct names")
+    codes, sessions = names.codes(labels, classes, "label"), names.sessions(sessions, len(sequences))
     state = features.fit(Tensors(sequences.arrays, device))
-    examples = Examples(
-        encode(features, state, sequences, device),
-        inputs.codes(labels, classes, "label").to(device),
-        inputs.codes(owners, people, "subject").to(device),
-        len(people),
-        len(classes),
-    )
-    return Training(classes, people, state, examples)
+    examples, own = lay_out(encode(features, state, sequences, device), codes, len(classes), people, owners, sessions)
+    persons = [Person(name, each) for name, each in zip(people, own, strict=True)]
+    for identifier, subject, code in zip(sequences.ids(), examples.subject.tolist(), codes.tolist(), strict=True):
+        persons[subject].trained[identifier] = code
+    examples = replace(examples, copies=torch.from_numpy(copies(sequences.arrays)).to(device))
+    return Training(classes, persons, state, examples)

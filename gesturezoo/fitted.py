@@ -1,6 +1,7 @@
 """All that a fitted classifier knows. It never changes; personalizing makes another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -10,45 +11,19 @@ from torch import Tensor
 
 from gesturezoo.data.features import Features
 from gesturezoo.encoding import encode
-from gesturezoo.inference.acquisition import entropy
-from gesturezoo.inference.base import Calibration, Posterior, State, Who
+from gesturezoo.errors import DataError, UsageError
+from gesturezoo.expected import Expected
+from gesturezoo.inference.base import UNLABELLED, Beyond, Posterior, State, Who
 from gesturezoo.inference.runtime.fingerprint import Fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.inputs import Name, Sequences, key
+from gesturezoo.inputs import Sequences
 from gesturezoo.isolation import isolated
-from gesturezoo.models.batch import Inputs, Ragged, vectors
+from gesturezoo.models.batch import Inputs, Model, vectors
+from gesturezoo.names import Name, key, loose
 from gesturezoo.options import Option
+from gesturezoo.people import Given, Person, original
 
-BLOCK = 4096  # sequences whose draws are in memory at once
 LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """What one subject has labelled since training."""
-
-    x: list[Tensor]  # each example's features
-    y: list[int]
-    ids: list[str]
-
-    def inputs(self, device: torch.device) -> Inputs:
-        if not self.x:
-            return torch.empty(0, 0, device=device)
-        return torch.stack(self.x) if self.x[0].dim() == 1 else Ragged.of(self.x)
-
-    def plus(self, other: "Labelled") -> "Labelled":
-        """Both sets. A recording that is in both counts once, with its later label."""
-        again = set(other.ids) - {""}
-        kept = [row for row, name in enumerate(self.ids) if name not in again]
-        return Labelled(
-            [self.x[row] for row in kept] + other.x,
-            [self.y[row] for row in kept] + other.y,
-            [self.ids[row] for row in kept] + other.ids,
-        )
-
-
-def split_rows(x: Inputs) -> list[Tensor]:
-    return list(x.packed().split(x.lengths.tolist()) if isinstance(x, Ragged) else x)
 
 
 @dataclass(frozen=True)
@@ -56,78 +31,113 @@ class Fitted:
     options: dict[str, Option]
     device: torch.device
     classes: list[Name]
-    subjects: list[Name]  # those of the training set, then the personalized ones
+    people: list[Person]  # those of the training set, then the personalized ones
     n_trained: int
-    n_channels: int
-    channels: tuple[str, ...] | None
-    window: int | None  # the training sequences' length, if they were cut from continuous recordings
-    trained_ids: list[str]
-    probe: dict[str, Any]  # the arguments of `fingerprint`
+    unowned: frozenset[str]  # identifiers of training sequences whose subject a model file does not say
+    expected: Expected
+    shapes: dict[str, Any]  # the arguments of `fingerprint`
     fingerprint: Fingerprint
+    model: Model
     features: Features
     feature_state: State
     posterior: Posterior
     recogniser: SubjectNetwork | None  # of the training subjects; None without a subject plate
-    labelled: dict[int, Labelled]
+    forgotten: frozenset[str] = frozenset()  # subjects whose labels a saved file may lose
 
     def encode(self, sequences: Sequences) -> Inputs:
         return encode(self.features, self.feature_state, sequences, self.device)
 
-    def known_ids(self) -> set[str]:
-        """The recordings that the model has been given with a label."""
-        return {*self.trained_ids, *(name for own in self.labelled.values() for name in own.ids)} - {""}
+    @contextmanager
+    def running(self, seed: int, purpose: str) -> Iterator[None]:
+        """Around every call of the posterior."""
+        try:
+            with isolated(seed, purpose, self.device):
+                yield
+        except Beyond as error:
+            model, inference = (self.options[group].name for group in ("model", "inference"))
+            raise UsageError(f"model={model} {error} (inference={inference})") from error
 
-    def indices(self, subjects: Sequence[Name | None]) -> list[int | None]:
-        """Each subject's index, or None for one who is not in the model."""
-        known = {key(name): index for index, name in enumerate(self.subjects) if self.posterior.adapts}
-        return [known.get(key(name)) for name in subjects]
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {loose(person.name): index for index, person in enumerate(self.people)}
 
-    def personalized(self, new: Labelled, subject: Name, seed: int) -> "Fitted":
-        [index] = self.indices([subject])
-        subjects = self.subjects if index is not None else [*self.subjects, subject]
-        index = len(self.subjects) if index is None else index
-        own = self.labelled[index].plus(new) if index in self.labelled else new
-        x, y = own.inputs(self.device), torch.tensor(own.y, dtype=torch.long, device=self.device)
-        with isolated(seed, "personalize", self.device):
-            posterior = self.posterior.personalize(Calibration(x, y, torch.zeros_like(y)), Who(index))
-        return replace(self, subjects=subjects, posterior=posterior, labelled=self.labelled | {index: own})
+    def index(self, subject: Name | None) -> int | None:
+        """A subject's place, or None for one who is not in the model. Another spelling of someone is refused."""
+        if subject is None or key(subject) is None or not self.posterior.adapts:
+            return None
+        exact = (index for index, person in enumerate(self.people) if key(person.name) == key(subject))
+        if (index := self._positions.get(loose(subject))) is None or key(self.people[index].name) == key(subject):
+            return index
+        if (other := next(exact, None)) is None:
+            raise DataError(
+                f"the model has the subject {self.people[index].name}, not {subject}; use that or another name"
+            )
+        return other
+
+    def who(self, subject: Name | None, session: str = "") -> Who:
+        index = self.index(subject)
+        sessions = () if index is None else self.people[index].sessions
+        return Who(index, sessions.index(session) if session in sessions else None, key(subject))
+
+    def training_labels(self, subject: Name | None, anyones: bool) -> dict[str, int | None]:
+        """The class, if it is known, of each sequence that this subject gave for training, or else that anyone did."""
+        own = [person for person in self.people if anyones or key(person.name) == key(subject)]
+        labels: dict[str, int | None] = dict.fromkeys(map(original, self.unowned)) if anyones else {}
+        return labels | {original(name): y for person in own for name, y in person.trained.items()}
+
+    def personalized(
+        self, subject: Name, ids: Sequence[str], new: Sequence[Given], seed: int, added: Name | None = None
+    ) -> "Fitted":
+        """With these sequences of one subject, and perhaps with an `added` class that some of them have."""
+        index = len(self.people) if (found := self.index(subject)) is None else found
+        person = (Person(subject) if found is None else self.people[index]).plus(ids, new)
+        given = person.calibration(self.device)
+        with self.running(seed, "personalize"):
+            if not self.posterior.adapts:
+                raise Beyond("has no subject plate, so it cannot personalize or add a class")
+            if not self.posterior.generative and (given.y == UNLABELLED).any():
+                raise Beyond("cannot learn from sequences that have no label; leave them out, or use the default model")
+            learn = self.posterior.personalize if added is None else self.posterior.add_class
+            posterior = learn(given, Who(index, None, key(subject)))
+        return replace(
+            self,
+            classes=self.classes if added is None else [*self.classes, added],
+            people=[*self.people[:index], person, *self.people[index + 1 :]],
+            posterior=posterior,
+        )
+
+    def without(self, subject: Name, seed: int) -> "Fitted":
+        if not self.posterior.adapts:
+            raise UsageError(f"model={self.options['model'].name} has no subject plate, so it has nobody to forget")
+        if (index := self.index(subject)) is None:
+            raise DataError(f"the model has no subject {subject!r} to forget")
+        if index == 0 and self.n_trained == 1:
+            raise DataError(f"{subject} is the only training subject, so the model is all theirs; delete it instead")
+        with self.running(seed, "personalize"):
+            posterior = self.posterior.forget(index)
+        assert self.recogniser is not None
+        trained = index < self.n_trained
+        return replace(
+            self,
+            people=[*self.people[:index], *self.people[index + 1 :]],
+            n_trained=self.n_trained - trained,
+            unowned=frozenset() if trained else self.unowned,
+            posterior=posterior,
+            recogniser=self.recogniser.without(index) if trained else self.recogniser,
+            forgotten=self.forgotten | {str(key(subject))},
+        )
 
     @cached_property
     def _recogniser_of_all(self) -> SubjectNetwork:
         """With an output for each personalized subject. Only a prediction for an unknown subject pays for it."""
         assert self.recogniser is not None
-        newcomers = (self.labelled[index] for index in range(self.n_trained, len(self.subjects)))
-        return reduce(
-            SubjectNetwork.with_subject, (vectors(own.inputs(self.device)) for own in newcomers), self.recogniser
-        )
+        newcomers = (vectors(person.calibration(self.device).x) for person in self.people[self.n_trained :])
+        return reduce(SubjectNetwork.with_subject, newcomers, self.recogniser)
 
-    def predict(self, x: Inputs, subjects: Sequence[Name | None], weighted: bool, seed: int) -> tuple[Tensor, Tensor]:
-        """The mean over draws of each example's class probabilities, and of their entropy."""
-        groups: dict[int | None, list[int]] = {}
-        unknown: list[int] = []
-        for row, (name, index) in enumerate(zip(subjects, self.indices(subjects), strict=True)):
-            (unknown if key(name) is None and self.recogniser else groups.setdefault(index, [])).append(row)
-        shares = [(index, torch.tensor(rows), torch.ones(len(rows))) for index, rows in groups.items()]
-        if unknown:
-            rows = torch.tensor(unknown)
-            weights = self._subject_weights(x[rows], weighted)
-            for index in weights.any(0).nonzero()[:, 0].tolist():
-                shares.append((index, rows[weights[:, index] > 0], weights[weights[:, index] > 0, index]))
-        mean = torch.zeros(len(x), len(self.classes), dtype=torch.float64)
-        aleatoric, total = torch.zeros_like(mean[:, 0]), torch.zeros_like(mean[:, 0])
-        for index, all_rows, all_weights in shares:
-            for rows, weights in zip(all_rows.split(BLOCK), all_weights.double().split(BLOCK), strict=True):
-                # Every call has the same draws, so a prediction does not depend on what else is predicted.
-                with isolated(seed, "predict", self.device), torch.no_grad():
-                    probs = self.posterior.predict(x[rows], Who(index)).double().cpu()
-                probs = probs / probs.sum(-1, keepdim=True)
-                mean[rows] += weights[:, None] * probs.mean(0)
-                aleatoric[rows] += weights * entropy(probs).mean(0)
-                total[rows] += weights
-        return mean / total[:, None], aleatoric / total
-
-    def _subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
-        if not weighted:
-            return self._recogniser_of_all.active.cpu().float().expand(len(x), -1)
-        probs = self._recogniser_of_all.probs(vectors(x)).cpu()
-        return (probs - LEAST_WEIGHT * probs.amax(-1, keepdim=True)).clamp(min=0)
+    def subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
+        """`[examples, subjects]`: who may have made each, by the subject network or else equally."""
+        weights = self._recogniser_of_all.active.cpu().double().expand(len(x), -1)
+        if weighted:
+            probs = self._recogniser_of_all.probs(vectors(x)).cpu()
+            weights = (probs - LEAST_WEIGHT * probs.amax(-1, keepdim=True)).clamp(min=0).double()
+        return weights / weights.sum(-1, keepdim=True)

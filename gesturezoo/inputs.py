@@ -1,7 +1,7 @@
-"""Check what a caller passes as sequences, labels and subjects."""
+"""From what a caller passes as `X` to checked sequences."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,44 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.tables.columns import ROLES
-from gesturezoo.data.recordings import Recordings, fold, listed
+from gesturezoo.data.identity import identify
+from gesturezoo.data.readers.tables import frames
+from gesturezoo.data.recordings import Recordings
 
-Name = str | int
+LAYOUTS = ("channels_last", "channels_first")
+SMOOTHER = 0.4  # the step between channels, as a share of that between frames, below which the axes seem swapped
+FEWEST_STEPS = 8  # channels that it takes to pass for time
+_SHAPE = '(shape: frames, channels; for the other way round, Classifier(layout="channels_first"))'
 
 
 @dataclass(frozen=True)
 class Sequences:
     arrays: list[np.ndarray]  # each finite and [frames, channels]
     channels: tuple[str, ...] | None  # if the input names them
-    ids: list[str]  # "" unless the input is Recordings
+    rate: float | None
+    kept_ids: list[str] | None = None  # those that Recordings bring
+    plain: bool = False  # whether it came as arrays, which do not say which axis is time
 
     def __len__(self) -> int:
         return len(self.arrays)
+
+    def ids(self, rows: Iterable[int] | None = None) -> list[str]:
+        """The identifiers of these sequences, or of all. An array has the one that its file would give it."""
+        rows = list(range(len(self)) if rows is None else rows)
+        if self.kept_ids is not None:
+            return [self.kept_ids[row] for row in rows]
+        arrays = [self.arrays[row] for row in rows]
+        names = [name.strip().casefold() for name in self.channels or ()]
+        columns = np.argsort(names, kind="stable") if names else np.arange(arrays[0].shape[1] if arrays else 0)
+        return list(identify(arrays, columns, [()] * len(rows)))
+
+    def at_rate(self, rate: float | None) -> "Sequences":
+        if rates.factor(self.rate, rate) == 1:
+            return self
+        arrays = [rates.resample(x, self.rate, rate) for x in self.arrays]
+        return replace(self, arrays=arrays, rate=rate, kept_ids=self.ids())
 
 
 @dataclass(frozen=True)
@@ -42,45 +65,58 @@ class Tensors(Sequence[Tensor]):
         return torch.from_numpy(np.array(self.arrays[index], dtype=np.float64, order="C")).to(self.device)
 
 
-def sequences(X: Any, n_channels: int | None = None, channels: Sequence[str] | None = None) -> Sequences:
+def sequences(
+    X: Any,
+    layout: str | None = None,
+    rate: float | None = None,
+    n_channels: int | None = None,
+    channels: Sequence[str] | None = None,
+) -> Sequences:
     """Validate `X`. Where both it and the model name their channels, they are matched by name."""
+    rate, names, ids = rates.checked(rate), tuple(channels or ()), None
+    if isinstance(X, str | bytes | Mapping | pd.DataFrame) or not isinstance(X, Iterable | Recordings):
+        raise DataError(f"X must be a list of [frames, channels] arrays or one 3-D array, not {type(X).__name__}")
     if isinstance(X, Recordings):
         X = X.with_channels(channels) if channels else X
-        items, names, ids = X.sequences, X.channels, list(X.ids())
-    elif isinstance(X, str | bytes | Mapping | pd.DataFrame) or not isinstance(X, Iterable):
-        raise DataError(f"X must be a list of [frames, channels] arrays or one 3-D array, not {type(X).__name__}")
+        items, names, ids, rate, named = X.sequences, X.channels, list(X.ids()), rate or X.rate, range(len(X))
     else:
         items = list(X)
-        ids = [""] * len(items)
-        names = tuple(channels or ()) or (_columns(items[0]) if items and n_channels is None else ())
-        items = [_by_name(index, item, names) if names and _columns(item) else item for index, item in enumerate(items)]
-    arrays = [_array(index, item, names) for index, item in enumerate(items)]
+        named = [row for row, item in enumerate(items) if _has_names(item)]  # type: ignore[assignment]
+        if named:
+            read = frames.read([items[row] for row in named], channels)
+            names, rate = read.channels, rate or read.rate
+            for row, x in zip(named, read.sequences, strict=True):
+                items[row] = x
+    timed = set(named)
+    arrays = [_array(row, x, names, layout == "channels_first" and row not in timed) for row, x in enumerate(items)]
     for index, x in enumerate(arrays):
         expected = n_channels or arrays[0].shape[1]
         if x.shape[1] != expected:
             source = "the model was fitted on" if n_channels else "sequence 0 has"
-            raise DataError(
-                f"sequence {index} has {x.shape[1]} channels, but {source} {expected} (shape: frames, channels)"
-            )
-    return Sequences(arrays, names or None, ids)
+            raise DataError(f"sequence {index} has {x.shape[1]} channels, but {source} {expected} {_SHAPE}")
+    return Sequences(arrays, names or None, rate, ids, plain=not timed)
 
 
-def _columns(item: Any) -> tuple[str, ...]:
-    """A data frame's channels. As in a file, `label`, `time` and the like are none: they give the answer away."""
-    named = isinstance(item, pd.DataFrame) and all(isinstance(column, str) for column in item.columns)
-    return tuple(column for column in item.columns if fold(column) not in ROLES) if named else ()
+def require_time_first(given: Sequences) -> None:
+    """Refuse arrays whose values are much smoother along their channels than along time."""
+    if not given.plain or len({x.shape for x in given.arrays}) != 1:
+        return
+    x = np.array(given.arrays[:: len(given) // 64 + 1], dtype=np.float64)
+    if x.shape[1] == 1 or x.shape[2] < FEWEST_STEPS:
+        return
+    if np.abs(np.diff(x, axis=2)).mean() < SMOOTHER * np.abs(np.diff(x, axis=1)).mean():
+        raise DataError(
+            f"X reads as {x.shape[1]} frames of {x.shape[2]} channels, but is much smoother along the channels than "
+            "along time. For [cases, channels, time], as aeon and sktime hold it, use "
+            'Classifier(layout="channels_first"); if time does come first, layout="channels_last"'
+        )
 
 
-def _by_name(index: int, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    if set(names) <= set(frame.columns):
-        return frame[list(names)]
-    columns = {fold(column): column for column in frame.columns}
-    if missing := [name for name in names if fold(name) not in columns]:
-        raise DataError(f"sequence {index} lacks the channels {listed(missing)}; it has {listed(frame.columns)}")
-    return frame[[columns[fold(name)] for name in names]]
+def _has_names(item: Any) -> bool:
+    return isinstance(item, pd.DataFrame) and any(isinstance(column, str) for column in item.columns)
 
 
-def _array(index: int, item: Any, names: Sequence[str]) -> np.ndarray:
+def _array(index: int, item: Any, names: Sequence[str], swapped: bool) -> np.ndarray:
     try:
         x = np.asarray(item.detach().cpu() if isinstance(item, Tensor) else item)
         x = x if x.dtype.kind == "f" else x.astype(np.float64, casting="unsafe" if x.dtype.kind == "O" else "same_kind")
@@ -91,67 +127,20 @@ def _array(index: int, item: Any, names: Sequence[str]) -> np.ndarray:
             f"sequence {index} has shape {list(x.shape)}, not [frames, channels]; "
             "pass one sequence as [x], and one channel as x[:, None]"
         )
-    if not x.size:
-        raise DataError(f"sequence {index} has no {'channels' if len(x) else 'frames'}")
     if np.ma.is_masked(item):
         x = np.ma.filled(item.astype(np.float64), np.nan)
-    if not np.isfinite(x).all():
-        frame, column = np.argwhere(~np.isfinite(x))[0]
+    x = x.T if swapped else x
+    if not x.size:
+        raise DataError(f"sequence {index} has no {'channels' if len(x) else 'frames'}")
+    return x if np.isfinite(x).all() else _unpadded(index, x, names)
+
+
+def _unpadded(index: int, x: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Without the last frames if they are wholly NaN, as tslearn pads. Any other NaN is refused."""
+    x = x[: len(x) - np.isnan(x).all(1)[::-1].argmin()]
+    for frame, column in np.argwhere(~np.isfinite(x)):
         value = "NaN" if np.isnan(x[frame, column]) else "an infinite value"
         raise DataError(
             f"sequence {index} has {value} at frame {frame}, channel {names[column] if column < len(names) else column}"
         )
     return x
-
-
-def key(name: Any) -> str | None:
-    """The text by which a label or subject is matched, so that 7 in Python is "7" in a file. None if it is missing."""
-    if isinstance(name, str):
-        return str(name) or None
-    if name is None or name is pd.NA or (isinstance(name, float | np.floating) and np.isnan(name)):
-        return None
-    if isinstance(name, bool | np.bool_):
-        return str(name)
-    if isinstance(name, int | np.integer) or (isinstance(name, float | np.floating) and float(name).is_integer()):
-        return str(int(name))
-    raise DataError(f"labels and subjects must be strings or integers, not {name!r}")
-
-
-def column(values: Any, n: int, what: str) -> list[Any]:
-    """One value for each of `n` sequences. A single subject, or None, stands for all of them."""
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        if what == "label":
-            raise DataError(f"y must hold one label for each sequence, not {values!r}")
-        return [values] * n
-    if getattr(values, "shape", ())[1:] == (1,):
-        values = np.asarray(values)[:, 0]
-    items = values.tolist() if hasattr(values, "tolist") else list(values)
-    if len(items) != n:
-        raise DataError(f"there are {n} sequences but {len(items)} {what}s")
-    return [item.item() if isinstance(item, np.generic) else item for item in items]
-
-
-def keys(values: Sequence[Any], what: str) -> list[str]:
-    """The keys of labels or subjects, none of which may be missing."""
-    found = [key(value) for value in values]
-    if None in found:
-        raise DataError(f"sequence {found.index(None)} has no {what}")
-    return [name for name in found if name is not None]
-
-
-def distinct(values: Sequence[Any], what: str) -> list[Name]:
-    """The different labels or subjects, sorted as `numpy.unique` would. A mix of strings and numbers becomes text."""
-    by_key = dict(zip(keys(values, what), values, strict=True))
-    return sorted(by_key if any(isinstance(value, str) for value in values) else by_key.values())
-
-
-def codes(values: Sequence[Any], known: Sequence[Name], what: str) -> Tensor:
-    """The position of each value among `known`."""
-    position = {key(name): index for index, name in enumerate(known)}
-    found = keys(values, what)
-    for index, name in enumerate(found):
-        if name not in position:
-            raise DataError(
-                f"sequence {index} has the unknown {what} {name!r}; the model has {listed(map(str, known))}"
-            )
-    return torch.tensor([position[name] for name in found], dtype=torch.long)

@@ -1,5 +1,6 @@
 """Keep a call's random numbers and parameters apart from the caller's."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 import pyro
 import torch
 
-from gesturezoo.errors import UsageError
+from gesturezoo.data.settings import UsageError, require_whole
+
+_TURN = threading.RLock()  # Pyro's handlers and store, and torch's generator, are the process's, so threads take turns
 
 
 def usable_device(name: Any) -> torch.device:
@@ -26,11 +29,11 @@ def usable_device(name: Any) -> torch.device:
 @contextmanager
 def isolated(seed: int, purpose: str, device: torch.device) -> Iterator[None]:
     """Seed torch for one purpose, in an empty parameter store and float32, and put all that back afterwards."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise UsageError(f"seed must be a whole number, zero or more, not {seed!r}")
+    require_whole("seed", seed, 0)
     stream = int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
-    dtype, on_gpu = torch.get_default_dtype(), device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else []), pyro.get_param_store().scope():
+    on_gpu = device.type == "cuda"
+    with _TURN, torch.random.fork_rng(devices=[device] if on_gpu else []), pyro.get_param_store().scope():
+        dtype = torch.get_default_dtype()
         torch.default_generator.manual_seed(stream)
         if on_gpu:
             with torch.cuda.device(device):

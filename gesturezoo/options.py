@@ -58,6 +58,7 @@ class Option:
     brings: dict[str, str] = field(default_factory=dict)
     kind: str | None = None  # what a model `needs` or features `give`: vectors or frames
     ready: bool = False  # whether `target` is to be used as it is
+    lender: str | None = field(default=None, compare=False)  # the packaged model that a bare function took this from
     is_partial: bool = False  # Hydra's `_partial_`: apply the settings without calling, as for every model
 
     @property
@@ -67,9 +68,15 @@ class Option:
     @property
     def label(self) -> str:
         """What to call the target in a message."""
-        target = self.target.func if isinstance(self.target, partial) else self.target
-        named = target if hasattr(target, "__qualname__") else type(target)
-        return target if isinstance(target, str) else f"{named.__module__}.{named.__qualname__}"
+        if isinstance(self.target, str):
+            return self.target
+        return f"{self.function().__module__}.{self.function().__qualname__}"
+
+    def function(self) -> Any:
+        """The function or class behind the target."""
+        target = self.bound() if isinstance(self.target, str) else self.target
+        target = target.func if isinstance(target, partial) else target
+        return target if hasattr(target, "__qualname__") else type(target)
 
     def given(self) -> Any:
         """What to pass to `Classifier` for this option."""
@@ -177,7 +184,7 @@ def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
 
     like = max((packaged("model", name) for name in names("model")), key=resemblance)
     settings = {key: value for key, value in like.settings.items() if key in required}
-    return Option("model", "own", function, settings, brings=like.brings)
+    return Option("model", "own", function, settings, brings=like.brings, lender=like.name)
 
 
 def choose(group: str, given: Any, chosen: dict[str, Any]) -> Option:
@@ -195,6 +202,8 @@ def resolve(**chosen: Any) -> dict[str, Option]:
     brought = {"model": default("model"), "features": "rocket", "inference": "svi", "guide": "none"}
     for group in GROUPS:
         options[group] = choose(group, brought[group] if chosen.get(group) is None else chosen[group], chosen)
+        if group in options["model"].brings and chosen.get(group) is None:
+            options[group] = replace(options[group], lender=options["model"].lender)
         brought |= options[group].brings
     model, features = options["model"], options["features"]
     if model.kind and features.kind and model.kind != features.kind:
@@ -207,6 +216,16 @@ def resolve(**chosen: Any) -> dict[str, Option]:
             if group in option.accepts:
                 _check_fit(option, options[group], options["model"])
     return options
+
+
+def borrowed(chosen: dict[str, Option]) -> str | None:
+    """What a bare function was given without being asked, and from where."""
+    model = chosen["model"]
+    taken = [f"{key}={value!r}" for key, value in model.settings.items()]
+    taken += [f"{group}={option.name}" for group, option in chosen.items() if option.lender and option is not model]
+    if not (model.lender and taken):
+        return None
+    return f"{model.label} borrows {', '.join(taken)} from model={model.lender} (conf/model/{model.lender}.yaml)"
 
 
 def _check_fit(option: Option, other: Option, model: Option) -> None:

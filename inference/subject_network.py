@@ -20,19 +20,20 @@ class SubjectNetwork:
     outputs: Tensor  # [WIDTH + 1, subjects]
     active: Tensor  # [subjects]: False for one who has given no example
     kept: Tensor  # [rows, WIDTH + 1]
+    kept_from: Tensor  # [rows]: the subject of each
 
     @classmethod
     def fit(cls, x: Tensor, subject: Tensor, n_subjects: int) -> "SubjectNetwork":
         first = (torch.randn(x.shape[1] + 1, WIDTH) / math.sqrt(x.shape[1] + 1)).to(x.device)
         active = torch.ones(n_subjects, dtype=torch.bool, device=x.device)
-        network = cls(first, x.new_zeros(WIDTH + 1, n_subjects), active, x.new_empty(0))
+        network = cls(first, x.new_zeros(WIDTH + 1, n_subjects), active, x.new_empty(0), subject[:0])
         if n_subjects > 1:
             network._train(x, subject)
         order = torch.randperm(len(x)).to(x.device)
         order = order[subject[order].argsort(stable=True)]
         each = max(1, min(KEPT_EACH, KEPT_IN_ALL // n_subjects))
         rows = torch.cat([own[:each] for own in order.split(subject.bincount().tolist())])
-        return replace(network, kept=network.hidden(x[rows]))
+        return replace(network, kept=network.hidden(x[rows]), kept_from=subject[rows])
 
     def _train(self, x: Tensor, subject: Tensor) -> None:
         weights = [self.first.requires_grad_(), self.outputs.requires_grad_()]
@@ -72,12 +73,20 @@ class SubjectNetwork:
         sign = pad(torch.ones_like(own[:, 0]), (0, len(self.kept)), value=-1.0)
         weight = torch.where(sign > 0, 1 / len(own), int(self.active.sum()) / len(self.kept))  # each subject alike
         output = _logistic(hidden, self._logits(hidden).logsumexp(-1), sign, weight)
+        kept = own[:: math.ceil(len(own) / KEPT_EACH)]
         return SubjectNetwork(
             self.first,
             torch.cat([self.outputs, output[:, None]], 1),
             pad(self.active, (0, 1), value=True),
-            torch.cat([self.kept, own[:: math.ceil(len(own) / KEPT_EACH)]]),
+            torch.cat([self.kept, kept]),
+            pad(self.kept_from, (0, len(kept)), value=len(self.active)),
         )
+
+    def without(self, subject: int) -> "SubjectNetwork":
+        """Drop a subject's output and kept rows. The first layer stays as training left it."""
+        others, rows = torch.arange(len(self.active), device=self.active.device) != subject, self.kept_from != subject
+        owners = (self.kept_from - (self.kept_from > subject).long())[rows]
+        return SubjectNetwork(self.first, self.outputs[:, others], self.active[others], self.kept[rows], owners)
 
 
 def _logistic(h: Tensor, offset: Tensor, sign: Tensor, weight: Tensor) -> Tensor:

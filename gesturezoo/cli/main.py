@@ -13,10 +13,11 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from gesturezoo.cli.job import Job
+from gesturezoo.cli import job
 from gesturezoo.errors import MISTAKES, UsageError
 from gesturezoo.options import GROUPS
 
@@ -42,12 +43,11 @@ class SweepFolder(Callback):
 
 @hydra.main(config_path="pkg://gesturezoo.conf", config_name="config", version_base="1.3")
 def application(config: DictConfig) -> float | None:
-    """Run one job, and return its F1 to Hydra's sweeper. In a sweep a failure returns NaN, so that the rest go on."""
-    job = Job(config, HydraConfig.get())
+    """Run one job, and return its objective to Hydra's sweeper. In a sweep a failure returns NaN."""
     try:
-        return job.run().get("f1")
+        return job.run(config, HydraConfig.get())
     except Exception as error:
-        in_sweep = job.in_sweep
+        in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
         log.error("The job failed: %s", error, extra={"printed": not in_sweep})
         log.error("%s", traceback.format_exc(), extra={"printed": not in_sweep or isinstance(error, MISTAKES)})
         if in_sweep:

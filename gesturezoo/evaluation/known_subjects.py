@@ -1,7 +1,7 @@
 """Train on part of everyone's recordings, and test on the rest."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from sklearn.base import clone
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.settings import require_whole
 from gesturezoo.data.splits import divide
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial
-from gesturezoo.evaluation.settings import chosen_folds, require_count, require_split
+from gesturezoo.evaluation.settings import chosen_folds, require_split, without
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class KnownSubjects:
 
     def __post_init__(self) -> None:
         require_split(self.split, self.share)
-        require_count("folds", self.folds, 1)
+        require_whole("protocol.folds", self.folds, 1)
         if chosen_folds(self.fold, self.folds) != [0] and self.split == "earlier":
             raise UsageError("protocol=known_subjects has one fold under protocol.split=earlier; use random or session")
 
@@ -39,10 +40,18 @@ class KnownSubjects:
             divide(recordings, np.flatnonzero(recordings.subjects == subject), self.split, rng, self.share)
             for subject in sorted(set(recordings.subjects))
         ]
-        train, test = (recordings.take(np.concatenate(rows)) for rows in zip(*parts, strict=True))
+        offered, kept = (np.concatenate(rows) for rows in zip(*parts, strict=True))
+        train, test = without(recordings, kept, among=offered), recordings.take(kept)
         if not len(train):
             raise DataError("protocol=known_subjects needs two sequences of a class from one subject; use new_subjects")
         return train, test
+
+    def validate(self, classifier: Classifier, recordings: Recordings, seed: int) -> dict[str, float]:
+        """The metrics of the same protocol within the sequences that `run` never tests."""
+        train, *others = (self.divide(recordings, seed, fold)[0] for fold in chosen_folds(self.fold, self.folds))
+        for other in others:
+            train = train.take(np.isin(train.ids(), other.ids()))
+        return replace(self, fold=0).run(classifier, train, seed).metrics
 
     def run(self, classifier: Classifier, recordings: Recordings, seed: int) -> Evaluation:
         trials, pooled = [], []
@@ -51,7 +60,7 @@ class KnownSubjects:
             log.info("Fold %d: training on %d sequences and testing on %d", fold, len(train), len(test))
             fitted = clone(classifier).fit(train)
             settings = {"known": Predictions.of(fitted, test, test.subjects)}
-            if self.unknown and fitted.fitted_.posterior.adapts:
+            if self.unknown and fitted.adapts_:
                 for averaging in ("nbma", "wbma"):
                     settings[averaging] = Predictions.of(fitted.set_params(averaging=averaging), test, None)
             for setting, predictions in settings.items():

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from sklearn.base import clone
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings, listed
+from gesturezoo.data.settings import require_whole
 from gesturezoo.data.splits import divide
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, table
-from gesturezoo.evaluation.settings import chosen_folds, require_count, require_split
+from gesturezoo.evaluation.settings import chosen_folds, require_split, without
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +35,11 @@ class NewSubjects:
     def __post_init__(self) -> None:
         require_split(self.split, self.share)
         for name, least in (("repeats", 1), ("pool_per_class", 1), ("labels_per_class", 0)):
-            require_count(name, getattr(self, name), least)
+            require_whole(f"protocol.{name}", getattr(self, name), least)
         if self.picks_per_round is not None:
-            require_count("picks_per_round", self.picks_per_round, 1)
+            require_whole("protocol.picks_per_round", self.picks_per_round, 1)
         if self.folds != "all":
-            require_count("folds", self.folds, 2)
+            require_whole("protocol.folds", self.folds, 2)
             chosen_folds(self.fold, self.folds)
 
     def held_out(self, recordings: Recordings, seed: int) -> dict[int, list[str]]:
@@ -62,7 +63,7 @@ class NewSubjects:
                     offered, kept = divide(recordings, rows, self.split, rng, self.share, self.pool_per_class)
                     divided.append((subject, repeat, recordings.take(rng.permutation(offered)), recordings.take(kept)))
             log.info("Fold %d: training without %s", fold, listed(subjects))
-            fitted = clone(classifier).fit(recordings.take(~np.isin(recordings.subjects, subjects)))
+            fitted = clone(classifier).fit(without(recordings, np.isin(recordings.subjects, subjects)))
             if lacking := sorted(set(recordings.labels) - set(fitted.classes_)):
                 log.warning("No training subject has the classes %s; their tests count as errors", listed(lacking))
             for subject, repeat, pool, test in divided:
@@ -73,24 +74,35 @@ class NewSubjects:
                     fitted = adapted  # which changes nothing for the next subject, and gives the report everyone's γ
         return self.evaluation(trials, fitted)
 
+    def validate(self, classifier: Classifier, recordings: Recordings, seed: int) -> dict[str, float]:
+        """The metrics of the same protocol among the subjects whom `run` never tests."""
+        tested = [subject for subjects in self.held_out(recordings, seed).values() for subject in subjects]
+        rest = without(recordings, np.isin(recordings.subjects, tested))
+        if len(set(rest.subjects)) < 2:
+            raise DataError(
+                "a sweeper's objective needs two subjects or more who are not tested; set protocol.fold to fewer folds"
+            )
+        return replace(self, fold=0).run(classifier, rest, seed).metrics
+
     def adapt(self, fitted: Classifier, subject: str, pool: Recordings) -> Iterator[tuple[str, int, int, Classifier]]:
         """The setting, the budget per class, the number of labels and the classifier, at each budget."""
         yield "none", 0, 0, fitted
-        if not fitted.fitted_.posterior.adapts:
+        if not fitted.adapts_:
             return
         pool = pool.take(np.isin(pool.labels, fitted.classes_))
         budgets = {k: min(k * len(fitted.classes_), len(pool)) for k in range(1, self.labels_per_class + 1)}
         for per_class, budget in budgets.items():
             first = pool.take(np.arange(budget))  # the pool is shuffled
-            yield "random", per_class, budget, fitted.personalize(first.sequences, first.labels, subject)
+            yield "random", per_class, budget, fitted.personalize(first, first.labels, subject)
         adapted, left = fitted, list(range(len(pool)))
         for per_class, budget in budgets.items():
             while (wanted := budget - len(pool) + len(left)) > 0:
                 n = min(wanted, self.picks_per_round or wanted)
-                picks = [left[i] for i in adapted.suggest(pool.take(left).sequences, n, subject)]
-                adapted = adapted.personalize(pool.take(picks).sequences, pool.labels[picks], subject)
+                if not (picks := [left[i] for i in adapted.suggest(pool.take(left), n, subject)]):
+                    break  # only copies of labelled sequences are left
+                adapted = adapted.personalize(pool.take(picks), pool.labels[picks], subject)
                 left = [row for row in left if row not in picks]
-            yield "active", per_class, budget, adapted
+            yield "active", per_class, len(pool) - len(left), adapted
 
     def evaluation(self, trials: list[Trial], classifier: Classifier) -> Evaluation:
         most = min(HEADLINE, max(trial.per_class or 0 for trial in trials))

@@ -1,21 +1,19 @@
-"""Checks on the settings that both protocols have."""
+"""What the protocols have in common."""
 
 from typing import Any
 
+import numpy as np
+
+from gesturezoo.data.identity import copies
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.settings import require_among, require_positive
 from gesturezoo.data.splits import SPLITS
-from gesturezoo.errors import UsageError
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    if type(value) is not int or value < least:
-        raise UsageError(f"protocol.{name} must be a whole number, {least} or more, not {value!r}")
+from gesturezoo.errors import DataError, UsageError
 
 
 def require_split(split: str, share: float) -> None:
-    if split not in SPLITS:
-        raise UsageError(f"protocol.split must be one of {', '.join(SPLITS)}, not {split!r}")
-    if share is None or not 0 < share < 1:
-        raise UsageError(f"protocol.share must lie between 0 and 1, not {share!r}")
+    require_among("protocol.split", split, SPLITS)
+    require_positive("protocol.share", share, below=1)
 
 
 def chosen_folds(fold: Any, folds: int) -> list[int]:
@@ -27,3 +25,12 @@ def chosen_folds(fold: Any, folds: int) -> list[int]:
             "protocol.folds sets how many there are"
         )
     return chosen
+
+
+def without(recordings: Recordings, tested: np.ndarray, among: np.ndarray | None = None) -> Recordings:
+    """The rows `among`, or all, less the `tested` ones and their exact copies, whoever's name those are under."""
+    rows, same = np.arange(len(recordings)) if among is None else among, copies(recordings.sequences)
+    kept = recordings.take(rows[~np.isin(same[rows], same[tested])])
+    if not len(kept) and len(rows):
+        raise DataError("every sequence that could train the model is an exact copy of one in the test")
+    return kept

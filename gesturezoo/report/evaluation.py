@@ -10,8 +10,8 @@ from omegaconf import OmegaConf
 
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, table
-from gesturezoo.models.errors import ModelError
 from gesturezoo.report import figures
 from gesturezoo.report.page import Section, write_page
 
@@ -22,7 +22,7 @@ def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Secti
     yield Section("Scores", evaluation.description, tables=[pd.DataFrame([metrics])])
     scores = table(evaluation.trials, evaluation.split)
     if (scores["setting"] == "active").any():
-        rule = evaluation.classifier.fitted_.posterior.rule
+        rule = evaluation.classifier.rule_
         lead = "k per class is k × classes picks, made without seeing labels. Bars are standard errors over subjects."
         yield Section(
             "Scores by labels", lead, [figures.learning_curves(scores, f"active ({rule})")], [evaluation.summary]
@@ -57,13 +57,13 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
         )
         yield Section(f"{group.capitalize()}s" if group else "Inference", lead, [figures.traces(series)])
     if scales:
-        n_trained = classifier.fitted_.n_trained
+        n_trained = len(classifier.trained_subjects_)
         plots = [figures.by_subject(name, classifier.subjects_, values, n_trained) for name, values in scales.items()]
         yield Section("Subjects", "How far each lies from the shared model, by posterior mean.", plots)
     examples = recordings.take(np.unique(recordings.labels, return_index=True)[1][:DECODED_CLASSES])
     try:
         paths = classifier.decode(examples)
-    except ModelError:  # it has no states
+    except UsageError:  # it has no states
         return
     plot = figures.states(examples.sequences, paths, list(examples.labels))
     yield Section("Hidden states", "The first sequence of each class, coloured by state.", [plot])

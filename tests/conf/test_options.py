@@ -86,7 +86,7 @@ def test_the_runs_cover_every_option():
 def test_each_option_runs_and_arviz_reads_its_posterior(chosen):
     settings = {group: tiny(group, option.name) for group, option in options.resolve(**chosen).items()}
     classifier = Classifier(**settings).fit(DATA)
-    if classifier.fitted_.posterior.adapts:
+    if classifier.adapts_:
         classifier = classifier.personalize(DATA.sequences[:2], DATA.labels[:2], "new")
     probs = classifier.predict_proba([*DATA.sequences[:2], np.ones((1, 2))], ["a", "new", None])
     np.testing.assert_allclose(probs.sum(1), 1)

@@ -141,10 +141,10 @@ def test_integers_a_3d_array_and_no_subjects():
 
 
 def test_data_frames_are_matched_by_column_name():
-    frames = [pd.DataFrame(x, columns=["x", "X"]).assign(label=1) for x in TRAIN.sequences]
+    frames = [pd.DataFrame(x, columns=["x", "y"]).assign(label=1) for x in TRAIN.sequences]
     classifier = quick().fit(frames, pd.DataFrame(TRAIN.labels), TRAIN.subjects)
     assert np.array_equal(
-        classifier.predict_proba([frame[["X", "x"]] for frame in frames]), classifier.predict_proba(frames)
+        classifier.predict_proba([frame[["y", "x"]] for frame in frames]), classifier.predict_proba(frames)
     )
 
 

@@ -13,6 +13,9 @@ from gesturezoo import Classifier, load
 from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
 from gesturezoo.errors import UsageError
+from gesturezoo.modelfile import container
+from gesturezoo.modelfile.file import FORMAT
+from gesturezoo.modelfile.migrations import VERSION
 from tests import toys
 
 TRAIN, NEW = toys.gestures(), toys.gestures(["new"], swapped=["new"], each=2)
@@ -72,11 +75,9 @@ def test_every_released_format_opens_whole(path, tmp_path):
 
 
 def edit_header(path, change):
-    with h5py.File(path, "r+") as file:
-        header = json.loads(file["header"][:].tobytes())
-        change(header)
-        del file["header"]
-        file["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    contents = container.read(path, FORMAT, VERSION, "cpu")
+    change(contents.header)
+    container.write(path, FORMAT, contents)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_a_model_edited_after_fitting_is_refused(name, tmp_path):
 def test_files_that_are_not_whole_models_are_named_as_such(saved):
     whole = saved.read_bytes()
     with h5py.File(saved, "r+") as file:
-        offset = file["arrays/1"].id.get_chunk_info(0).byte_offset
+        offset = file["arrays/1"].id.get_offset()
         file.attrs["version"] = 99
     store.write(saved.with_name("data.h5"), NEW)
     cases = {

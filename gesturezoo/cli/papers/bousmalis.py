@@ -17,8 +17,8 @@ from gesturezoo.report.page import styled
 @styled
 def convergence(job: Job, initial_states: Sequence[int], finite_states: Sequence[int]) -> dict[str, float]:
     """The number of states by iteration from each start, and the accuracy beside finite HCRFs."""
-    classifier, protocol = job.classifier(), job.option("protocol").build()
-    recordings, seed = job.labelled(), job.config["seed"]
+    classifier, protocol = job.sources.classifier(), job.config.option("protocol").build()
+    recordings, seed = job.sources.labelled(), job.config["seed"]
     figure, (left, right) = figures.panels(2, width=4.6, height=3)
     rows = []
     for start, colour in zip(

@@ -33,7 +33,7 @@ def _as_model(classifier: Classifier, name: str) -> Classifier:
 def _protocol(job: Job, name: str) -> options.Option:
     if job.config["protocol"]["name"] != name:
         raise UsageError(f"this experiment needs protocol={name}")
-    return job.option("protocol")
+    return job.config.option("protocol")
 
 
 @styled
@@ -56,7 +56,7 @@ def plot_elbo(scores: pd.DataFrame) -> Figure:
 
 def figure4(job: Job, depths: Sequence[int]) -> dict[str, float]:
     """The ELBO by epoch, with and without local reparameterization."""
-    classifier, recordings = job.classifier(), job.labelled()
+    classifier, recordings = job.sources.classifier(), job.sources.labelled()
     settings = {key: value for key, value in classifier.guide.items() if key not in options.RESERVED}
     parts = []
     for depth, guide in product(depths, GUIDES):
@@ -76,8 +76,8 @@ def figure4(job: Job, depths: Sequence[int]) -> dict[str, float]:
 @styled
 def figure5(job: Job) -> dict[str, float]:
     """F1 on known subjects, for each model and for the HBNN with the subject hidden."""
-    classifier, protocol = job.classifier(), _protocol(job, "known_subjects").build()
-    recordings, parts = job.labelled(), []
+    classifier, protocol = job.sources.classifier(), _protocol(job, "known_subjects").build()
+    recordings, parts = job.sources.labelled(), []
     for name, model in (
         ("HBMR", _as_model(classifier, "hbmr")),
         ("HBNN", classifier),
@@ -99,8 +99,8 @@ def figure5(job: Job) -> dict[str, float]:
 @styled
 def figure6(job: Job) -> dict[str, float]:
     """F1 on a new subject by number of labels, picked by BALD or at random, beside the pooled network."""
-    classifier, protocol = job.classifier(), _protocol(job, "new_subjects").build()
-    recordings, seed = job.labelled(), job.config["seed"]
+    classifier, protocol = job.sources.classifier(), _protocol(job, "new_subjects").build()
+    recordings, seed = job.sources.labelled(), job.config["seed"]
     evaluation = protocol.run(classifier, recordings, seed)
     pooled = table(protocol.run(_as_model(classifier, "bnn"), recordings, seed).trials, protocol.split)
     scores = pd.concat([table(evaluation.trials, protocol.split), pooled.assign(setting="pooled")])

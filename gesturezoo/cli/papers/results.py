@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def publish(job: Job, scores: pd.DataFrame, summary: pd.DataFrame, figure: Figure) -> None:
-    write_sheet(job.output("scores.csv"), scores)
-    with replacing(job.output("figure.png")) as temporary:
+    write_sheet(job.outputs.path("scores.csv"), scores)
+    with replacing(job.outputs.path("figure.png")) as temporary:
         temporary.write_bytes(render(figure, "png"))
-    log.info("\n%s\n\nWrote %s", as_text(summary), job.output("figure.png"))
+    log.info("\n%s\n", as_text(summary))

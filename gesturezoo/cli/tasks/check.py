@@ -12,7 +12,6 @@ from pyro.poutine.util import prune_subsample_sites
 
 from gesturezoo import inputs
 from gesturezoo.cli.job import Job
-from gesturezoo.encoding import prepare
 from gesturezoo.inference.acquisition import entropy
 from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import LABEL, SUBJECTS, Batch, Examples, Model
@@ -86,12 +85,13 @@ def describe(model: Model, examples: Examples) -> str:
 
 
 def check(job: Job) -> None:
-    chosen, parts, device = job.classifier().assemble()
-    recordings = job.labelled()
+    assembly = job.sources.classifier().assemble()
+    chosen, parts, device, seed = assembly
+    recordings = job.sources.labelled()
     cells = pd.DataFrame({"subject": recordings.subjects, "label": recordings.labels})
     few = recordings.take(cells.groupby(["subject", "label"]).head(2).index)
-    with isolated(job.config["seed"], "check", device):
-        examples = prepare(parts["features"], inputs.sequences(few), few.labels, few.subjects, device).examples
+    with isolated(seed, "check", device):
+        examples = assembly.prepare(inputs.sequences(few), few.labels, few.subjects, few.sessions).examples
         treatment = parts["inference"].check(parts["model"], parts["guide"], examples)
         with torch.no_grad():
             description = describe(parts["model"], examples)

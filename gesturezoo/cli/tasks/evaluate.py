@@ -3,6 +3,7 @@
 import logging
 
 from gesturezoo.cli.job import Job
+from gesturezoo.cli.objective import PREFIX
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.evaluation.scores import table
 from gesturezoo.report.evaluation import write_report
@@ -12,14 +13,16 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(job: Job) -> dict[str, float]:
-    classifier, protocol = job.classifier(), job.option("protocol").build()
-    scores, report = job.output("scores.csv"), job.output("report.html")
-    recordings = job.labelled()
-    evaluation = protocol.run(classifier, recordings, job.config["seed"])
-    metrics = evaluation.metrics | evaluation.classifier.fitted_.posterior.metrics()
+    classifier, protocol = job.sources.classifier(), job.config.option("protocol").build()
+    scores, report = job.outputs.path("scores.csv"), job.outputs.path("report.html")
+    recordings, seed, validation = job.sources.labelled(), job.config["seed"], {}
+    if job.validates:
+        log.info("Validating, without anything that the test will use")
+        validation = protocol.validate(classifier, recordings, seed)
+    evaluation = protocol.run(classifier, recordings, seed)
+    metrics = evaluation.metrics | evaluation.classifier.metrics_
     write_sheet(scores, table(evaluation.trials, evaluation.split))
     log.info("\n%s\n", as_text(evaluation.summary))
     log.info("F1 %.3f, NLL %.3f. %s", metrics["f1"], metrics["nll"], evaluation.description)
     write_report(report, evaluation, metrics, recordings, job.record)
-    log.info("Wrote %s", report)
-    return metrics
+    return metrics | {PREFIX + name: value for name, value in validation.items()}

@@ -1,15 +1,13 @@
 """task=fit."""
 
-import logging
+from functools import partial
 
 from gesturezoo.cli.job import Job
-
-log = logging.getLogger(__name__)
+from gesturezoo.modelfile.replacing import require_nothing_lost
 
 
 def fit(job: Job) -> dict[str, float]:
-    classifier, recordings = job.classifier(), job.labelled()
-    path = job.model_output(recordings.ids())
+    classifier, recordings = job.sources.classifier(), job.sources.labelled()
+    path = job.outputs.path("model.h5", partial(require_nothing_lost, fitted=None, kept=frozenset(recordings.ids())))
     classifier.fit(recordings).save(path)
-    log.info("Wrote %s", path)
-    return classifier.fitted_.posterior.metrics()
+    return classifier.metrics_

@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from gesturezoo.cli.job import Job
+from gesturezoo.cli.outputs import Outputs
+from gesturezoo.cli.record import latest, read_json
 from gesturezoo.data.files import located
 from gesturezoo.data.recordings import natural
 from gesturezoo.data.sheets import write_sheet
@@ -23,13 +25,6 @@ def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, str]:
     for key, value in config.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": str(value)}
     return flat
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_text(encoding="utf-8")))
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"{path} is damaged: {error}") from error
 
 
 def _settings(records: list[dict[str, Any]]) -> pd.DataFrame:
@@ -49,13 +44,13 @@ def _settings(records: list[dict[str, Any]]) -> pd.DataFrame:
 def _jobs(folder: Path, began: str | None) -> dict[Path, dict[str, Any]]:
     """The record in each job's folder. A job that a later sweep ran again counts once."""
     paths = sorted(folder.rglob("run.json"), key=lambda path: natural(str(path)))
-    jobs = {path.parent: job for path in paths if "began" in (job := _read(path))}
+    jobs = {path.parent: job for path in paths if "began" in (job := latest(path.parent))}
     jobs = {place: job for place, job in jobs.items() if job["task"] != "summarize" and began in (None, job["began"])}
     if not jobs:
         raise UsageError(f"{folder} holds no runs; pass a sweep's folder as runs=")
     by_age = sorted(jobs, key=lambda place: jobs[place]["began"])
-    latest = {json.dumps(jobs[place].get("config", str(place)), sort_keys=True): place for place in by_age}
-    return {place: job for place, job in jobs.items() if place in latest.values()}
+    newest = {json.dumps(jobs[place].get("config", str(place)), sort_keys=True): place for place in by_age}
+    return {place: job for place, job in jobs.items() if place in newest.values()}
 
 
 def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
@@ -70,7 +65,10 @@ def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
     settings = _settings(list(jobs.values()))
     varied = [key for key in settings if key not in REPLICATES and settings[key].nunique() > 1]
     metrics = pd.DataFrame(
-        [_read(place / "metrics.json") if done[place] and (place / "metrics.json").exists() else {} for place in jobs],
+        [
+            read_json(place / "metrics.json") if done[place] and (place / "metrics.json").exists() else {}
+            for place in jobs
+        ],
         index=settings.index,
     )
     by = [settings[key] for key in dict.fromkeys([*varied, "split"])]
@@ -91,8 +89,9 @@ def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
         sections.append(
             Section("Jobs that did not finish", "Each has its log in its folder.", text="\n".join(failures))
         )
-    write_sheet(folder / "summary.csv", summary)
-    write_page(folder / "summary.html", f"Sweep of {len(jobs)} jobs", sections)
+    with Outputs(folder, {}) as outputs:
+        write_sheet(outputs.path("summary.csv"), summary)
+        write_page(outputs.path("summary.html"), f"Sweep of {len(jobs)} jobs", sections)
     print(f"\n{as_text(shown)}\n\nWrote {folder / 'summary.html'}", flush=True)
     if failures:
         print(f"{len(failures)} of {len(jobs)} jobs did not finish:", *failures, sep="\n  ", file=sys.stderr)

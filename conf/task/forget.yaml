@@ -1,0 +1,4 @@
+# Remove a subject from a model. Writes model.h5.
+name: forget
+_target_: gesturezoo.cli.tasks.personalize.forget
+uses: [checkpoint, device, subject]

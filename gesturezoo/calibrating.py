@@ -1,0 +1,78 @@
+"""A person's calibration: which sequences to ask them to label, and what to learn from those that they give."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from gesturezoo import names
+from gesturezoo.data.settings import require_among, require_whole
+from gesturezoo.errors import DataError
+from gesturezoo.fitted import Fitted
+from gesturezoo.inference.base import UNLABELLED, Who
+from gesturezoo.inputs import Sequences
+from gesturezoo.names import Name
+from gesturezoo.people import Given, original, split_rows
+
+log = logging.getLogger(__name__)
+
+
+def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, seed: int) -> np.ndarray:
+    """Positions in the pool, none of which the model has been given with a label."""
+    require_among("strategy", strategy, ("active", "random"))
+    require_whole("n", n, 0)
+    if not (n and len(pool)):
+        return np.arange(0)
+    seen = {original(name) for person in fitted.people for name in person.labels()}
+    seen |= fitted.training_labels(who.name, anyones=not pool.plain).keys()
+    x = fitted.encode(pool) if strategy == "active" else None
+
+    def picked(rows: np.ndarray) -> np.ndarray:
+        with fitted.running(seed, "predict"), torch.no_grad():
+            if x is None or not len(rows):
+                return rows[torch.randperm(len(rows))[:n].numpy()]
+            return rows[fitted.posterior.suggest(x[torch.from_numpy(rows)], min(int(n), len(rows)), who)]
+
+    def unseen(rows: np.ndarray) -> np.ndarray:
+        return rows[np.array([original(name) not in seen for name in pool.ids(rows)], dtype=bool)]
+
+    picks = picked(np.arange(len(pool)))  # hashing a whole pool is slow, and a labelled sequence is seldom picked
+    return picks if len(unseen(picks)) == len(picks) else picked(unseen(np.arange(len(pool))))
+
+
+def personalize(
+    fitted: Fitted, given: Sequences, y: Any, subject: Name, sessions: Any, seed: int, added: Name | None = None
+) -> Fitted:
+    """`added` is a class that the model does not have yet."""
+    [subject] = names.column([subject], 1, "subject")
+    if names.key(subject) is None:
+        raise DataError("personalize needs the subject's name")
+    classes = fitted.classes if added is None else [*fitted.classes, added]
+    labels = names.codes(names.column(y, len(given), "label"), classes, "label").tolist()
+    sessions, ids = names.sessions(sessions, len(given)), given.ids()
+    trained = fitted.training_labels(subject, anyones=not given.plain)
+    for row, name in enumerate(map(original, ids)):
+        if labels[row] != UNLABELLED and trained.get(name) not in (None, labels[row]):
+            raise DataError(f"sequence {row} was in the training set with another label; to correct that, fit again")
+    rows = [row for row, name in enumerate(ids) if original(name) not in trained]
+    if len(rows) < len(given):
+        log.warning("Leaving out %d sequences that the model was trained on", len(given) - len(rows))
+    if added is not None and not rows:
+        raise DataError(f"the class {added!r} needs at least one sequence that the model was not trained on")
+    features = split_rows(fitted.encode(replace(given, arrays=[given.arrays[row] for row in rows]))) if rows else []
+    new = [Given(x, labels[row], sessions[row]) for x, row in zip(features, rows, strict=True)]
+    return fitted.personalized(subject, [ids[row] for row in rows], new, seed, added)
+
+
+def new_class(fitted: Fitted, label: Any) -> Name:
+    """The label, in the type of the others where it can be, unless it is one of them."""
+    if (text := names.key(label)) is None:
+        raise DataError("add_class needs the new class's name")
+    for known in fitted.classes:
+        short = sum(map(str.isalpha, text)) < 3  # a and A are different letters to write
+        if names.key(known) == text or (not short and names.loose(known) == names.loose(text)):
+            raise DataError(f"the model already has the class {known!r}; personalize adds examples of it")
+    [label] = names.column([label], 1, "label")
+    return text if isinstance(fitted.classes[0], str) else label

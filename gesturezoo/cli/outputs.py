@@ -1,0 +1,69 @@
+"""A job's files. They are written aside, and enter its folder together once all of them are whole."""
+
+import json
+import secrets
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from gesturezoo.data.files import locked, put_in_place, replacing, require_writable
+from gesturezoo.errors import UsageError
+
+Guard = Callable[[Path], None]  # raises if what is at the path must stay
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+class Outputs:
+    """A block that ends without error publishes what it wrote. `inputs` are the paths that it reads, by their key."""
+
+    def __init__(self, folder: Path, inputs: dict[str, Path]) -> None:
+        self.folder, self.inputs = folder, inputs
+        self.aside = folder / f".unfinished-{secrets.token_hex(4)}"
+        self.guards: dict[str, Guard | None] = {}
+
+    def path(self, name: str, guard: Guard | None = None) -> Path:
+        """Where to write `name`. The `guard` is asked now, so that no time is wasted, and again when publishing."""
+        self.guards[name] = guard
+        target = self.folder / name
+        for key, given in self.inputs.items():
+            if (target.exists() and target.samefile(given)) or target.resolve().is_relative_to(given.resolve()):
+                raise UsageError(f"{target} would be written over or into the input {key}; set hydra.run.dir elsewhere")
+        self._ask(name)
+        return self.aside / name
+
+    def written(self) -> list[str]:
+        """Guarded files first, and otherwise in the order in which they were named."""
+        return sorted((name for name in self.guards if (self.aside / name).exists()), key=lambda x: not self.guards[x])
+
+    def _ask(self, name: str) -> None:
+        require_writable(self.folder / name)
+        if guard := self.guards[name]:
+            guard(self.folder / name)
+
+    def _publish(self) -> None:
+        """Old files go before any new one comes, so not even a kill here leaves a mix. The first is never absent."""
+        names = self.written()
+        with locked(self.folder):
+            for name in names:
+                self._ask(name)
+            for name in reversed(names[1:]):
+                (self.folder / name).resolve().unlink(missing_ok=True)
+            for name in names:
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                put_in_place(self.aside / name, (self.folder / name).resolve())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if kind is None:
+                self._publish()
+        finally:
+            shutil.rmtree(self.aside, ignore_errors=True)

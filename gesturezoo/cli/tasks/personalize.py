@@ -1,0 +1,80 @@
+"""task=personalize and task=forget, which make one model file from another."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from gesturezoo.classifier import Classifier
+from gesturezoo.cli.job import Job
+from gesturezoo.cli.sources import labelled
+from gesturezoo.cli.tasks.people import introduce
+from gesturezoo.data.recordings import UNNAMED, Recordings, listed
+from gesturezoo.data.settings import require_among
+from gesturezoo.data.sheets import meanings
+from gesturezoo.errors import DataError, UsageError
+
+log = logging.getLogger(__name__)
+
+
+def _in_the_models_words(recordings: Recordings, classes: list[str]) -> Recordings:
+    """Spell each label as the model does: a spreadsheet may have made 7 of 007."""
+    meant = {
+        label: [label] if label in ("", *classes) else meanings(label, classes) for label in set(recordings.labels)
+    }
+    for subject, name, label in zip(recordings.subjects, recordings.names, recordings.labels, strict=True):
+        if len(meant[label]) != 1:
+            raise DataError(
+                f"sequence {name} of subject {subject} has the unknown label {label!r}; the model has "
+                f"{listed(classes)}, and new_classes adds to them"
+            )
+    return replace(recordings, labels=np.array([meant[label][0] for label in recordings.labels], dtype=object))
+
+
+def _with_classes(classifier: Classifier, recordings: Recordings, new: list[str]) -> Classifier:
+    """Each from the first subject who has it. Other subjects' examples come with their other labels."""
+    for label in new:
+        if not (own := recordings.labels == label).any():
+            raise DataError(f"no sequence has the label {label!r}, which new_classes names")
+        subject = recordings.subjects[own][0]
+        classifier = classifier.add_class(recordings.take(own & (recordings.subjects == subject)), label, subject)
+        log.info("Added the class %s", label)
+    return classifier
+
+
+def personalize(job: Job) -> None:
+    before, new = job.sources.checkpoint(), job.config["new_classes"]
+    new = [str(label) for label in (new if isinstance(new, list) else [new])]
+    require_among("unlabelled", job.config["unlabelled"], (True, False))
+    job.outputs.path("model.h5")
+    recordings = _in_the_models_words(job.sources.sequences(before, new), [*map(str, before.classes_), *new])
+    if not (job.config["unlabelled"] and before.generative_):
+        if not before.generative_ and not recordings.labels.any():
+            raise UsageError(
+                f"no sequence has a label, and model={before.model['name']} cannot learn without: fill in the label "
+                "column, or pass labels=suggestions.csv"
+            )
+        recordings = labelled(recordings)
+    if UNNAMED in set(recordings.subjects):
+        raise UsageError("the recordings name no subject: add data.subject=NAME, and use that name again to predict")
+    if (trained := before.trained_on(recordings)).all():
+        raise DataError("the model was trained on all of these sequences, so there is nothing to add")
+    classifier = _with_classes(before, recordings, new)
+    for subject in dict.fromkeys(recordings.subjects[~trained]):
+        own = recordings.take(recordings.subjects == subject)
+        classifier = classifier.personalize(own, own.labels, subject)
+        labels, held = own.labels != "", {str(name): y for name, y in classifier.labelled_.items()}[subject]
+        more = f" and {np.sum(~labels)} sequences without" * (not labels.all())
+        log.info(
+            "Personalized %s with %d labels%s, which makes %d since training", subject, labels.sum(), more, len(held)
+        )
+    introduce(recordings, before)
+    classifier.save(job.outputs.path("model.h5", classifier.require_may_replace))
+
+
+def forget(job: Job) -> None:
+    if job.config["subject"] is None:
+        raise UsageError("subject is not set: add subject=NAME")
+    classifier = job.sources.checkpoint().forget(str(job.config["subject"]))
+    classifier.save(job.outputs.path("model.h5", classifier.require_may_replace))
+    log.info("Removed %s. The checkpoint still has them: delete it once you have the new file", job.config["subject"])

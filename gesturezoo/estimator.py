@@ -1,0 +1,138 @@
+"""The Classifier's settings, as scikit-learn handles them, and what can be read off a fitted one."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from gesturezoo import options
+from gesturezoo.data.settings import UsageError, require_among, require_whole
+from gesturezoo.expected import Expected
+from gesturezoo.fitted import Fitted
+from gesturezoo.fitting import Assembly
+from gesturezoo.inputs import LAYOUTS
+from gesturezoo.isolation import usable_device
+from gesturezoo.models.batch import Model
+from gesturezoo.names import Name
+
+_CHOICES = {"averaging": ("wbma", "nbma"), "layout": (None, *LAYOUTS)}
+
+
+class Estimator(ClassifierMixin, BaseEstimator):
+    fitted_: Fitted
+
+    def __init__(
+        self,
+        model: Any = None,
+        guide: Any = None,
+        inference: Any = None,
+        features: Any = None,
+        seed: int | None = None,
+        device: str | None = None,
+        averaging: str | None = None,
+        layout: str | None = None,
+    ) -> None:
+        self.model = model
+        self.guide = guide
+        self.inference = inference
+        self.features = features
+        self.seed = seed
+        self.device = device
+        self.averaging = averaging
+        self.layout = layout
+
+    def setting(self, name: str) -> Any:
+        """`seed`, `device`, `averaging` or `layout`, with the default filled in."""
+        value = getattr(self, name)
+        value = options.default(name) if value is None and name != "layout" else value
+        if name in _CHOICES:
+            require_among(name, value, _CHOICES[name])
+        return value
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn, where `model__hidden=[32]` reaches a group's setting."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key, value in params.items():
+            group, _, setting = key.partition("__")
+            if setting:
+                chosen = options.resolve(**{name: getattr(self, name) for name in options.GROUPS})
+                if group not in chosen or chosen[group].ready:
+                    raise UsageError(f"{key} is not a setting: {group} is not chosen by a name or a mapping")
+                setattr(self, group, chosen[group].given() | {setting: value})
+        return self
+
+    def assemble(self) -> Assembly:
+        """Each group's option and object. Refuses what cannot work, before any data is needed."""
+        chosen = options.resolve(**{group: getattr(self, group) for group in options.GROUPS})
+        self.setting("averaging")
+        require_whole("seed", self.setting("seed"), 0)
+        options.check_device(chosen, str(self.setting("device")))
+        parts = {group: option.build() for group, option in chosen.items()}
+        return Assembly(chosen, parts, usable_device(self.setting("device")), self.setting("seed"))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`'s columns."""
+        classes = self._fitted.classes
+        return np.array(classes, dtype=object if len({isinstance(label, str) for label in classes}) > 1 else None)
+
+    @property
+    def subjects_(self) -> list[Name]:
+        """The training subjects and then the personalized ones, in the order of `posterior`'s subject axis."""
+        return [person.name for person in self._fitted.people]
+
+    @property
+    def trained_subjects_(self) -> list[Name]:
+        return self.subjects_[: self._fitted.n_trained]
+
+    @property
+    def labelled_(self) -> dict[Name, list[Name]]:
+        """The labels that each subject has given since training."""
+        fitted = self._fitted
+        return {person.name: [fitted.classes[y] for y in person.labels().values()] for person in fitted.people}
+
+    @property
+    def model_(self) -> Model:
+        """The model function with its settings applied, which takes a `batch`."""
+        return self._fitted.model
+
+    @property
+    def expects_(self) -> Expected:
+        """The `channels`, `n_channels` and `rate` of the training set, and what else input is held to."""
+        return self._fitted.expected
+
+    @property
+    def adapts_(self) -> bool:
+        """Whether the model has a subject plate, and so can personalize."""
+        return self._fitted.posterior.adapts
+
+    @property
+    def generative_(self) -> bool:
+        """Whether it models the features, and so learns without labels, adds classes and has a familiarity."""
+        return self._fitted.posterior.generative
+
+    @property
+    def rule_(self) -> str:
+        """The name of the rule that `suggest` follows."""
+        return self._fitted.posterior.rule
+
+    @property
+    def metrics_(self) -> dict[str, float]:
+        """Single figures about the fit."""
+        return self._fitted.posterior.metrics()
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("this Classifier is not fitted: call fit(X, y, subjects), or gesturezoo.load(path)")
+        return self.fitted_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fitted_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags

@@ -1,0 +1,73 @@
+"""An HDF5 file of one JSON header and named arrays, under one checksum. Reading it runs no code."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gesturezoo.data import hdf5
+from gesturezoo.data.errors import DataError
+from gesturezoo.inference.base import State
+
+# What a file of another kind is, and where it belongs.
+_KINDS = {
+    "gesturezoo data": "holds recordings, not a model; pass it as data.path",
+    "gesturezoo model": "holds a Classifier; open it with gesturezoo.load",
+    "gesturezoo spotter": "holds a Spotter; open it with Spotter.load, or use task=spot",
+}
+
+
+class Contents(NamedTuple):
+    version: int
+    header: dict[str, Any]
+    arrays: State
+
+
+def _checksum(version: int, header: bytes, arrays: list[np.ndarray]) -> bytes:
+    digest = hashlib.sha256(f"{version}{[(x.dtype.str, x.shape) for x in arrays]}".encode() + header)
+    for x in arrays:
+        digest.update(np.ascontiguousarray(x).reshape(-1).view(np.uint8).data)
+    return digest.digest()
+
+
+def write(path: str | Path, kind: str, contents: Contents) -> None:
+    header = json.dumps(contents.header | {"arrays": list(contents.arrays)}).encode()
+    arrays = [tensor.detach().cpu().numpy() for tensor in contents.arrays.values()]
+    with hdf5.created(path) as file:
+        file.attrs.update(format=np.bytes_(kind), version=contents.version)  # text of fixed length has a checksum
+        file["header"] = np.frombuffer(header, np.uint8)
+        file["sha256"] = np.frombuffer(_checksum(contents.version, header, arrays), np.uint8)
+        for index, array in enumerate(arrays):
+            file[f"arrays/{index}"] = array
+
+
+def kind_of(path: str | Path) -> str:
+    """The file's `format` attribute."""
+    with hdf5.opened(path) as file:
+        kind = file.attrs.get("format", "gesturezoo data" if "frames" in file else "")
+    return kind.decode(errors="replace") if isinstance(kind, bytes) else str(kind)
+
+
+def read(path: str | Path, kind: str, newest: int, device: torch.device) -> Contents:
+    """A whole and undamaged file of this kind, of any version up to the `newest`."""
+    if (found := kind_of(path)) != kind:
+        raise DataError(f"{path} {_KINDS.get(found, 'is not a model file')}")
+    with hdf5.opened(path) as file:
+        if (version := file.attrs["version"]) not in range(1, newest + 1):
+            raise DataError(
+                f"{path} has format version {version}, and this gesturezoo reads up to {newest}; upgrade it"
+            )
+        text = file["header"][:].tobytes()
+        arrays = [np.asarray(file[f"arrays/{index}"][()]) for index in range(len(file.get("arrays", ())))]
+        unsigned = (kind, version) == ("gesturezoo model", 1) and "sha256" not in file  # it has HDF5's own checksums
+        if not unsigned and file["sha256"][:].tobytes() != _checksum(version, text, arrays):
+            raise DataError(f"{path} is damaged: its contents do not match their checksum")
+    try:
+        header = json.loads(text)
+        named = {name: torch.from_numpy(x).to(device) for name, x in zip(header.pop("arrays"), arrays, strict=True)}
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(f"{path} is damaged: {error!r}") from error
+    return Contents(int(version), header, named)

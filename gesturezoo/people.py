@@ -1,0 +1,60 @@
+"""What a fitted classifier keeps of each subject, beside their posterior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gesturezoo.inference.base import UNLABELLED, Calibration
+from gesturezoo.models.batch import Inputs, Ragged
+from gesturezoo.names import Name
+
+
+class Given(NamedTuple):
+    """One sequence that was personalized with."""
+
+    x: Tensor  # its features
+    y: int  # or UNLABELLED
+    session: str
+
+
+@dataclass(frozen=True)
+class Person:
+    name: Name
+    sessions: tuple[str, ...] = ()  # those of training first; "" is the one that unnamed sequences share
+    trained: dict[str, int] = field(default_factory=dict)  # the class of each training sequence, by identifier
+    given: dict[str, Given] = field(default_factory=dict)  # since training, by identifier
+
+    def plus(self, ids: Sequence[str], new: Sequence[Given]) -> "Person":
+        """With these too. A sequence that comes again counts once, with its latest label and session."""
+        given = dict(self.given)
+        for name, one in zip(ids, new, strict=True):
+            if (earlier := given.pop(name, None)) is not None:
+                y = earlier.y if one.y == UNLABELLED else one.y
+                one = Given(one.x, y, one.session or earlier.session)
+            given[name] = one
+        sessions = dict.fromkeys([*self.sessions, *(one.session for one in given.values())])
+        return replace(self, sessions=tuple(sessions), given=given)
+
+    def labels(self) -> dict[str, int]:
+        """The class of each sequence that they have labelled since training."""
+        return {name: one.y for name, one in self.given.items() if one.y != UNLABELLED}
+
+    def calibration(self, device: torch.device) -> Calibration:
+        given = list(self.given.values())
+        x: Inputs = torch.empty(0, 0, device=device)
+        if given:
+            x = torch.stack([one.x for one in given]) if given[0].x.dim() == 1 else Ragged.of([one.x for one in given])
+        codes = [one.y for one in given], [self.sessions.index(one.session) for one in given]
+        return Calibration(x, *(torch.tensor(values, dtype=torch.long, device=device) for values in codes))
+
+
+def split_rows(x: Inputs) -> list[Tensor]:
+    return list(x.packed().split(x.lengths.tolist()) if isinstance(x, Ragged) else x)
+
+
+def original(identifier: str) -> str:
+    """What the identifiers of exact copies share."""
+    return identifier.partition("_")[0]

@@ -1,0 +1,83 @@
+"""Questions about some sequences, each put to the posterior of whoever made it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gesturezoo.fitted import Fitted
+from gesturezoo.inference.acquisition import entropy, split_entropy
+from gesturezoo.inference.base import Who
+from gesturezoo.models.batch import Inputs
+
+BLOCK = 4096  # sequences whose draws are in memory at once
+
+
+class Uncertainty(NamedTuple):
+    """Predictive entropy in nats, for each sequence."""
+
+    total: np.ndarray
+    epistemic: np.ndarray  # what more labels could remove: the BALD score
+    aleatoric: np.ndarray  # what they could not
+
+
+@dataclass(frozen=True)
+class Query:
+    fitted: Fitted
+    x: Inputs
+    subjects: Sequence[str | None]  # None is unknown
+    sessions: Sequence[str]
+    weighted: bool  # WBMA, or else NBMA
+    seed: int
+
+    def prediction(self) -> tuple[np.ndarray, Uncertainty]:
+        mean = torch.zeros(len(self.x), len(self.fitted.classes), dtype=torch.float64)
+        aleatoric = torch.zeros_like(mean[:, 0])
+        for rows, weights, probs in self._answers(self.fitted.posterior.predict):
+            probs = probs / probs.sum(-1, keepdim=True)
+            mean[rows] += weights[:, None] * probs.mean(0)
+            aleatoric[rows] += weights * entropy(probs).mean(0)
+        return mean.numpy(), Uncertainty(*(part.numpy() for part in split_entropy(mean, aleatoric)))
+
+    def familiarity(self) -> np.ndarray:
+        """An unknown subject is taken as a fresh one, for whom the scale was set."""
+        shares = torch.zeros(len(self.x), dtype=torch.float64)
+        for rows, _, answer in self._answers(self.fitted.posterior.familiarity, averaged=False):
+            shares[rows] = answer
+        return shares.numpy()
+
+    def log_likelihood(self, y: Tensor) -> np.ndarray:
+        """`[chain, draw, sequence]`. Where some subjects have one draw and others many, the one is repeated."""
+        parts = [
+            (rows, weights * probs[:, torch.arange(len(rows)), y[rows]] / probs.sum(-1))
+            for rows, weights, probs in self._answers(self.fitted.posterior.predict)
+        ]
+        given = torch.zeros(max(len(part) for _, part in parts), len(y), dtype=torch.float64)
+        for rows, part in parts:
+            given[:, rows] += part
+        tiny = torch.finfo(torch.float32).tiny  # below which a draw's probability has been rounded to zero
+        return given.clamp(min=tiny).log().unflatten(0, (self.fitted.posterior.chains, -1)).numpy()
+
+    def _answers(
+        self, ask: Callable[[Inputs, Who], Tensor], averaged: bool = True
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Rows, their weights and the answer. If `averaged`, an unknown subject's rows come once for each candidate."""
+        groups: dict[Who, list[int]] = {}
+        for row, whose in enumerate(zip(self.subjects, self.sessions, strict=True)):
+            groups.setdefault(self.fitted.who(*whose), []).append(row)
+        for who, members in groups.items():
+            for each, all_rows, all_weights in self._shares(who, torch.tensor(members), averaged):
+                for rows, weights in zip(all_rows.split(BLOCK), all_weights.split(BLOCK), strict=True):
+                    # Every call has the same draws, so an answer does not depend on what else is asked.
+                    with self.fitted.running(self.seed, "predict"), torch.no_grad():
+                        answer = ask(self.x[rows], each).double().cpu()
+                    yield rows, weights, answer
+
+    def _shares(self, who: Who, rows: Tensor, averaged: bool) -> list[tuple[Who, Tensor, Tensor]]:
+        if who.name is not None or not (averaged and self.fitted.posterior.adapts):
+            return [(who, rows, torch.ones(len(rows), dtype=torch.float64))]
+        weights = zip(self.fitted.people, self.fitted.subject_weights(self.x[rows], self.weighted).T, strict=True)
+        return [(self.fitted.who(person.name), rows[own > 0], own[own > 0]) for person, own in weights if own.any()]
