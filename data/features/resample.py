@@ -6,16 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import State
+from gesturezoo.data.settings import require_whole
 
 SAMPLE = 1024  # training sequences that features learn their scales from
 BLOCK = 2**18  # values worked on at once, which keeps them in a core's cache
-
-
-def require_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise DataError(f"features.{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def median_length(sequences: Sequence[Tensor]) -> int:
@@ -59,7 +54,7 @@ class Resample:
     size: int
 
     def __post_init__(self) -> None:
-        require_count("size", self.size, 1)
+        require_whole("features.size", self.size, 1)
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         frames = min(max(self.size // sequences[0].shape[1], 2), median_length(sequences))

@@ -18,7 +18,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gesturezoo.data.features import State
-from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, require_count, resample, sample
+from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, resample, sample
+from gesturezoo.data.settings import require_whole
 
 TAPS = 9
 KERNELS = torch.tensor([[2.0 if tap in high else -1.0 for tap in range(TAPS)] for high in combinations(range(TAPS), 3)])
@@ -126,8 +127,8 @@ class Rocket:
     frames: int
 
     def __post_init__(self) -> None:
-        require_count("size", self.size, len(KERNELS))
-        require_count("frames", self.frames, TAPS)
+        require_whole("features.size", self.size, len(KERNELS))
+        require_whole("features.frames", self.frames, TAPS)
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few = sample(sequences)

@@ -3,7 +3,7 @@
 Four are random convolutions, as in `rocket`: of the channels, their running sums, their direction of travel and their
 distance from their mean. One is the peaks of those responses, and one the nearness to short training fragments. Three
 say how pairs of channels move: together, one leading the other, and both of those in each part of the sequence. The
-last is the channels' own course.
+next is the channels' own course. All those are of the stretched sequence; the last, `raw`, is of the recorded frames.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gesturezoo.data.features import State, pairs, rocket, shapes
-from gesturezoo.data.features.resample import centre_and_gain, median_length, require_count, sample
+from gesturezoo.data.features import State, pairs, raw, rocket, shapes
+from gesturezoo.data.features.resample import centre_and_gain, median_length, sample
+from gesturezoo.data.settings import require_positive, require_whole
 
 STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share
 SHARES = STREAMS | {"peaks": 0.14, "shapes": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
@@ -65,8 +66,8 @@ def root(whole: Tensor) -> Tensor:
 
 
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
-    """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES."""
-    parts = {name: part(state, name) for name in (*STREAMS, "shapes", "pairs")}
+    """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES, then any `raw`."""
+    parts = {name: part(state, name) for name in (*STREAMS, "shapes", "pairs", "raw")}
     step = shapes.LANES * max(1, BLOCK // (shapes.LANES * int(state["frames"])))
     for start in range(0, len(sequences), step):
         block = sequences[start : start + step]
@@ -81,6 +82,7 @@ def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, li
             *pairs.correlations(parts["pairs"], made["centred"]),
             course.flatten(1).float(),
         ]
+        found += [raw.measures(parts["raw"], block)] if parts["raw"] else []
         yield slice(start, start + step), [view[: len(block)] for view in found]
 
 
@@ -99,11 +101,11 @@ def choose_views(x: Tensor, size: int) -> State:
     }
 
 
-def fit_scales(state: State, sequences: Sequence[Tensor]) -> State:
+def fit_scales(state: State, sequences: Sequence[Tensor], raw_share: float) -> State:
     """What standardises each feature, and then weights it so that the mean variance is about 1."""
     each_view = zip(*(found for _, found in views(state, sequences)), strict=True)
     centres, gains = zip(*(centre_and_gain(torch.cat(view)) for view in each_view), strict=True)
-    shares = zip(gains, SHARES.values(), strict=True)
+    shares = zip(gains, [*((1 - raw_share) * share for share in SHARES.values()), raw_share], strict=False)
     weights = torch.cat([(gain > 0) * share / gain.count_nonzero().clamp(min=1) for gain, share in shares])
     return {
         "centre": torch.cat(centres),
@@ -117,17 +119,22 @@ class Views:
     size: int
     frames: int
     values: int
+    raw: float = 0.0
 
     def __post_init__(self) -> None:
-        require_count("size", self.size, 1200)  # every stream needs a threshold for each kernel
-        require_count("frames", self.frames, rocket.TAPS)
-        require_count("values", self.values, 1)
+        require_whole("features.size", self.size, 1200)  # every stream needs a threshold for each kernel
+        require_whole("features.frames", self.frames, rocket.TAPS)
+        require_whole("features.values", self.values, 1)
+        if self.raw != 0:
+            require_positive("features.raw", self.raw, below=1)
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few, affordable = sample(sequences), max(self.values // sequences[0].shape[1], FEWEST_FRAMES)
         state = rocket.fit_channels(few, max(min(median_length(sequences), self.frames, affordable), rocket.TAPS))
         state |= choose_views(rocket.standardise(state, few), self.size)
-        return state | fit_scales(state, few[:SCALED_ON])
+        if self.raw:
+            state |= {f"raw/{key}": value for key, value in raw.fit(few).items()}
+        return state | fit_scales(state, few[:SCALED_ON], self.raw)
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:
         out = state["centre"].new_empty(len(sequences), len(state["centre"]))

@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from gesturezoo.data.errors import DataError
 from gesturezoo.data.features.resample import Resample
 from gesturezoo.data.features.rocket import Rocket
 from gesturezoo.data.features.views import Views
+from gesturezoo.data.settings import UsageError
 
-OPTIONS = [Resample(size=60), Rocket(size=420, frames=200), Views(size=1200, frames=200, values=1920)]
+OPTIONS = [Resample(size=60), Rocket(size=420, frames=200), Views(size=1200, frames=200, values=1920, raw=0.35)]
 every_option = pytest.mark.parametrize("features", OPTIONS, ids=lambda option: type(option).__name__)
 
 
@@ -89,5 +89,5 @@ def test_a_gpu_gives_the_same_features(features):
     [(lambda: Resample(size=0), "size"), (lambda: Rocket(83, 200), "size"), (lambda: Rocket(84, 9.5), "frames")],
 )
 def test_a_bad_setting_is_named(make, name):
-    with pytest.raises(DataError, match=f"features.{name}"):
+    with pytest.raises(UsageError, match=f"features.{name}"):
         make()

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from gesturezoo.data.errors import DataError
-from gesturezoo.data.features import pairs, shapes
+from gesturezoo.data.features import pairs, raw, shapes
 from gesturezoo.data.features.views import Views
+from gesturezoo.data.settings import UsageError
 
 
 @pytest.mark.parametrize("count", [5, 32])
@@ -32,12 +32,27 @@ def test_leading_tells_which_way_a_circle_turns_and_together_does_not():
 
 
 def test_a_glitch_cannot_make_the_features_large():
-    features, train = Views(size=1200, frames=128, values=1920), list(torch.randn(30, 20, 70, dtype=torch.float64))
+    features, train = (
+        Views(size=1200, frames=128, values=1920, raw=0.35),
+        list(torch.randn(30, 20, 70, dtype=torch.float64)),
+    )
     glitch = train[0].clone()
     glitch[3] = 1e12
     assert features.transform(features.fit(train), [glitch]).square().mean().sqrt() < 6.01
 
 
 def test_too_few_features_are_refused():
-    with pytest.raises(DataError, match=r"features\.size"):
+    with pytest.raises(UsageError, match=r"features\.size"):
         Views(size=500, frames=128, values=1920)
+
+
+def test_raw_measures_are_those_of_each_sequence_alone():
+    train = [torch.randn(n, 3, dtype=torch.float64).cumsum(0) for n in (40, 7, 300, 1, 2)]
+    state = raw.fit(train)
+    for found, sequence in zip(raw.measures(state, train).numpy(), train, strict=True):
+        x = ((sequence - state["centre"]) * state["gain"]).numpy()
+        centred = x - x.mean(0)
+        np.testing.assert_allclose(found[:3], np.log(np.abs(centred).mean(0) + raw.FLOOR), atol=1e-4)
+        lagged = (centred[10:] * centred[:-10]).sum(0) / ((centred**2).sum(0) + raw.FLOOR**2 * len(x))
+        np.testing.assert_allclose(found[-7:-4], lagged, atol=1e-4)
+        assert found[-1] == pytest.approx(np.log(len(x)))
