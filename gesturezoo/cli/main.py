@@ -17,11 +17,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from gesturezoo.cli import job
+from gesturezoo.cli import job, objective
 from gesturezoo.errors import MISTAKES, UsageError
 from gesturezoo.options import GROUPS
 
 log = logging.getLogger(__name__)
+
+SLURM, REQUEUES = "hydra/launcher=submitit_slurm", 20
 
 
 def unprinted() -> Any:
@@ -38,6 +40,10 @@ class SweepFolder(Callback):
         self.began = began  # which tells this sweep's jobs from any earlier ones in its folder
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        try:
+            objective.check_sweeper(config)
+        except UsageError as error:
+            sys.exit(f"gesturezoo: {error}")  # Hydra would make a warning of an exception, and go on
         self.started.append((Path(config.hydra.sweep.dir).absolute(), self.began))
 
 
@@ -78,6 +84,9 @@ def _arguments(given: list[str]) -> list[str]:
     """
     if {"-m", "--multirun"} & {*given} and any(argument.startswith("hydra.run.dir=") for argument in given):
         raise UsageError("a sweep's folder is hydra.sweep.dir, not hydra.run.dir")
+    if SLURM in given and not any("max_num_timeout=" in argument for argument in given):
+        after = given.index(SLURM) + 1  # the launcher's own default never requeues a job that times out
+        given = [*given[:after], f"hydra.launcher.max_num_timeout={REQUEUES}", *given[after:]]
     return [re.sub(rf"^(?=({'|'.join([*GROUPS, 'data', 'protocol'])})\.[\w.]+=)", "++", argument) for argument in given]
 
 

@@ -2,26 +2,34 @@
 
 from typing import Any
 
+from omegaconf import DictConfig
+
 from gesturezoo.cli.config import Config
 from gesturezoo.errors import UsageError
 
 PREFIX = "validation_"
-_LOWER_IS_BETTER = ("nll", "ece", "false_alarms", "delay")
-_HIGHER_IS_BETTER = ("f1", "accuracy")
+_BETTER = {"maximize": ("f1", "accuracy"), "minimize": ("nll", "ece", "false_alarms", "delay")}
+
+
+def check_sweeper(config: DictConfig) -> None:
+    """Before any job starts."""
+    if not _optimizes(config.hydra):
+        return
+    if "objective" not in config.task.uses:
+        raise UsageError(f"task={config.task.name} has no score for a sweeper to optimize; use task=evaluate")
+    direction = config.hydra.sweeper.get("direction")
+    for right, scores in _BETTER.items():
+        if str(config.objective).startswith(scores) and getattr(direction, "name", direction) not in (None, right):
+            raise UsageError(f"objective={config.objective} needs hydra.sweeper.direction={right}")
+
+
+def _optimizes(hydra: Any) -> bool:
+    return not hydra.sweeper["_target_"].endswith(".BasicSweeper")
 
 
 def is_wanted(config: Config, hydra: Any) -> bool:
     """Whether to pay for validation: under a sweeper that optimizes, or when `objective` is set."""
-    optimizes = not hydra.sweeper["_target_"].endswith(".BasicSweeper")
-    if optimizes and "objective" not in config["task"]["uses"]:
-        raise UsageError(f"task={config['task']['name']} has no score for a sweeper to optimize; use task=evaluate")
-    name, direction = str(config["objective"]), hydra.sweeper.get("direction")
-    right = (
-        "minimize" if name.startswith(_LOWER_IS_BETTER) else "maximize" if name.startswith(_HIGHER_IS_BETTER) else ""
-    )
-    if direction is not None and right and getattr(direction, "name", direction) != right:
-        raise UsageError(f"objective={name} needs hydra.sweeper.direction={right}")
-    return optimizes or "objective" in config.overridden
+    return _optimizes(hydra) or "objective" in config.overridden
 
 
 def value(config: Config, metrics: dict[str, float], validated: bool) -> float | None:

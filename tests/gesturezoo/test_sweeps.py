@@ -1,11 +1,16 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 
+from gesturezoo import Classifier, options
+from gesturezoo.data import store
+from gesturezoo.provenance import code_digest
 from tests import toys
 
 SMALL = [*toys.QUICK_ARGUMENTS, "protocol.labels_per_class=1"]
@@ -55,3 +60,52 @@ def test_a_job_gives_the_same_numbers_under_any_launcher(command, toy_file, tmp_
     alone = command(*SMALL, *toy_file, "protocol.fold=1")
     assert metrics(tmp_path / "sweep" / "1") == metrics(alone.folder) != metrics(tmp_path / "sweep" / "0")
     assert pd.read_csv(tmp_path / "sweep" / "summary.csv")["jobs"].tolist() == [2]
+
+
+RIDGE = ["model=hridge", "features=rocket", "features.size=84", "protocol.labels_per_class=1"]
+
+
+def test_a_sweep_run_again_skips_what_finished_and_nothing_that_changed(command, toy_file, tmp_path):
+    def ran(*seeds):
+        run = command("-m", *RIDGE[:3], *toy_file, "task=fit", f"seed={','.join(seeds)}", folder="sweep")
+        assert pd.read_csv(run.folder / "summary.csv")["jobs"].tolist() == [len(seeds)]
+        return run.out.count("model.h5")
+
+    assert [ran("0", "1"), ran("0", "1"), ran("0", "2", "3")] == [2, 0, 2]
+    (tmp_path / "sweep" / "0" / "model.h5").unlink()
+    assert ran("0", "2") == 1
+    store.write(tmp_path / "toy.h5", toys.gestures("abcd", seed=1))
+    assert ran("0", "2") == 2
+
+
+def test_an_edit_to_an_own_model_makes_it_other_work(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = set()
+    for scale in ("1", "1", "2.0"):
+        (tmp_path / "edited.py").write_text(f"SCALE = {scale}\n\ndef model(batch): pass\n")
+        digests.add(code_digest([options.from_mapping("model", {"_target_": "edited.model"})]))
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize("protocol", ["new_subjects", "known_subjects"])
+def test_validation_does_not_depend_on_the_test(protocol):
+    data, made = toys.gestures("abcde", each=8, noise=1.5), toys.part("protocol", protocol)
+    if protocol == "new_subjects":
+        tested = np.isin(data.subjects, made.held_out(data, 0)[0])
+    else:
+        tested = np.isin(data.ids(), made.divide(data, 0, 0)[1].ids())
+    spoiled = replace(data, sequences=[x[::-1] if test else x for x, test in zip(data.sequences, tested, strict=True)])
+    classifier = Classifier(model="hridge", features={"name": "rocket", "size": 84})
+    assert made.validate(classifier, data, 0) == made.validate(classifier, spoiled, 0)
+    assert made.run(classifier, data, 0).metrics != made.run(classifier, spoiled, 0).metrics
+
+
+def test_optuna_minimizes_the_validation_nll(command, toy_file):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = ["-m", "hydra/sweeper=optuna", *RIDGE, *toy_file, "model.gamma_scale=interval(0.01,1)"]
+    search += ["hydra.sweeper.n_jobs=1", "hydra.sweeper.sampler.seed=0"]
+    run = command(*search, "objective=nll", "hydra.sweeper.n_trials=3")
+    best = OmegaConf.load(run.folder / "optimization_results.yaml").best_value
+    jobs = [metrics(run.folder / job) for job in "012"]
+    assert best == min(job["validation_nll"] for job in jobs) and best not in [job["nll"] for job in jobs]
+    assert "hydra.sweeper.direction=maximize" in command(*search, "hydra.sweeper.n_trials=1").message
