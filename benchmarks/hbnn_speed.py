@@ -14,8 +14,7 @@ import torch
 from pyro.infer.autoguide import AutoNormal
 
 from gesturezoo import Classifier
-from gesturezoo.inference.runtime.execution import Program
-from gesturezoo.inference.svi.training import descend
+from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.batch import Batch, Examples
 
 SUBJECTS, EACH, FEATURES, HIDDEN, CLASSES = 30, 122, 600, [400, 400], 12
@@ -40,8 +39,8 @@ def mlp(examples: Examples) -> Epoch:
 def ours(examples: Examples, **guide: object) -> Epoch:
     _, parts, _ = Classifier(model={"name": "hbnn", "hidden": HIDDEN}, guide=guide).assemble()
     svi = parts["inference"]
-    problem = svi.problem(svi.start(Program.of(parts["model"], examples), parts["guide"]), examples)
-    return descend(problem, 100, svi.optimizer, svi.learning_rate, svi.decay, svi.kl_weight).__next__
+    problem = svi.problem(Program.of(parts["model"], examples), parts["guide"], examples)[1]
+    return svi.descend(problem, 100).__next__
 
 
 def stock(examples: Examples, subsample: bool) -> Epoch:

@@ -14,7 +14,7 @@ from gesturezoo.encoding import encode
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.expected import Expected
 from gesturezoo.inference.base import UNLABELLED, Beyond, Posterior, State, Who
-from gesturezoo.inference.runtime.fingerprint import Fingerprint
+from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.inputs import Sequences
 from gesturezoo.isolation import isolated
@@ -35,7 +35,7 @@ class Fitted:
     n_trained: int
     unowned: frozenset[str]  # identifiers of training sequences whose subject a model file does not say
     expected: Expected
-    shapes: dict[str, Any]  # the arguments of `fingerprint`
+    shapes: dict[str, Any]  # the arguments of `fingerprint`, which is also given the first subject's name
     fingerprint: Fingerprint
     model: Model
     features: Features
@@ -113,13 +113,16 @@ class Fitted:
             raise DataError(f"the model has no subject {subject!r} to forget")
         if index == 0 and self.n_trained == 1:
             raise DataError(f"{subject} is the only training subject, so the model is all theirs; delete it instead")
+        people = [*self.people[:index], *self.people[index + 1 :]]
         with self.running(seed, "personalize"):
             posterior = self.posterior.forget(index)
+            of_the_first = fingerprint(self.model, name=key(people[0].name), **self.shapes)
         assert self.recogniser is not None
         trained = index < self.n_trained
         return replace(
             self,
-            people=[*self.people[:index], *self.people[index + 1 :]],
+            people=people,
+            fingerprint=of_the_first,
             n_trained=self.n_trained - trained,
             unowned=frozenset() if trained else self.unowned,
             posterior=posterior,

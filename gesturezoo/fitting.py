@@ -43,12 +43,12 @@ class Assembly(NamedTuple):
         with isolated(self.seed, "recogniser", self.device):
             x = vectors(examples.x) if posterior.adapts else None
             recogniser = None if x is None else SubjectNetwork.fit(x, examples.subject, len(people))
-            shapes = {
+            shapes: dict[str, Any] = {
                 "n_features": examples.x.shape[-1],
                 "n_classes": len(classes),
                 "ragged": isinstance(examples.x, Ragged),
             }
-            model_fingerprint = fingerprint(model, **shapes)
+            model_fingerprint = fingerprint(model, name=examples.names[0], **shapes)
         if posterior.adapts and not posterior.uncertain:
             log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
         return Fitted(

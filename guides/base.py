@@ -1,4 +1,5 @@
-"""A guide is a recipe for factors: one over the sites outside the subject plate, and one for each subject.
+"""A guide is a recipe for factors: one over the sites outside the subject plate, one for each subject, and
+one for each session.
 
 No two subjects share a parameter, so fitting one cannot move another.
 """
@@ -37,8 +38,17 @@ class Factor:
         """The site's value, and its share of the KL divergence or an unbiased estimate of that."""
         raise NotImplementedError
 
-    def resume(self) -> "Factor":
+    def load(self, saved: dict[str, Tensor]) -> None:
+        """Take the `tensors` of a factor that the same guide made, in place."""
+        for name in sorted(self.tensors.keys() | saved.keys()):
+            if name not in self.tensors or name not in saved or self.tensors[name].shape != saved[name].shape:
+                raise ModelError(f"the saved posterior does not fit this model and guide: they differ at {name!r}")
+            self.tensors[name].requires_grad_(False).copy_(saved[name])
+
+    def continued(self) -> "Factor":
         """A copy to train on more data, with this factor as its prior."""
+        if hasattr(self, "resume"):  # a subclass may give the method this name
+            return self.resume()
         raise ModelError(
             "only guide=local_reparam and guide=mean_field can add labels to a subject of the training set; "
             "fit again with those labels, or personalize under a new name"

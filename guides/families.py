@@ -6,7 +6,7 @@ from typing import Any
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, constraints
+from torch.distributions import Distribution, biject_to, constraints, transform_to
 
 from gesturezoo.models.structure import Site, unwrap
 
@@ -15,6 +15,11 @@ _LOCATION_SCALE = {
     for library in (dist, torch.distributions)
     for name in ("Normal", "StudentT", "Laplace", "Cauchy")
 }
+# Torch gives a mixture a support of its own, but no map onto it, which every guide and sampler needs.
+_MIXTURE: Any = getattr(constraints, "MixtureSameFamilyConstraint", constraints.independent)
+if _MIXTURE is not constraints.independent:
+    biject_to.register(_MIXTURE, lambda mixture: biject_to(mixture.base_constraint))
+    transform_to.register(_MIXTURE, lambda mixture: transform_to(mixture.base_constraint))
 
 
 def is_normal(prior: Distribution) -> bool:
@@ -57,9 +62,9 @@ def unstandardised(prior: Distribution, z: Tensor) -> Tensor:
 
 
 def support(prior: Distribution) -> Any:
-    """The prior's support, without the dimensions that `to_event` adds."""
+    """The prior's support, without what `to_event` or a mixture adds."""
     constraint: Any = prior.support
-    while isinstance(constraint, constraints.independent):
+    while isinstance(constraint, constraints.independent | _MIXTURE):
         constraint = constraint.base_constraint
     return constraint
 
@@ -70,10 +75,15 @@ def is_positive(prior: Distribution) -> bool:
 
 
 def typical(prior: Distribution) -> Tensor:
-    """The median, or the mean where values are constrained jointly."""
+    """The median, or the mean of a mixture or of values that are constrained jointly."""
     base = unwrap(prior)
     if location_scale(prior) is not None:
         return base.loc
+    if isinstance(base, torch.distributions.MixtureSameFamily):
+        weights = base.mixture_distribution.probs[(..., *[None] * len(base.event_shape))]
+        return (weights * typical(base.component_distribution)).sum(-1 - len(base.event_shape))
+    if isinstance(base, dist.ImproperUniform):
+        return biject_to(prior.support)(torch.zeros(biject_to(prior.support).inverse_shape(base.shape())))
     if support(prior).event_dim:
         return prior.sample((32,)).mean(0)
     try:

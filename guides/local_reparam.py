@@ -1,6 +1,7 @@
 """The mean-field family, trained by sampling each example's pre-activations instead of the weights.
 
-The ELBO has the same expectation and a less noisy gradient (Kingma, Salimans and Welling 2015).
+The ELBO has the same expectation and a less noisy gradient (Kingma, Salimans and Welling 2015). Weights that
+the model uses in any other way than one call of `linear` are sampled.
 """
 
 from contextlib import AbstractContextManager
@@ -18,13 +19,6 @@ from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
 
 
-def _refusal(site: str, fault: str) -> ModelError:
-    return ModelError(
-        f"guide=local_reparam cannot train site {site!r}: {fault}. It needs the site's untouched value passed once "
-        f"to linear({site!r}, a, w), with one row of a for each example; guide=mean_field has no such need"
-    )
-
-
 class Unsampled(Tensor):
     """Stands for weights that are never drawn. Computing with it is refused, so no edit can use a wrong value."""
 
@@ -37,23 +31,20 @@ class Unsampled(Tensor):
             return args[0].q.offset.shape
         given = [*args, *(kwargs or {}).values()]
         flat = [item for value in given for item in (value if isinstance(value, list | tuple) else [value])]
-        raise _refusal(next(item.site for item in flat if isinstance(item, cls)), "the model computes with its value")
+        site = next(item.site for item in flat if isinstance(item, cls))
+        raise ModelError(
+            f"guide=local_reparam never draws site {site!r}, whose gradient comes through linear alone, "
+            "but the model also computes with its value; use guide=mean_field"
+        )
 
 
 class Preactivations(Messenger):
     """Answers `linear(site, a, w)` with a draw from Normal(a · mean, a² · variance)."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.used: set[str] = set()
-
     def _pyro_linear(self, msg: Any) -> None:
         a, w = msg["args"]
         if not isinstance(w, Unsampled):
             return
-        if w.site in self.used or a.dim() > 3:
-            raise _refusal(w.site, "an example meets it more than once")
-        self.used.add(w.site)
         mean, variance, spread = w.q.moments.mean, w.q.moments.variance, w.q.spread
         if spread.dim():
             variance, spread = variance * spread.square(), spread.new_ones(())
@@ -63,7 +54,7 @@ class Preactivations(Messenger):
 
 class LocalFactor(GaussianFactor):
     def realise(self, site: Site, q: Gaussian) -> Tensor:
-        if not site.feeds_linear:
+        if not site.only_linear:
             return q.rsample()
         weights = torch.empty(0).as_subclass(Unsampled)
         weights.site, weights.q = site.name, q
@@ -78,5 +69,5 @@ class LocalReparam(MeanField):
         return Preactivations()
 
     def describe(self, site: Site, prior: Distribution) -> str:
-        local = site.feeds_linear and support(prior) is constraints.real
+        local = site.only_linear and support(prior) is constraints.real
         return super().describe(site, prior) + ("; local reparameterization" if local else "")

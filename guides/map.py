@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from gesturezoo.guides.base import Factor, Guide, Priors
-from gesturezoo.guides.families import is_positive
 from gesturezoo.guides.pyro_guide import PyroFactor
 from gesturezoo.models.structure import Site
 
@@ -19,12 +18,12 @@ def _build(model: Any, start: dict[str, Tensor]) -> Any:
 
 @dataclass(frozen=True)
 class MAP(Guide):
-    """Holds γ, like any positive site, at its prior's median: the density is unbounded as γ → 0 with Wg = W0."""
+    """Holds γ at its prior's median: the density is unbounded as γ → 0 with Wg = W0. Other sites are all fitted."""
 
     uncertain = False
 
     def factor(self, priors: Priors) -> Factor:
-        return PyroFactor(_build, priors, hold_scales=True)
+        return PyroFactor(_build, priors, held={site.name for site in priors if site.only_spreads})
 
     def describe(self, site: Site, prior: Distribution) -> str:
-        return "held at the prior's median" if is_positive(prior) else "point estimate"
+        return "held at the prior's median" if site.only_spreads else "point estimate"

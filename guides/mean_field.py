@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
 
+from gesturezoo.data.settings import require_positive
 from gesturezoo.guides.base import Factor, Guide, Priors
 from gesturezoo.guides.families import is_positive, location_scale, pace, step_size, support, typical
 from gesturezoo.guides.gaussian import Gaussian
-from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site, unwrap
 
 
@@ -21,7 +21,7 @@ class GaussianFactor(Factor):
     def __init__(self, centred: bool) -> None:
         super().__init__()
         self.centred = centred
-        self.earlier: GaussianFactor | None = None  # stands in for the prior after `resume`
+        self.earlier: GaussianFactor | None = None  # stands in for the prior after `continued`
 
     def add(self, site: Site, offset: Tensor, sd: float, rate: float, log_rate: float) -> None:
         log_variance = torch.full_like(offset, 2 * math.log(sd))
@@ -56,7 +56,7 @@ class GaussianFactor(Factor):
         """What the model is given in training as the value of a real site."""
         return q.rsample()
 
-    def resume(self) -> Factor:
+    def continued(self) -> Factor:
         copy = type(self)(self.centred)
         copy.tensors = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
         copy.rates, copy.earlier = self.rates, self
@@ -80,8 +80,8 @@ class MeanField(Guide):
 
     def __post_init__(self) -> None:
         for name in ("initial_scale", "initial_gamma", "log_rate"):
-            if getattr(self, name) is not None and not getattr(self, name) > 0:
-                raise ModelError(f"guide.{name} must be positive, not {getattr(self, name)!r}")
+            if getattr(self, name) is not None:
+                require_positive(f"guide.{name}", getattr(self, name))
 
     def blank(self) -> GaussianFactor:
         return GaussianFactor(self.centred)

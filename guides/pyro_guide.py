@@ -1,6 +1,6 @@
 """Any Pyro guide as a factor: an autoguide class, or a function from a model to a guide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,11 +14,11 @@ from torch.distributions import Distribution
 
 from gesturezoo.guides.base import Factor, Guide, Priors
 from gesturezoo.guides.families import (
-    is_positive,
     location_scale,
     pace,
     standardised,
     step_size,
+    support,
     typical,
     unstandardised,
 )
@@ -41,12 +41,12 @@ class PyroFactor(Factor):
     gets the non-centred form, and one learning rate serves every layer.
     """
 
-    def __init__(self, build: Build, priors: Priors, hold_scales: bool) -> None:
+    def __init__(self, build: Build, priors: Priors, held: Collection[str] = ()) -> None:
         super().__init__()
-        seen, start = {}, {}
+        self.build, self.rate, self.seen, self.start = build, pace(priors), {}, {}
         for site, prior in priors.items():
             value, parts = typical(prior), location_scale(prior)
-            if hold_scales and is_positive(prior):
+            if site.name in held:
                 self.tensors[f"{site.name}.held"] = value.clone()
                 continue
             shrink = 1.0 if parts is None else step_size(site, prior) / float(parts[1].mean())
@@ -54,13 +54,32 @@ class PyroFactor(Factor):
             if parts is not None:
                 value = torch.zeros_like(value) if site.local else torch.randn_like(value)
             standard = standardised(prior, 1 / shrink)
-            seen[site.name], start[site.name] = standard.to_event(len(standard.batch_shape)), value
-        self.guide = build(partial(_prior_model, seen), start) if seen else partial(_prior_model, {})
+            self.seen[site.name], self.start[site.name] = standard.to_event(len(standard.batch_shape)), value
         self.values: dict[str, Tensor] = {}
-        with pyro.get_param_store().scope() as self.store:
-            self._check(self._trace(), start)
-        for name, param in self.store["params"].items():
-            self.tensors[f"param.{name}"], self.rates[f"param.{name}"] = param, pace(priors)
+        self._build(torch.randint(2**62, ()))
+
+    def _build(self, seed: Tensor) -> None:
+        """The seed is kept, since a guide may draw more than its parameters: a flow draws the order of its inputs."""
+        model = partial(_prior_model, self.seen)
+        with torch.random.fork_rng(devices=[]), pyro.get_param_store().scope() as self.store:
+            torch.default_generator.manual_seed(int(seed))
+            self.guide = self.build(model, self.start) if self.seen else model
+            self._check(self._trace(), self.start)
+        if isinstance(self.guide, torch.nn.Module):
+            self.guide.eval()  # or Pyro warns at every draw that its parameters are no longer trained
+        params = {f"param.{name}": param for name, param in self.store["params"].items()}
+        kept = {name: value for name, value in self.tensors.items() if not name.startswith("param.")}
+        once = {id(param): name for name, param in params.items()}.values()  # a module may register one twice
+        self.tensors, self.rates = kept | params | {"seed": seed}, dict.fromkeys(once, self.rate)
+
+    def load(self, saved: dict[str, Tensor]) -> None:
+        if "seed" not in saved and isinstance(self.guide, torch.nn.Module) and any(True for _ in self.guide.buffers()):
+            raise ModelError(f"this file lacks the random order of the guide for {list(self.seen)}; fit it again")
+        for name in [name for name in self.seen if f"{name}.held" in saved]:  # the file says which sites were held
+            self.tensors[f"{name}.held"] = self.start.pop(name).clone()
+            del self.seen[name], self.tensors[f"{name}.shrink"]
+        self._build(saved.get("seed", self.tensors["seed"]).clone())
+        super().load({"seed": self.tensors["seed"]} | saved)
 
     def _trace(self) -> dict[str, Any]:
         with poutine.block():
@@ -93,7 +112,13 @@ class PyroFactor(Factor):
 
     def train(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
         value = self.sample(site, prior)
-        if site.name not in self.values:
+        held, bounds = site.name not in self.values, vars(support(prior)).values()
+        if site.parents and (held or any(isinstance(bound, Tensor) for bound in bounds)):
+            raise ModelError(
+                f"this guide fixes the {'value' if held else 'range'} of site {site.name!r}, which should follow "
+                f"{', '.join(map(repr, site.parents))}; use guide=mean_field"
+            )
+        if held:
             return value, value.new_zeros(())
         standard = standardised(prior, 1 / self.tensors[f"{site.name}.shrink"])
         return value, -standard.log_prob(self.values[site.name]).sum()
@@ -106,7 +131,7 @@ class PyroGuide(Guide):
     factory: Callable[[Callable[[], None]], Callable[[], Any]]
 
     def factor(self, priors: Priors) -> Factor:
-        return PyroFactor(lambda model, start: self.factory(model), priors, hold_scales=False)
+        return PyroFactor(lambda model, start: self.factory(model), priors)
 
     def describe(self, site: Site, prior: Distribution) -> str:
         return "covered by your guide; sampled KL"

@@ -17,6 +17,15 @@ State = dict[str, Tensor]
 UNLABELLED = -1
 
 
+def nest(prefix: str, state: State) -> State:
+    return {f"{prefix}/{name}": tensor for name, tensor in state.items()}
+
+
+def part(state: State, prefix: str) -> State:
+    """What `nest(prefix, ...)` put in."""
+    return {name.removeprefix(f"{prefix}/"): tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
+
+
 class Who(NamedTuple):
     """Whose examples these are."""
 

@@ -7,24 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyro
 import torch
-from pyro.distributions.util import scale_and_mask
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.distributions import biject_to
 from tqdm import tqdm
 
-from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who
-from gesturezoo.inference.folds import assign_folds
-from gesturezoo.inference.runtime.given import Given, chain_of, probabilities
-from gesturezoo.inference.states import nest, part, require_positive
+from gesturezoo.data.settings import require_positive, require_whole
+from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who, nest, part
+from gesturezoo.inference.folds import hold_out
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.runtime.read import fixed_value
+from gesturezoo.inference.runtime.run import Run, chain_of
 from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragged
 from gesturezoo.models.chain import best_paths
-from gesturezoo.models.constants import CHOICE, STATISTIC
 from gesturezoo.models.errors import ModelError
-
-FOLDS = 3  # one of them validates
-SPREAD = 0.2  # of the random starts, in unconstrained space; at zero every state is alike, which is a saddle
 
 
 class Fit(NamedTuple):
@@ -38,29 +35,29 @@ class Fit(NamedTuple):
 class LBFGS(Inference):
     iterations: int
     restarts: int
+    spread: float
+    folds: int
     progress: bool
 
     def __post_init__(self) -> None:
-        require_positive(self, int, "iterations", "restarts")
+        for name, least in (("iterations", 1), ("restarts", 1), ("folds", 2)):
+            require_whole(f"inference.{name}", getattr(self, name), least)
+        require_positive("inference.spread", self.spread)
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        everything = _batch(examples, torch.arange(len(examples.y)))
-        candidates = _candidates(model, everything)
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
-        held = torch.from_numpy(assign_folds(rng, examples.y.numpy(), examples.subject.numpy(), FOLDS) == FOLDS - 1)
-        held &= torch.isin(examples.y, examples.y[~held])
+        candidates, held = _candidates(_program(model, examples)), hold_out(examples, self.folds)
         with threadpool_limits(1, "blas"):  # the products are small, and two libraries' threads would contend
             if len(candidates) > 1 and held.any():
-                training, validation = _batch(examples, ~held), _batch(examples, held)
-                fits = self._fit_all(model, training, candidates)
-                scores = np.reshape([_log_likelihood(model, validation, fit) for _, fit in fits], (-1, self.restarts))
+                fits, validation = self._fit_all(model, examples.take(~held), candidates), _batch(examples.take(held))
+                runs = (Run(model, validation, fit.constants | fit.sites) for fit in fits)
+                scores = np.reshape([float(run.log_density(LABEL).sum()) for run in runs], (-1, self.restarts))
                 winner = int(np.median(scores, 1).argmax())  # the best of all the fits would be mostly the luckiest
-                chosen, start = fits[winner * self.restarts + int(scores[winner].argmax())]
-                best = self._optimise(model, everything, chosen, start.free)
+                start = fits[winner * self.restarts + int(scores[winner].argmax())].free
+                best = self._optimise(_program(model, examples, candidates[winner]), _batch(examples), start)
             else:
-                fits = self._fit_all(model, everything, [candidates[len(candidates) // 2]])
-                best = min((fit for _, fit in fits), key=lambda fit: fit.losses[-1])
-        states = chain_of(model, everything, best.constants | best.sites)[1].x.shape[-1]
+                fits = self._fit_all(model, examples, [candidates[len(candidates) // 2]])
+                best = min(fits, key=lambda fit: fit.losses[-1])
+        states = chain_of(model, _batch(examples), best.constants | best.sites)[1].x.shape[-1]
         return Mode(model, best.sites, best.constants, torch.tensor(best.losses), examples.n_classes, states)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
@@ -68,36 +65,36 @@ class LBFGS(Inference):
         return Mode(model, sites, constants, state["loss"], int(state["classes"]), int(state["states"]))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
-        batch = _batch(examples, torch.arange(len(examples.y)))
-        _candidates(model, batch)
-        run = _inspect(model, batch, {})
-        choices = {name: list(msg["args"][0]) for name, msg in run.of_type(CHOICE).items()}
+        program = _program(model, examples)
+        for chosen in _candidates(program):
+            _program(model, examples, chosen)
+        choices = program.structure.choices
         lines = [f"{name}: chosen from {values} on validation data" for name, values in choices.items()]
-        return lines + [f"{name}: set to its posterior mode" for name in _latent(run)]
+        return lines + [f"{name}: set to its posterior mode" for name in program.structure.sites]
 
-    def _fit_all(self, model: Model, batch: Batch, candidates: list[State]) -> list[tuple[State, Fit]]:
-        fits = []
-        bar = tqdm([chosen for chosen in candidates for _ in range(self.restarts)], "L-BFGS", disable=not self.progress)
-        for chosen in bar:
-            run = _inspect(model, batch, chosen)
-            bar.set_postfix({name: msg["args"][0][int(msg["value"])] for name, msg in run.of_type(CHOICE).items()})
-            shapes = {name: biject_to(msg["fn"].support).inv(msg["value"]) for name, msg in _latent(run).items()}
-            start = {name: SPREAD * torch.randn_like(value) for name, value in shapes.items()}
-            fits.append((chosen, self._optimise(model, batch, chosen, start)))
+    def _fit_all(self, model: Model, examples: Examples, candidates: list[State]) -> list[Fit]:
+        programs = [_program(model, examples, chosen) for chosen in candidates]  # so that a bad one fails at once
+        fits, batch = [], _batch(examples)
+        bar = tqdm([one for one in programs for _ in range(self.restarts)], "L-BFGS", disable=not self.progress)
+        for program in bar:
+            choices = program.structure.choices
+            bar.set_postfix({name: values[int(program.constants[name])] for name, values in choices.items()})
+            run = program.run(program.blank, lambda _, msg: fixed_value(msg))
+            like = {n: biject_to(run.sites[n]["fn"].support).inv(run.values[n]) for n in program.structure.sites}
+            fits.append(self._optimise(program, batch, {n: self.spread * torch.randn_like(v) for n, v in like.items()}))
         return fits
 
-    def _optimise(self, model: Model, batch: Batch, chosen: State, start: State) -> Fit:
-        constants = chosen | {n: msg["value"] for n, msg in _inspect(model, batch, chosen).of_type(STATISTIC).items()}
+    def _optimise(self, program: Program, batch: Batch, start: State) -> Fit:
         sizes = [value.numel() for value in start.values()]
 
-        def unpack(vector: Tensor) -> State:
-            return {n: v.view_as(start[n]).to(start[n]) for n, v in zip(start, vector.split(sizes), strict=True)}
+        def at(vector: Tensor) -> tuple[State, Run]:
+            free = {n: v.view_as(start[n]).to(start[n]) for n, v in zip(start, vector.split(sizes), strict=True)}
+            return free, program.run(batch, lambda site, msg: biject_to(msg["fn"].support)(free[site.name]))
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             vector = torch.tensor(point, requires_grad=True)
-            with _Constrained(constants, unpack(vector)) as run:
-                model(batch)
-            loss = -torch.stack([_log_density(msg) for msg in run.of_type("sample").values()]).sum()
+            run = at(vector)[1]
+            loss = -torch.stack([run.log_density(name).double().sum() for name in run.sites]).sum()
             return loss.item(), torch.autograd.grad(loss, vector)[0].numpy()
 
         losses: list[float] = []
@@ -110,13 +107,11 @@ class LBFGS(Inference):
                 callback=lambda intermediate_result: losses.append(intermediate_result.fun),
                 options={"maxiter": self.iterations, "ftol": 1e-9},  # a looser one stops on the saddle's plateau
             )
-        free = unpack(torch.tensor(result.x))
-        with _Constrained(constants, free) as run:
-            model(batch)
-        for name, msg in run.of_type("sample").items():
-            if not _log_density(msg).isfinite():
+        free, run = at(torch.tensor(result.x))
+        for name in run.sites:
+            if not run.log_density(name).sum().isfinite():
                 raise ModelError(f"inference=lbfgs cannot honour site {name!r}: its log density is not finite")
-        return Fit(free, {name: msg["value"] for name, msg in _latent(run).items()}, constants, losses or [result.fun])
+        return Fit(free, {name: run.values[name] for name in free}, program.constants, losses or [result.fun])
 
 
 @dataclass(frozen=True)
@@ -130,8 +125,9 @@ class Mode(Posterior):
 
     uncertain = False
 
+    @torch.no_grad()
     def predict(self, x: Inputs, who: Who) -> Tensor:
-        return probabilities(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)[None]
+        return Run(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites).probs()[None]
 
     def decode(self, x: Inputs) -> list[Tensor]:
         """The best path under the predicted class."""
@@ -152,63 +148,23 @@ class Mode(Posterior):
         return nest("sites", self.sites) | nest("constants", self.constants) | sizes | {"loss": self.loss}
 
 
-class _Constrained(Given):
-    """Gives each latent site its unconstrained value, mapped into the support of its prior."""
-
-    def __init__(self, constants: State, free: State) -> None:
-        super().__init__(constants)
-        self.free = free
-
-    def _process_message(self, msg: Any) -> None:
-        super()._process_message(msg)
-        if msg["name"] in self.free:
-            msg["value"] = biject_to(msg["fn"].support)(self.free[msg["name"]])
-
-
-def _inspect(model: Model, batch: Batch, chosen: State) -> Given:
-    """Draw from the prior, and refuse what cannot be optimised."""
-    with torch.no_grad(), Given(chosen) as run:
-        model(batch)
-    run.label()
-    for name in run.of_type("param"):
-        raise ModelError(f"inference=lbfgs cannot honour the parameter {name!r}: give it a prior with pyro.sample")
-    for name, msg in _latent(run).items():
-        if msg["fn"].support.is_discrete:
-            raise ModelError(f"inference=lbfgs cannot honour site {name!r}: it is discrete and not observed")
-    return run
-
-
-def _candidates(model: Model, batch: Batch) -> list[State]:
-    """Every combination of the model's choices, each tried on one example so that a bad one fails at once."""
-    assert batch.y is not None
-    one = Batch.of_one(batch.x[0, :1], batch.y[0, :1], batch.n_classes)
-    choices = _inspect(model, one, {}).of_type(CHOICE)
-    positions = product(*(torch.arange(len(msg["args"][0])) for msg in choices.values()))
-    candidates = [dict(zip(choices, position, strict=True)) for position in positions]
-    for chosen in candidates:
-        run = _inspect(model, one, chosen)
-    chain_of(model, one, {msg["name"]: msg["value"] for msg in run.messages if msg["name"]})
-    return candidates
-
-
-def _latent(run: Given) -> dict[str, Any]:
-    return {name: msg for name, msg in run.of_type("sample").items() if not msg["is_observed"]}
-
-
-def _log_density(msg: Any) -> Tensor:
-    return scale_and_mask(msg["fn"].log_prob(msg["value"]).double(), msg["scale"], msg["mask"]).sum()
-
-
-def _log_likelihood(model: Model, batch: Batch, fit: Fit) -> float:
-    with torch.no_grad(), Given(fit.constants | fit.sites) as run:
-        model(batch)
-    return float(_log_density(run.of_type("sample")[LABEL]))
-
-
-def _batch(examples: Examples, rows: Tensor) -> Batch:
-    """These examples, with their frames gathered once rather than at every evaluation."""
+def _program(model: Model, examples: Examples, chosen: State | None = None) -> Program:
     if not isinstance(examples.x, Ragged):
         raise ModelError("inference=lbfgs fits chain models, which need features=frames")
-    x = examples.x[rows]
-    packed = Ragged(x.packed(), x.lengths.cumsum(0) - x.lengths, x.lengths)
-    return Batch.of_one(packed, examples.y[rows], examples.n_classes)
+    program = Program.of(model, examples, chosen).require("lbfgs", subjects=False)
+    for name in program.structure.held_out:
+        raise ModelError(f"inference=lbfgs cannot honour site {name!r}: list its candidates with choice() instead")
+    chain_of(model, program.blank, program.run(program.blank, lambda _, msg: fixed_value(msg)).values)
+    return program
+
+
+def _candidates(program: Program) -> list[State]:
+    """Every combination of the model's choices."""
+    choices = program.structure.choices
+    positions = product(*(torch.arange(len(values)) for values in choices.values()))
+    return [dict(zip(choices, position, strict=True)) for position in positions]
+
+
+def _batch(examples: Examples) -> Batch:
+    """With the frames gathered once rather than at every evaluation."""
+    return Batch.of_one(examples.x.compact(), examples.y, examples.n_classes)

@@ -8,17 +8,18 @@ from typing import Any
 import pyro
 import torch
 from pyro.infer import mcmc
-from pyro.infer.autoguide import init_to_median
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
-from pyro.poutine.messenger import Messenger
 from torch import Tensor
-from torch.distributions import Distribution
+from torch.distributions import Distribution, biject_to
 
+from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.guides.base import Factor
-from gesturezoo.guides.families import is_positive, location_scale, standardised, unstandardised
-from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who
-from gesturezoo.inference.runtime.execution import Draw, Program, Typical, joint_draw
-from gesturezoo.inference.states import nest, part, require_positive
+from gesturezoo.guides.families import is_positive, location_scale, standardised, typical, unstandardised
+from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who, nest, part
+from gesturezoo.inference.folds import calibrated
+from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, unpacked, without
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.runtime.run import PER_EXAMPLE, level, own_scale
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
@@ -26,30 +27,56 @@ from gesturezoo.models.structure import Site
 log = logging.getLogger(__name__)
 
 
-class NonCentred(Messenger):
-    """Shows the sampler each location-scale site standardised, which removes the funnel between γ and the weights.
+@dataclass
+class Target:
+    """The density that the sampler moves in, over unconstrained values.
 
-    Sites in `fixed` take those standardised values and are hidden from it.
+    Each location-scale site is standardised, which removes the funnel between γ and the weights. The sites in `fixed`
+    take those standardised values, and are not sampled.
     """
 
-    def __init__(self, program: Program, fixed: State) -> None:
-        super().__init__()
-        self.program, self.fixed = program, fixed
-        self.priors: dict[str, Distribution] = {}
+    program: Program
+    batch: Batch
+    fixed: State
+    progress: float = 0.0  # through the warm-up
 
-    def run(self, batch: Batch) -> None:
-        with self:
-            self.program.run(batch)
+    def start(self) -> State:
+        """Near each prior's median, and elsewhere in every chain."""
+        free: State = {}
 
-    def _pyro_sample(self, msg: Any) -> None:
-        if msg["name"] in self.program.structure.sites:
-            self.priors[msg["name"]], msg["fn"] = msg["fn"], standardised(msg["fn"])
-        if msg["name"] in self.fixed:
-            msg["value"], msg["stop"] = self.fixed[msg["name"]], True
+        def latent(site: Site, msg: Any) -> Tensor:
+            if site.name in self.fixed:
+                return unstandardised(msg["fn"], self.fixed[site.name])
+            transform, middle = biject_to(msg["fn"].support), typical(standardised(msg["fn"]))
+            free[site.name] = transform.inv(middle) + 0.3 * torch.randn_like(transform.inv(middle))
+            return unstandardised(msg["fn"], transform(free[site.name]))
 
-    def _pyro_post_sample(self, msg: Any) -> None:
-        if msg["name"] in self.program.structure.sites:
-            msg["value"] = unstandardised(self.priors[msg["name"]], msg["value"])
+        self.program.run(self.batch, latent)
+        return free
+
+    def at(self, free: State) -> tuple[Tensor, State]:
+        """The log density, and the standardised values."""
+        terms, values = [], {}
+
+        def latent(site: Site, msg: Any) -> Tensor:
+            prior, scale = msg["fn"], own_scale(msg)
+            if site.name in self.fixed:
+                return unstandardised(prior, self.fixed[site.name])
+            transform = biject_to(prior.support)
+            values[site.name] = z = transform(free[site.name])
+            weight = self.program.structure.prior_weight(self.progress) if site.is_mixture else 1.0
+            terms.append((weight * scale * standardised(prior).log_prob(z)).sum())
+            terms.append(transform.log_abs_det_jacobian(free[site.name], z).sum())
+            if not site.local and (parts := location_scale(prior)):  # poutine.scale does not scale the Jacobian
+                terms.append(((1 - scale) * parts[1].log().expand_as(z).reshape(*prior.batch_shape, -1).sum(-1)).sum())
+            return unstandardised(prior, z)
+
+        run = self.program.run(self.batch, latent)
+        sites = self.program.structure.sites
+        first = min((sites[name].level for name in free), default=0)
+        last = PER_EXAMPLE if self.batch.mask.any() else PER_EXAMPLE - 1
+        seen = [name for name, site in run.sites.items() if site["is_observed"] and first <= level(site) <= last]
+        return torch.stack([*terms, *(run.log_density(name).sum() for name in seen)]).sum(), values
 
 
 class Drawn(Factor):
@@ -71,21 +98,19 @@ class NUTS(Inference):
     target_accept: float
     max_depth: int
     max_values: int
+    folds: int
     progress: bool
 
     def __post_init__(self) -> None:
-        require_positive(self, int, "chains", "warmup", "samples", "max_depth", "max_values")
-        if self.samples < 4:
-            raise ModelError("inference.samples must be at least 4, for R-hat")
-        if not 0 < self.target_accept < 1:
-            raise ModelError(f"inference.target_accept must be between 0 and 1, not {self.target_accept!r}")
+        least = {"chains": 1, "warmup": 1, "samples": 4, "max_depth": 1, "max_values": 1, "folds": 2}
+        for name in least:  # R-hat needs four samples
+            require_whole(f"inference.{name}", getattr(self, name), least[name])
+        require_positive("inference.target_accept", self.target_accept, below=1)
 
     def _program(self, model: Model, examples: Examples) -> Program:
-        program = Program.of(model, examples)
-        for name in program.structure.params:
-            raise ModelError(f"inference=nuts cannot learn the pyro.param {name!r}; give it a prior with pyro.sample")
-        sites = program.structure.sites.values()
-        size = sum(site.shape.numel() * (program.n_subjects if site.local else 1) for site in sites)
+        program = Program.of(model, examples).require("nuts")
+        copies = 1, program.n_subjects, program.n_subjects * (int(examples.session.max()) + 1)
+        size = sum(site.shape.numel() * copies[site.level] for site in program.structure.sites.values())
         if size > self.max_values:
             raise ModelError(
                 f"inference=nuts would sample {size:,} values, above inference.max_values={self.max_values}. "
@@ -104,38 +129,40 @@ class NUTS(Inference):
 
     def _chain(self, program: Program, batch: Batch, given: State, first: int) -> tuple[State, int]:
         indices = (first + step % self.samples for step in count(-self.warmup))
-        model = NonCentred(program, Drawn(given, next(indices)).tensors)
+        target, draws = Target(program, batch, Drawn(given, next(indices)).tensors), []
 
-        def move_on(kernel: mcmc.NUTS, *_: Any) -> None:
-            if given:
-                model.fixed = Drawn(given, next(indices)).tensors
+        def move_on(kernel: mcmc.NUTS, free: State, stage: str, step: int) -> None:
+            if stage != "Warmup":
+                with torch.no_grad():
+                    draws.append({name: value.detach().clone() for name, value in target.at(free)[1].items()})
+            if given or target.progress < 1:
+                target.fixed = Drawn(given, next(indices)).tensors
+                target.progress = (step + 1) / self.warmup if stage == "Warmup" else 1.0
                 kernel.clear_cache()
 
         kernel = mcmc.NUTS(
-            model.run,
+            potential_fn=lambda free: -target.at(free)[0],
             target_accept_prob=self.target_accept,
             max_tree_depth=self.max_depth,
-            init_strategy=init_to_median,
         )
         quiet = bool(given) or not self.progress
-        sampler = mcmc.MCMC(kernel, self.samples, self.warmup, hook_fn=move_on, disable_progbar=quiet)
+        sampler = mcmc.MCMC(kernel, self.samples, self.warmup, target.start(), hook_fn=move_on, disable_progbar=quiet)
         with torch.enable_grad(), pyro.validation_enabled(False):
-            sampler.run(batch)
-        return sampler.get_samples(), len(sampler._diagnostics[0]["divergences"])
+            sampler.run()
+        stacked = {name: torch.stack([draw[name] for draw in draws]) for name in draws[0]}
+        return stacked, len(sampler._diagnostics[0]["divergences"])
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        program = self._program(model, examples)
-        batch = (examples if program.structure.has_subjects else examples.pooled()).batch()
+        return self._fit(calibrated(self._program(model, examples), examples, self.folds, self._fit), examples)
+
+    def _fit(self, program: Program, examples: Examples) -> "Sampled":
+        batch = (examples if program.structure.depth else examples.pooled()).batch()
         draws, divergences = self.sample(program, batch)
-        subjects = [
-            {site.name: draws[site.name].narrow(site.subject_dim or 0, g, 1) for site in program.sites(local=True)}
-            for g in range(program.n_subjects if program.structure.has_subjects else 0)
-        ]
-        shared = {site.name: draws[site.name] for site in program.sites(local=False)}
-        posterior = Sampled(self, program, shared, subjects, {})
-        values = torch.cat(
-            [site.reshape(self.chains, self.samples, -1) for site in posterior.draws(self.samples).values()], -1
-        )
+        shared = {site.name: draws[site.name] for site in program.structure.at(0)}
+        people = program.n_subjects if program.structure.depth else 0
+        posterior = Sampled(program, {}, people, self, shared, _split(program, batch, draws), {})
+        drawn = [values for name, values in posterior.draws(self.samples).items() if name in draws]
+        values = torch.cat([site.reshape(self.chains, self.samples, -1) for site in drawn], -1)
         health = {
             "r_hat": split_gelman_rubin(values).nan_to_num(nan=1e9, posinf=1e9).max(),
             "ess": effective_sample_size(values).nan_to_num().min().clamp(min=0),
@@ -145,86 +172,96 @@ class NUTS(Inference):
         return replace(posterior, health=health)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
-        program = Program.restore(model, state)
-        subjects = [part(state, f"subject/{g}") for g in range(int(state["subjects"]))]
-        return Sampled(self, program, part(state, "shared"), subjects, part(state, "health"))
+        own, people = unpacked(state, "subject"), int(state["subjects"])
+        own = {path[:1]: {} for path in own} | own  # a subject whose only sites are their sessions' has an empty part
+        return Sampled(
+            Program.restore(model, state), {}, people, self, part(state, "shared"), own, part(state, "health")
+        )
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
         program = self._program(model, examples)
-        priors = Draw(program, {}, Typical(), Typical()).run(program.blank).priors
-        return [f"{site.name}: NUTS" + (", non-centred" if location_scale(p) else "") for site, p in priors.items()]
+        priors = program.priors({}, [])
+        lines = [f"{site.name}: NUTS" + (", non-centred" if location_scale(p) else "") for site, p in priors.items()]
+        return lines + [f"{name}: chosen on held-out examples" for name in program.structure.held_out]
+
+
+def _split(program: Program, batch: Batch, draws: State) -> dict[Path, State]:
+    """The draws of each subject and session in a batch."""
+    parts: dict[Path, State] = {}
+    for row, subject in enumerate(batch.subjects.tolist() if program.structure.depth else []):
+        sessions = batch.session[row].unique().tolist() if program.structure.depth == 2 else []
+        for path in [(subject,), *((subject, session) for session in sessions)]:
+            parts[path] = {
+                site.name: draws[site.name].narrow(dim, row, 1).narrow(dim + 1, sum(path[1:]), 1).clone()
+                for site in program.structure.at(len(path))
+                if (dim := site.subject_dim) and site.name in draws
+            }
+    return parts
 
 
 @dataclass(frozen=True)
-class Sampled(Posterior):
+class Sampled(Hierarchy):
     """Standardised draws, chain after chain.
 
     A personalized subject is drawn given each draw of the shared sites in turn, and does not feed back into them (a
-    cut posterior). A subject without labels has no draws, and follows the prior.
+    cut posterior).
     """
 
     settings: NUTS
-    program: Program
     shared: State
-    subjects: list[State]
+    own: dict[Path, State]
     health: State
-
-    @property
-    def adapts(self) -> bool:  # type: ignore[override]
-        return self.program.structure.has_subjects
 
     @property
     def chains(self) -> int:
         return self.settings.chains
 
-    def _own(self, subject: int | None, index: int) -> Factor:
-        return Drawn(self.subjects[subject], index) if subject is not None and self.subjects[subject] else Factor()
+    def parts(self) -> dict[Path, State]:
+        return {(): self.shared, **self.own}
 
-    @torch.no_grad()
+    def factor(self, part: Any, index: int) -> Factor:
+        return Drawn(part, index)
+
+    def fit_prior(self, outer: list[Any], who: Who) -> list[Any]:
+        batch, given = self.program.without_data(who), {name: draws for own in outer for name, draws in own.items()}
+        parts = _split(self.program, batch, self.settings.sample(self.program, batch, given)[0])
+        return list(parts.values())[len(outer) - 1 :]
+
     def predict(self, x: Inputs, who: Who) -> Tensor:
-        subject = who.subject
-        batch = self.program.batch(x, None, subject)
-        indices = range(self.settings.chains * self.settings.samples)
-        draws = (Draw(self.program, {}, Drawn(self.shared, i), self._own(subject, i)) for i in indices)
-        return torch.stack([draw.run(batch).probs() for draw in draws])
+        return self.probs(x, who, range(self.settings.chains * self.settings.samples))
 
     def personalize(self, given: Calibration, who: Who) -> Posterior:
-        x, y, subject = given.x, given.y, who.subject
-        assert subject is not None
-        if subject < self.program.n_subjects:
-            if not len(y):
+        assert who.subject is not None
+        if who.subject < self.program.n_subjects:
+            if not len(given.y):
                 return self
             raise ModelError("inference=nuts cannot add labels to a subject of the training set; fit again with them")
-        # As the plate's only member, the subject is not scaled up to stand for the others.
-        batch = Batch.of_one(x, y, self.program.blank.n_classes)
-        draws = self.settings.sample(self.program, batch, self.shared)[0] if len(y) else {}
-        return replace(self, subjects=[*self.subjects[:subject], draws, *self.subjects[subject + 1 :]])
+        program = self.program.with_subject(who)
+        own = {path: draws for path, draws in self.own.items() if path[0] != who.subject}
+        if len(given.y):
+            batch = program.batch(given.x, given.y, who)
+            batch = replace(batch, session=given.session[None], n_sessions=int(given.session.max()) + 1)
+            own |= _split(program, batch, self.settings.sample(program, batch, self.shared)[0])
+        return replace(self, program=program, count=max(self.count, who.subject + 1), own=own)
 
-    @torch.no_grad()
+    def forget(self, subject: int) -> Posterior:
+        return replace(self, **self.forgetting(subject), own=without(self.own, subject))
+
     def draws(self, n: int) -> dict[str, Tensor]:
         chains, samples = self.settings.chains, self.settings.samples
         kept = torch.linspace(0, samples - 1, min(n, samples)).long().tolist()
-        draws = [
-            joint_draw(self.program, {}, Drawn(self.shared, i), [self._own(g, i) for g in range(len(self.subjects))])
-            for i in (chain * samples + i for chain in range(chains) for i in kept)
-        ]
-        return {name: torch.stack([draw[name] for draw in draws]).unflatten(0, (chains, -1)) for name in draws[0]}
+        draws = self.joint_draws([chain * samples + i for chain in range(chains) for i in kept])
+        return {name: values.unflatten(0, (chains, -1)) for name, values in draws.items()}
 
     def state(self) -> State:
-        state = self.program.state() | {"subjects": torch.tensor(len(self.subjects))}
-        for g, draws in enumerate(self.subjects):
-            state |= nest(f"subject/{g}", draws)
+        state = self.program.state() | {"subjects": torch.tensor(self.count)} | packed("subject", self.own)
         return state | nest("shared", self.shared) | nest("health", self.health)
 
     def diagnostics(self) -> dict[str, Tensor]:
-        priors = Draw(self.program, {}, Typical(), Typical()).run(self.program.blank).priors
-        return {
-            f"subject/{site.name}": torch.stack(
-                [own[site.name].mean() if own else prior.sample((256,)).mean() for own in self.subjects]
-            )
-            for site, prior in priors.items()
-            if site.local and is_positive(prior)
-        }
+        """Each subject's posterior mean of every positive site, such as γ."""
+        names = [site.name for site, p in self.program.priors({}, []).items() if site.level == 1 and is_positive(p)]
+        draws = self.draws(self.settings.samples) if names else {}
+        return {f"subject/{name}": draws[name].movedim(2, 0).flatten(1).mean(1) for name in names}
 
     def metrics(self) -> dict[str, float]:
-        return {name: float(value) for name, value in self.health.items()}
+        return super().metrics() | {name: float(value) for name, value in self.health.items()}

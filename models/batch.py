@@ -1,7 +1,7 @@
 """What a model function is given, and the names that inference looks for in it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 SUBJECTS = "subjects"  # the plate of subjects, at dim -2
+SESSIONS = "sessions"  # the plate of a subject's sessions, at dim -1
 EXAMPLES = "examples"  # the plate of examples, at dim -1
 LABEL = "label"  # the observed site
 _UNSET: Any = None
@@ -47,6 +48,11 @@ class Ragged:
         shift = self.starts.flatten() - (lengths.cumsum(0) - lengths)
         return self.frames[torch.arange(int(lengths.sum())) + shift.repeat_interleave(lengths)]
 
+    def compact(self) -> "Ragged":
+        """The same sequences, with no other frames beside theirs."""
+        lengths = self.lengths.flatten()
+        return Ragged(self.packed(), (lengths.cumsum(0) - lengths).view(self.lengths.shape), self.lengths)
+
 
 Inputs = Tensor | Ragged
 
@@ -68,6 +74,13 @@ class Batch:
     subjects: Tensor  # [subjects]: the plate index of each row
     n_subjects: int
     n_classes: int
+    names: tuple[str | None, ...] = (None,)  # of each row's subject, by which to look up covariates
+    session: Tensor = _UNSET  # [subjects, examples]: each example's place in the plate of sessions
+    n_sessions: int = 1  # the most that any row has
+
+    def __post_init__(self) -> None:
+        if self.session is None:
+            object.__setattr__(self, "session", torch.zeros_like(self.mask, dtype=torch.long))
 
     @classmethod
     def of_one(cls, x: Inputs, y: Tensor | None, n_classes: int) -> "Batch":
@@ -76,10 +89,22 @@ class Batch:
         first = torch.zeros(1, dtype=torch.long, device=x.device)
         return cls(x[None], None if y is None else y[None], mask, first, 1, n_classes)
 
-    def class_probs(self, label: Distribution) -> Tensor:
-        """`[subjects, examples, classes]`, from the label site's distribution, so that an edited likelihood counts."""
+    def by_session(self, value: Tensor) -> Tensor:
+        """Each example's own of `value`, from `[subjects, sessions, ...]` to `[subjects, examples, ...]`."""
+        return value[torch.arange(len(self.session), device=self.session.device)[:, None], self.session]
+
+    def class_logits(self, label: Distribution, stated: bool = True) -> Tensor:
+        """`[subjects, examples, classes]`, from the label site's distribution, so that an edited likelihood counts.
+
+        They are each class's log density, unless the distribution states `class_logits` of its own.
+        """
+        if stated and (logits := getattr(label, "class_logits", None)) is not None:
+            return logits
         classes = torch.arange(self.n_classes, device=self.mask.device)
-        return label.log_prob(classes[:, None, None]).movedim(0, -1).softmax(-1)
+        return label.log_prob(classes[:, None, None]).movedim(0, -1)
+
+    def class_probs(self, label: Distribution) -> Tensor:
+        return self.class_logits(label).softmax(-1)
 
     @property
     def n_examples(self) -> int:
@@ -96,7 +121,7 @@ class Examples:
 
     x: Any  # [examples, features]: a Tensor, or for chain models a Ragged
     y: Tensor  # [examples] class indices
-    subject: Tensor  # [examples] subject indices; every index below n_subjects occurs
+    subject: Tensor  # [examples] subject indices; for a fit, every index below n_subjects occurs
     n_subjects: int
     n_classes: int
     session: Tensor = _UNSET  # [examples] among its subject's own; 0 if left out
@@ -107,20 +132,31 @@ class Examples:
         if self.session is None:
             object.__setattr__(self, "session", torch.zeros_like(self.subject))
         if self.copies is None:
-            object.__setattr__(self, "copies", torch.arange(len(self.y), device=self.y.device))
+            object.__setattr__(self, "copies", torch.arange(len(self.subject), device=self.subject.device))
 
     def rows_by_subject(self) -> list[Tensor]:
         counts = torch.bincount(self.subject, minlength=self.n_subjects)
         return list(torch.argsort(self.subject, stable=True).split(counts.tolist()))
 
+    def take(self, rows: Tensor) -> "Examples":
+        """These examples, with their subjects renumbered from 0 in the same order."""
+        present, subject = self.subject[rows].unique(return_inverse=True)
+        names = tuple(self.names[g] for g in present.tolist()) if self.names else ()
+        x, y, session, copies = self.x[rows], self.y[rows], self.session[rows], self.copies[rows]
+        return Examples(x, y, subject, len(present), self.n_classes, session, copies, names)
+
     def pooled(self) -> "Examples":
-        return Examples(self.x, self.y, torch.zeros_like(self.subject), 1, self.n_classes, copies=self.copies)
+        everyone = torch.zeros_like(self.subject)
+        return replace(self, subject=everyone, n_subjects=1, session=everyone, names=())
 
     def batch(self) -> Batch:
-        """Everything at once, padded to the largest subject."""
-        rows = torch.nn.utils.rnn.pad_sequence(self.rows_by_subject(), batch_first=True, padding_value=-1)
-        subjects = torch.arange(self.n_subjects, device=rows.device)
-        return Batch(self.x[rows], self.y[rows], rows >= 0, subjects, self.n_subjects, self.n_classes)
+        """Everything at once: a row for each subject who has examples, padded to the largest."""
+        subjects, present = self.subject.unique(), [rows for rows in self.rows_by_subject() if len(rows)]
+        rows = torch.nn.utils.rnn.pad_sequence(present, batch_first=True, padding_value=-1)
+        mask, rows = rows >= 0, torch.where(rows >= 0, rows, rows[:, :1])
+        names = tuple(self.names[g] if self.names else None for g in subjects.tolist())
+        x, y, session = self.x[rows], None if self.y is None else self.y[rows], self.session[rows]
+        return Batch(x, y, mask, subjects, self.n_subjects, self.n_classes, names, session, int(session.max()) + 1)
 
 
 Model = Callable[[Batch], Any]

@@ -14,7 +14,7 @@ CHOICE = "choice"
 
 
 def statistic(name: str, compute: Callable[[], Tensor]) -> Tensor:
-    """A summary of the batch, which `beam` and `lbfgs` compute in training and reuse for every prediction."""
+    """A summary of the batch, which is computed once on the training set and reused for every prediction."""
     return _statistic(compute, name=name)
 
 

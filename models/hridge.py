@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 
 from gesturezoo.models.batch import Batch
 from gesturezoo.models.network import linear
-from gesturezoo.models.one_hot import OneHotNormal
+from gesturezoo.models.one_hot import OneHotNormal, SplitLogNormal
 
 
 def hridge(batch: Batch, weight_scale: float, gamma_scale: float, noise_scale: float, intercept: float) -> None:
@@ -18,9 +18,13 @@ def hridge(batch: Batch, weight_scale: float, gamma_scale: float, noise_scale: f
     W0 ~ Normal(0, weight_scale)
     Wg ~ Normal(W0, γ)
     one_hot(y) ~ Normal([x / √features, intercept] Wg, σ)
+
+    Class probabilities are softmax(sharpness · scores). The training labels are fitted too well to say what it should
+    be, so held-out subjects do. Its prior is narrower above, since overconfidence is the costlier mistake.
     """
     gamma = pyro.sample("gamma", dist.HalfNormal(gamma_scale))
     noise = pyro.sample("noise", dist.HalfNormal(noise_scale))
+    sharpness = pyro.sample("sharpness", SplitLogNormal(12.0, below=1.0, above=0.5), infer={"held_out": True})
     shape = (batch.n_features + 1, batch.n_classes)
     shared = pyro.sample("shared", dist.Normal(0.0, weight_scale).expand(shape).to_event(2))
     with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
@@ -28,4 +32,4 @@ def hridge(batch: Batch, weight_scale: float, gamma_scale: float, noise_scale: f
         design = pad(batch.x / batch.n_features**0.5, (0, 1), value=intercept)
         scores = linear("weight", design, weight)  # [subjects, examples, classes]
         with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
-            pyro.sample("label", OneHotNormal(scores, noise), obs=batch.y)
+            pyro.sample("label", OneHotNormal(scores, noise, sharpness=sharpness), obs=batch.y)

@@ -27,7 +27,7 @@ def layers(batch: Batch, hidden: Sequence[int], fan_in: bool) -> list[Layer]:
 
 @effectful(type="linear")
 def _linear(a: Tensor, w: Tensor) -> Tensor:
-    return a @ w.reshape(-1, *w.shape[-2:])
+    return a @ (w.squeeze(-3) if w.dim() > 3 else w)
 
 
 def linear(site: str, a: Tensor, w: Tensor) -> Tensor:

@@ -13,5 +13,10 @@ inference:
   chains: 4           # predictions average them
   warmup: 30          # sweeps that also split and merge states
   samples: 10         # sweeps kept from each chain
+  tries: 3            # splits, and as many merges, before each sweep of the warm-up
+  reach: 0.3          # the largest share of the states that one of them touches
+  state_cost: 1.0     # nats of held-out log likelihood that a state must earn
+  forced_sweeps: 2    # the first so many sweeps start from at least
+  forced_states: 8    # so many states
   jobs: 1             # processes that run the chains; the results do not depend on it
   progress: true      # show each chain's sweeps and number of states

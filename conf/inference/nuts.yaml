@@ -14,4 +14,5 @@ inference:
   target_accept: 0.8   # raise it if there are divergences
   max_depth: 8         # a transition takes at most 2^max_depth gradients
   max_values: 20000    # refuse a model with more latent values than this
+  folds: 3             # one is held out of a first fit, if the model has a site to choose on held-out data
   progress: true

@@ -11,13 +11,13 @@ from gesturezoo import options
 from gesturezoo.errors import MISTAKES, DataError, UsageError
 from gesturezoo.expected import Expected
 from gesturezoo.fitted import Fitted
-from gesturezoo.inference.base import State
+from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
-from gesturezoo.inference.states import nest, part
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.isolation import isolated
 from gesturezoo.modelfile import migrations, probe
 from gesturezoo.modelfile.container import Contents
+from gesturezoo.names import key
 from gesturezoo.options import Option
 from gesturezoo.people import Given, Person
 from gesturezoo.units import Units
@@ -101,7 +101,8 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
     options.check_device(chosen, device.type)
     parts = {group: option.build() for group, option in chosen.items()}
     with isolated(0, "load", device):
-        require_unchanged(header["fingerprint"], fingerprint(parts["model"], **header["shapes"]))
+        first = key(header["people"][0]["name"])
+        require_unchanged(header["fingerprint"], fingerprint(parts["model"], name=first, **header["shapes"]))
         posterior = parts["inference"].restore(parts["model"], parts["guide"], part(arrays, "posterior"))
     people = []
     for index, person in enumerate(header["people"]):

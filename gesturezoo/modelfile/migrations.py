@@ -30,8 +30,13 @@ def _expected(old: Contents) -> None:
     header["expected"] |= {"rate": None, "longest": header.pop("window"), "leeway": WINDOWS}
 
 
+def _fingerprint(old: Contents) -> None:
+    """Its fingerprint lacks the sites that held-out data choose, such as the sharpness of `hridge`."""
+    old.header["shapes"]["version"] = 1
+
+
 # The steps from each version to the next. Each changes the header and the arrays in place.
-STEPS: dict[int, list[Callable[[Contents], None]]] = {1: [_people, _expected]}
+STEPS: dict[int, list[Callable[[Contents], None]]] = {1: [_people, _expected, _fingerprint]}
 VERSION = max(STEPS) + 1
 
 

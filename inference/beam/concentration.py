@@ -13,11 +13,11 @@ from numpy.random import Generator
 from scipy.special import betaln
 from torch.distributions import Distribution, Gamma
 
-Prior = Distribution | None  # None holds the concentration where it is
+Hyperprior = Distribution | None  # None holds the concentration where it is
 LIMIT = 30.0  # on |log c|, beyond which float64 cannot tell one value's effect from another's
 
 
-def resample(rng: Generator, value: float, prior: Prior, tables: int, sizes: ndarray) -> float:
+def resample(rng: Generator, value: float, prior: Hyperprior, tables: int, sizes: ndarray) -> float:
     sizes = sizes[sizes > 0]
     if prior is None:
         return value
@@ -33,7 +33,7 @@ def resample(rng: Generator, value: float, prior: Prior, tables: int, sizes: nda
     return math.exp(_by_slicing(rng, math.log(value), log_density))
 
 
-def is_conjugate(prior: Prior) -> bool:
+def is_conjugate(prior: Hyperprior) -> bool:
     return isinstance(prior, Gamma) and type(prior).log_prob is Gamma.log_prob
 
 

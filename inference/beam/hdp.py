@@ -11,7 +11,7 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from gesturezoo.inference.beam import concentration
-from gesturezoo.inference.beam.concentration import Prior
+from gesturezoo.inference.beam.concentration import Hyperprior
 from gesturezoo.models.compiled import compiled
 
 
@@ -22,12 +22,12 @@ class HDP(NamedTuple):
     log_pi: ndarray  # [*rows, K + 1]
 
 
-class Priors(NamedTuple):
-    gamma: Prior
-    alpha: Prior
+class Hyperpriors(NamedTuple):
+    gamma: Hyperprior
+    alpha: Hyperprior
 
 
-def update(rng: Generator, gamma: float, alpha: float, beta: ndarray, counts: ndarray, priors: Priors) -> HDP:
+def update(rng: Generator, gamma: float, alpha: float, beta: ndarray, counts: ndarray, priors: Hyperpriors) -> HDP:
     """Draw the tables, both concentrations, β and π, given `counts` `[*rows, K]` and the current β of those states."""
     customers = np.ceil(counts).astype(np.int64).reshape(-1, len(beta))
     tables = count_tables(rng, customers, alpha * beta)

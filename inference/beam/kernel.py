@@ -7,13 +7,11 @@ import torch
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch import Tensor
 
-from gesturezoo.inference.beam import program, score, search, sweep
+from gesturezoo.inference.beam import form, score, search, sweep
+from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, TEMPERATURE, WEIGHTS
 from gesturezoo.inference.beam.paths import Data
-from gesturezoo.inference.beam.program import CONCENTRATIONS, NAMES, TEMPERATURE, WEIGHTS
-from gesturezoo.models.batch import Batch, Model
+from gesturezoo.models.batch import Batch, Examples, Model
 from gesturezoo.models.chain import as_array, log_partition
-
-FORCED_SWEEPS, FORCED_STATES = 2, 8  # the first sweeps start from at least so many states
 
 
 class BeamKernel(MCMCKernel):
@@ -21,51 +19,64 @@ class BeamKernel(MCMCKernel):
 
     A draw holds every latent site, `temperature`, `log_likelihood` and `states`, the number K of visited states.
     Each β and π is padded to the cap: K weights, then zeros, then the remainder.
-    `subject` gives each example's subject, so that the search can hold out whole subjects.
+    `subject` gives each example's subject, so that the search can hold out whole subjects; left out, each row of the
+    batch is one. `copies` is as in `Examples`.
     """
 
-    def __init__(self, model: Model, initial_states: int, subject: Tensor | None = None) -> None:
-        self.model, self.initial_states, self.subject = model, initial_states, subject
+    def __init__(
+        self,
+        model: Model,
+        initial_states: int,
+        subject: Tensor | None = None,
+        copies: Tensor | None = None,
+        how: search.Search | None = None,
+    ) -> None:
+        self.model, self.initial_states, self.subject, self.copies = model, initial_states, subject, copies
+        self.how = how or search.Search()
         self.transforms: dict[str, Any] = {}
 
     def setup(self, warmup_steps: int, batch: Batch) -> None:
         self.rng = np.random.default_rng(torch.randint(2**62, (2,)).tolist())
-        self.program = program.read(self.model, batch)
-        assert batch.y is not None
-        f, y = self.program.f, batch.y[0].numpy()
-        subject = np.zeros_like(y) if self.subject is None else self.subject.numpy()
-        self.data = Data(as_array(f.packed()), f.lengths[0].numpy().copy(), y.copy(), subject, batch.n_classes)
+        subject = batch.mask.nonzero()[:, 0] if self.subject is None else self.subject
+        y: Any = None if batch.y is None else batch.y[batch.mask]
+        self.form = form.read(
+            self.model, Examples(batch.x[batch.mask], y, subject, int(subject.max()) + 1, batch.n_classes)
+        )
+        f, copies = self.form.f, None if self.copies is None else self.copies.numpy()
+        lengths = f.lengths[0].numpy().copy()
+        self.data = Data(as_array(f.packed()), lengths, y.numpy(), subject.numpy(), batch.n_classes, copies)
         self.warmup_steps = warmup_steps
         self.history: list[dict[str, float]] = []
 
-        paths = search.cluster(self.rng, self.data.f, min(self.initial_states, self.program.cap))
-        gamma, alpha = (tuple(self.program.start[f"{kind}_{name}"] for name in NAMES) for kind in ("gamma", "alpha"))
+        paths = search.cluster(self.rng, self.data.f, min(self.initial_states, self.form.cap))
+        gamma, alpha = (tuple(self.form.start[f"{kind}_{name}"] for name in NAMES) for kind in ("gamma", "alpha"))
         self.position = sweep.restart(paths, gamma, alpha)
-        self.temperature = score.score(score.halve(self.rng, self.data), self.position, self.program.link).temperature
-        self._initial = self._draw(sweep.update_processes(self.rng, self.data, self.position, self.program.priors))
+        halves = score.halve(self.rng, self.data)
+        self.temperature = score.score(halves, self.position, self.form.link, self.how.state_cost).temperature
+        self._initial = self._draw(sweep.update_processes(self.rng, self.data, self.position, self.form.priors))
 
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
         """One sweep. The chain's position is its paths, which are too large for a draw, so `params` is not read."""
-        rng, data, link, cap = self.rng, self.data, self.program.link, self.program.cap
-        position, done = self.position, len(self.history)
-        if done < min(FORCED_SWEEPS, self.warmup_steps) and len(position.beta[0]) < min(FORCED_STATES, cap):
-            paths = search.split_up_to(rng, data.f, position.paths, min(FORCED_STATES, cap))
+        rng, data, link, cap = self.rng, self.data, self.form.link, self.form.cap
+        position, done, how = self.position, len(self.history), self.how
+        if done < min(how.forced_sweeps, self.warmup_steps) and len(position.beta[0]) < min(how.forced_states, cap):
+            paths = search.split_up_to(rng, data.f, position.paths, min(how.forced_states, cap))
             position = sweep.restart(paths, position.gamma, position.alpha)
         if done < self.warmup_steps:
-            position, self.temperature = search.search(rng, data, position, link, cap)
-        processes = sweep.update_processes(rng, data, position, self.program.priors)
+            position, self.temperature = search.search(rng, data, position, link, cap, how)
+        processes = sweep.update_processes(rng, data, position, self.form.priors)
         self.position = sweep.update_paths(rng, data, position.paths, processes, link, cap)
         draw = self._draw(processes)
         self.history.append({name: float(draw[name]) for name in ("states", "log_likelihood", *CONCENTRATIONS)})
         return draw
 
     def _draw(self, processes: sweep.Processes) -> dict[str, Tensor]:
-        logits = self.temperature * log_partition(self.data.ragged(), self.program.link(processes))
-        draw = program.site_values(processes)
+        logits = self.temperature * log_partition(self.data.ragged(), self.form.link(processes))
+        draw = form.site_values(processes)
         draw["log_likelihood"] = -torch.nn.functional.cross_entropy(logits, torch.tensor(self.data.y), reduction="sum")
         draw["states"] = torch.tensor(processes.states, dtype=torch.float64)
         draw[TEMPERATURE] = torch.tensor(self.temperature, dtype=torch.float64)
-        return draw | {name: resize(name, draw[name], self.program.cap) for name in WEIGHTS}
+        return draw | {name: resize(name, draw[name], self.form.cap) for name in WEIGHTS}
 
     @property
     def initial_params(self) -> dict[str, Tensor]:

@@ -22,6 +22,7 @@ class Data(NamedTuple):
     y: ndarray  # [sequences]
     subject: ndarray  # [sequences]
     n_classes: int
+    copies: ndarray | None = None  # [sequences], equal for those that no hold-out may part
 
     def ragged(self) -> Ragged:
         lengths = torch.from_numpy(self.lengths)

@@ -6,11 +6,10 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.base import Posterior, State, Who
+from gesturezoo.inference.base import Posterior, State, Who, nest, part
+from gesturezoo.inference.beam.form import WEIGHTS
 from gesturezoo.inference.beam.kernel import resize
-from gesturezoo.inference.beam.program import WEIGHTS
-from gesturezoo.inference.runtime.given import chain_of, probabilities
-from gesturezoo.inference.states import nest, part
+from gesturezoo.inference.runtime.run import Run, chain_of
 from gesturezoo.models.batch import Batch, Inputs, Model
 from gesturezoo.models.chain import best_paths
 from gesturezoo.models.sticks import TINY
@@ -28,11 +27,12 @@ class BeamPosterior(Posterior):
     def chains(self) -> int:
         return len(self.samples["states"])
 
+    @torch.no_grad()
     def predict(self, x: Inputs, who: Who) -> Tensor:
         """One set of probabilities for each draw: states permute, so weights cannot be averaged."""
         batch = self._batch(x)
         draws = product(*map(range, self.samples["states"].shape))
-        return torch.stack([probabilities(self.model, batch, self._values(*draw)) for draw in draws])
+        return torch.stack([Run(self.model, batch, self._values(*draw)).probs() for draw in draws])
 
     def decode(self, x: Inputs) -> list[Tensor]:
         """The best path under the predicted class, in the states of the draw with the highest likelihood."""

@@ -10,15 +10,15 @@ from joblib import Parallel, delayed
 from pyro.infer import MCMC
 from threadpoolctl import threadpool_limits
 
+from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State
-from gesturezoo.inference.beam import program
-from gesturezoo.inference.beam.concentration import Prior, is_conjugate
+from gesturezoo.inference.beam import form
+from gesturezoo.inference.beam.concentration import Hyperprior, is_conjugate
+from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, WEIGHTS
 from gesturezoo.inference.beam.kernel import BeamKernel, resize
 from gesturezoo.inference.beam.posterior import BeamPosterior
-from gesturezoo.inference.beam.program import CONCENTRATIONS, NAMES, WEIGHTS
-from gesturezoo.inference.states import require_positive
+from gesturezoo.inference.beam.search import Search
 from gesturezoo.models.batch import Examples, Model
-from gesturezoo.models.errors import ModelError
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +29,24 @@ class Beam(Inference):
     chains: int
     warmup: int
     samples: int
+    tries: int
+    reach: float
+    state_cost: float
+    forced_sweeps: int
+    forced_states: int
     jobs: int
     progress: bool
 
     def __post_init__(self) -> None:
-        require_positive(self, int, "initial_states", "chains", "samples", "jobs")
-        if type(self.warmup) is not int or self.warmup < 0:
-            raise ModelError(f"inference.warmup must be a whole number, 0 or more, not {self.warmup!r}")
+        for name in ("initial_states", "chains", "samples", "jobs", "forced_states"):
+            require_whole(f"inference.{name}", getattr(self, name))
+        for name in ("warmup", "tries", "forced_sweeps"):
+            require_whole(f"inference.{name}", getattr(self, name), least=0)
+        require_positive("inference.reach", self.reach, below=1)
+        require_positive("inference.state_cost", self.state_cost)
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        read = program.read(model, examples.pooled().batch())
+        read = form.read(model, examples)
         streams = np.random.SeedSequence(torch.randint(2**62, (2,)).tolist()).spawn(self.chains)
         # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.
         pool = Parallel(min(self.jobs, self.chains), backend="loky", max_nbytes=None)
@@ -54,7 +62,7 @@ class Beam(Inference):
         return BeamPosterior.of_state(model, state)
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
-        read = program.read(model, examples.pooled().batch())
+        read = form.read(model, examples)
         lines = []
         for name, priors in zip(NAMES, read.priors, strict=True):
             lines += [f"{kind}_{name}: {_treatment(prior)}" for kind, prior in priors._asdict().items()]
@@ -63,7 +71,8 @@ class Beam(Inference):
 
     def _run_chain(self, model: Model, examples: Examples, seed: int) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
-        kernel = BeamKernel(model, self.initial_states, examples.subject)
+        search = Search(*(getattr(self, name) for name in Search._fields))
+        kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, search)
         with torch.random.fork_rng(devices=[]), threadpool_limits(1):
             torch.default_generator.manual_seed(seed)
             mcmc = MCMC(kernel, self.samples, self.warmup, disable_progbar=not self.progress)
@@ -87,7 +96,7 @@ def _stack(chains: list[State]) -> State:
     return {name: torch.stack([chain[name] for chain in chains]) for name in chains[0]}
 
 
-def _treatment(prior: Prior) -> str:
+def _treatment(prior: Hyperprior) -> str:
     if prior is None:
         return "fixed"
     return f"{type(prior).__name__} prior, " + ("conjugate update" if is_conjugate(prior) else "slice sampled")

@@ -14,7 +14,6 @@ from gesturezoo.inference.folds import assign_folds
 from gesturezoo.models.chain import log_partition
 
 TEMPERATURES = (1e-4, 3.0)
-STATE_COST = 1.0  # nats of held-out log likelihood that a state must earn
 
 
 class Half(NamedTuple):
@@ -28,11 +27,11 @@ class Score(NamedTuple):
 
 
 def halve(rng: Generator, data: Data) -> list[Half]:
-    folds = assign_folds(rng, data.y, data.subject, 2)
+    folds = assign_folds(rng, data.y, data.subject, 2, data.copies)
     return [Half(data.subset(half), np.flatnonzero(half.repeat(data.lengths))) for half in (folds == 0, folds == 1)]
 
 
-def score(halves: list[Half], position: Position, link: Link) -> Score:
+def score(halves: list[Half], position: Position, link: Link, state_cost: float) -> Score:
     """The held-out log p(y | X) at its best temperature, less a cost for each state."""
     states = len(position.beta[0])
     log_z, y = [], []
@@ -42,7 +41,7 @@ def score(halves: list[Half], position: Position, link: Link) -> Score:
         log_z.append(log_partition(unseen.data.ragged(), weights).numpy()[known])
         y.append(unseen.data.y[known])
     fit = fit_temperature(np.concatenate(log_z), np.concatenate(y))
-    return fit._replace(value=fit.value - STATE_COST * states)
+    return fit._replace(value=fit.value - state_cost * states)
 
 
 def estimate(position: Position, counts: Counts) -> Processes:

@@ -1,5 +1,7 @@
 """The warm-up's greedy search over states. Beam sampling alone leaves their number near where it starts."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
@@ -8,17 +10,24 @@ from gesturezoo.inference.beam.paths import Data, count, relabel
 from gesturezoo.inference.beam.score import halve, score
 from gesturezoo.inference.beam.sweep import Link, Position, restart
 
-TRIES = 3  # splits, and as many merges, before each sweep
-REACH = 0.3  # the largest share of the states that one move touches
+
+class Search(NamedTuple):
+    """Settings of `conf/inference/beam.yaml`, with its values for a kernel that is built by hand."""
+
+    tries: int = 3
+    reach: float = 0.3
+    state_cost: float = 1.0
+    forced_sweeps: int = 2
+    forced_states: int = 8
 
 
-def search(rng: Generator, data: Data, position: Position, link: Link, cap: int) -> tuple[Position, float]:
+def search(rng: Generator, data: Data, position: Position, link: Link, cap: int, how: Search) -> tuple[Position, float]:
     """Keep each split or merge that raises the held-out score. Also returns the temperature of the best score."""
     halves = halve(rng, data)
-    best = score(halves, position, link)
-    for attempt in range(2 * TRIES):
+    best = score(halves, position, link, how.state_cost)
+    for attempt in range(2 * how.tries):
         states = len(position.beta[0])
-        n = max(1, int(states * rng.uniform(0, REACH)))
+        n = max(1, int(states * rng.uniform(0, how.reach)))
         if attempt % 2 == 0 and states < cap:
             paths = split(rng, data.f, position.paths, min(n, cap - states))
         elif attempt % 2 == 1 and states > 1:
@@ -26,7 +35,7 @@ def search(rng: Generator, data: Data, position: Position, link: Link, cap: int)
         else:
             continue
         proposal = restart(paths, position.gamma, position.alpha)
-        proposed = score(halves, proposal, link)
+        proposed = score(halves, proposal, link, how.state_cost)
         if proposed.value > best.value:
             position, best = proposal, proposed
     return position, best.temperature

@@ -8,7 +8,7 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from gesturezoo.inference.beam import hdp
-from gesturezoo.inference.beam.hdp import HDP, Priors
+from gesturezoo.inference.beam.hdp import HDP, Hyperpriors
 from gesturezoo.inference.beam.paths import Data, count, draw_paths, draw_slices, relabel
 from gesturezoo.models.chain import Weights
 
@@ -42,7 +42,7 @@ def restart(paths: ndarray, gamma: tuple[float, ...], alpha: tuple[float, ...]) 
     return Position(paths, gamma, alpha, (np.bincount(paths) / len(paths),) * 3)
 
 
-def update_processes(rng: Generator, data: Data, position: Position, priors: list[Priors]) -> Processes:
+def update_processes(rng: Generator, data: Data, position: Position, priors: list[Hyperpriors]) -> Processes:
     counts = count(data, position.paths, len(position.beta[0]))
     parts = zip(position.gamma, position.alpha, position.beta, counts, priors, strict=True)
     return Processes(*(hdp.update(rng, *part) for part in parts))

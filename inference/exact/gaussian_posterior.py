@@ -8,10 +8,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gesturezoo.inference import acquisition
-from gesturezoo.inference.base import Calibration, Posterior, State, Who
+from gesturezoo.inference.base import Calibration, Posterior, State, Who, nest
 from gesturezoo.inference.exact.conjugate import Covariance, Solution
-from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Prior
-from gesturezoo.inference.states import nest
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
 from gesturezoo.models.batch import Inputs, vectors
 
 SHORTLIST = 1024  # the most doubtful examples of a pool, which are weighed against each other
@@ -42,7 +41,7 @@ class GaussianPosterior(Posterior):
     """
 
     form: LinearGaussian
-    prior: Prior
+    prior: Variances
     solution: Solution
     sharpness: float  # what the class scores are multiplied by before the softmax
     normals: Tensor  # [draws, classes]: the same for every prediction
@@ -107,6 +106,8 @@ class GaussianPosterior(Posterior):
                 apart -= self._shift(Rows(update.design, update.projected), update.root, seen)
             own[:, subject] = self._mean(subject) + apart
         scales = {name: value.expand(n, *value.shape) for name, value in self.prior.scales.items()}
+        if self.form.sharpness_site:
+            scales[self.form.sharpness_site] = shared.new_full((n,), self.sharpness)
         sites = scales | {self.form.shared: shared + scatter, self.form.own: own}
         return {name: value[None] for name, value in sites.items()}
 
@@ -118,7 +119,7 @@ class GaussianPosterior(Posterior):
         return {name: float(value) for name, value in self.prior.scales.items()} | {"sharpness": self.sharpness}
 
     def state(self) -> State:
-        solution, blank = self.solution, self.form.blank
+        solution, blank = self.solution, self.form.program.blank
         state = {
             "shape": torch.tensor([blank.n_features, blank.n_classes]),
             "prior": variances(self.prior),
@@ -130,13 +131,14 @@ class GaussianPosterior(Posterior):
             "updated": torch.tensor(list(self.updates), dtype=torch.long),
         }
         state |= nest("scale", self.prior.scales) | nest("covariance", solution.covariance._asdict())
+        state |= nest("constants", self.form.program.constants)
         for subject, update in self.updates.items():
             if update:
                 state |= nest(f"update/{subject}", update._asdict())
         return state
 
     @classmethod
-    def restore(cls, form: LinearGaussian, prior: Prior, state: State) -> "GaussianPosterior":
+    def restore(cls, form: LinearGaussian, prior: Variances, state: State) -> "GaussianPosterior":
         covariance = Covariance(*(state[f"covariance/{key}"] for key in Covariance._fields))
         solution = Solution(state["shared"], state["own"], covariance, state["residuals"])
         updates: dict[int, Update | None] = dict.fromkeys(state["updated"].tolist())
@@ -196,6 +198,6 @@ class GaussianPosterior(Posterior):
         return rest.sqrt() * scale * white + basis @ along
 
 
-def variances(prior: Prior) -> Tensor:
+def variances(prior: Variances) -> Tensor:
     """`[3, inputs]`: s², t² and σ²."""
     return torch.stack([prior.shared, prior.own, torch.full_like(prior.own, prior.noise)])

@@ -5,25 +5,23 @@ gives each example's prediction after a few of that subject's own labels, which 
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.functional import one_hot
 
-from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Prior
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
+from gesturezoo.inference.folds import likeliest
 from gesturezoo.models.batch import Examples
+from gesturezoo.models.one_hot import SplitLogNormal
 
-LEVELS = (0.5, 0.1, 0.25, 0.8, 0.97, 0.9999)  # the quantiles of its prior that a scale may take, starting at the first
-PRIOR_DRAWS = 50_000  # from which the quantiles are read
-LABELS_EACH = 3  # a held-out subject is given up to this many labels a class
-FEWEST_EACH = 5  # examples a class of each subject: with many subjects, some are left out to keep this many
-FOLDS = 8  # of examples, where subjects cannot be held out
-SHARPNESS = 12.0  # the mode of its prior, which decides where errors are few
-BELOW, ABOVE = 1.0, 0.5  # that prior's log deviations: overconfidence is the costlier mistake
-ROUNDS = 4  # the most subsamples that calibrate: one has too few errors to say how often they happen
+if TYPE_CHECKING:
+    from gesturezoo.inference.exact.scheme import Exact
+
+PRIOR_DRAWS = 50_000  # from which a prior's quantiles are read
 
 
 class Predictions(NamedTuple):
@@ -34,12 +32,16 @@ class Predictions(NamedTuple):
     y: Tensor  # [rows]
 
 
-def subsample(examples: Examples, most: int) -> Tensor:
-    """Rows of at most `most` examples, in random order within each subject."""
-    by_subject = examples.rows_by_subject()
+def subsample(examples: Examples, most: int, fewest_each: int) -> Tensor:
+    """Rows of at most `most` examples, in random order within each subject.
+
+    Of copies it has only the first, since holding out one would leave its answer in the others.
+    """
+    first = torch.from_numpy(np.unique(examples.copies.cpu(), return_index=True)[1]).to(examples.y.device)
+    by_subject = [rows[torch.isin(rows, first)] for rows in examples.rows_by_subject()]
     sizes = torch.tensor([len(rows) for rows in by_subject])
     fits = [each for each in range(1, most + 1) if sizes.clamp(max=each).sum() <= most]
-    each = max([*fits, min(FEWEST_EACH * examples.n_classes, most // 2)])
+    each = max([*fits, min(fewest_each * examples.n_classes, most // 2)])
     shuffled = [by_subject[subject] for subject in torch.randperm(len(sizes)).tolist()]
     return torch.cat([rows[torch.randperm(len(rows))[:each]] for rows in shuffled])[:most]
 
@@ -52,11 +54,12 @@ def seen_elsewhere(y: Tensor, group: Tensor) -> Tensor:
 class HeldOut:
     """A training set small enough for dense algebra, in the groups that are held out in turn."""
 
-    def __init__(self, design: Tensor, y: Tensor, subject: Tensor, n_classes: int) -> None:
+    def __init__(self, design: Tensor, y: Tensor, subject: Tensor, n_classes: int, settings: "Exact") -> None:
+        self.labels_each = settings.labels_each
         self.design, self.y, self.targets = design.double(), y, one_hot(y, n_classes).double()
         self.subjects = [(subject == index).nonzero()[:, 0] for index in subject.unique()]
         shared_classes = seen_elsewhere(y, subject).double().mean() >= 0.5
-        group = subject if shared_classes else y.argsort(stable=True).argsort() % FOLDS
+        group = subject if shared_classes else y.argsort(stable=True).argsort() % settings.folds
         self.groups = [(group == index).nonzero()[:, 0] for index in group.unique()]
         self.scored = seen_elsewhere(y, group)
         self.grams: dict[str, tuple[Tensor, list[Tensor]]] = {}
@@ -69,7 +72,7 @@ class HeldOut:
             self.grams[name] = shape, [self.design[rows] * shape @ self.design[rows].T for rows in parts]
         return [size * gram for gram in self.grams[name][1]]
 
-    def predictions(self, prior: Prior) -> Predictions:
+    def predictions(self, prior: Variances) -> Predictions:
         [covariance] = self._grams("shared", prior.shared, [slice(None)])
         for rows, block in zip(self.subjects, self._grams("own", prior.own, self.subjects), strict=True):
             covariance[rows[:, None], rows] += block
@@ -80,7 +83,7 @@ class HeldOut:
             joint = torch.linalg.inv(precision[rows[:, None], rows])
             errors = joint @ pull[rows]
             parts.append((rows, errors, joint.diagonal()))
-            for turn in torch.arange(len(rows), device=rows.device).split(LABELS_EACH * self.targets.shape[1]):
+            for turn in torch.arange(len(rows), device=rows.device).split(self.labels_each * self.targets.shape[1]):
                 root = torch.linalg.cholesky(joint[turn[:, None], turn])
                 surprises = torch.linalg.solve_triangular(root, errors[turn], upper=False)
                 parts.append((rows[turn], root.diagonal()[:, None] * surprises, root.diagonal().square()))
@@ -89,49 +92,60 @@ class HeldOut:
         return Predictions(*(column[self.scored[rows]] for column in (mean.float(), deviation.float(), self.y[rows])))
 
 
-def calibrate(held: Predictions, normals: Tensor) -> tuple[float, float]:
-    """The likeliest factor on the scores, which `normals` [draws, classes] scatter, and its negative log posterior."""
+def calibrate(held: Predictions, normals: Tensor, sharpness: Distribution | float) -> tuple[float, float]:
+    """The likeliest factor on the scores, which `normals` [draws, classes] scatter, and its log posterior."""
     scores = held.mean + held.deviation[:, None] * normals[:, None]
     rows = torch.arange(len(held.y), device=held.y.device)
 
-    def loss(log_factor: float) -> float:
-        given = (SHARPNESS * math.exp(log_factor) * scores).log_softmax(-1)[:, rows, held.y]
-        spread = ABOVE if log_factor > 0 else BELOW
-        return -float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2 + (log_factor / spread) ** 2 / 2
+    def log_likelihood(factor: Tensor | float) -> float:
+        given = (float(factor) * scores).log_softmax(-1)[:, rows, held.y]
+        return float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2
 
-    best = minimize_scalar(loss, bounds=(-6, 5), options={"xatol": 0.01})
-    return SHARPNESS * math.exp(best.x), best.fun
+    if not isinstance(sharpness, Distribution):
+        return sharpness, log_likelihood(sharpness)
+    best, log_posterior = likeliest(sharpness, log_likelihood)
+    return float(best), log_posterior
 
 
-def at_levels(form: LinearGaussian, levels: dict[str, float]) -> Prior:
+def at_levels(form: LinearGaussian, levels: dict[str, float]) -> Variances:
     def quantile(name: str, prior: Distribution) -> Tensor:
-        return prior.sample((PRIOR_DRAWS,)).kthvalue(int(levels[name] * PRIOR_DRAWS), 0).values
+        return prior.sample((PRIOR_DRAWS,)).kthvalue(math.ceil(levels[name] * PRIOR_DRAWS), 0).values
 
     return form.prior(quantile)
 
 
-def choose_scales(form: LinearGaussian, held: HeldOut) -> tuple[Prior, Predictions]:
+def choose_scales(
+    form: LinearGaussian, held: HeldOut, quantiles: list[float], sharpness: Distribution | float
+) -> tuple[Variances, Predictions]:
     """Take one scale at a time to the quantile with the best held-out likelihood times prior density."""
 
-    def trial(levels: dict[str, float]) -> tuple[float, dict[str, float], Prior, Predictions]:
+    def trial(levels: dict[str, float]) -> tuple[float, dict[str, float], Variances, Predictions]:
         prior = at_levels(form, levels)
         found = held.predictions(prior)
-        return calibrate(found, torch.zeros(1, 1).to(found.mean))[1] - prior.log_density, levels, prior, found
+        return (
+            calibrate(found, torch.zeros(1, 1).to(found.mean), sharpness)[1] + prior.log_density,
+            levels,
+            prior,
+            found,
+        )
 
-    best = trial(dict.fromkeys(form.scales, LEVELS[0]))
+    best = trial(dict.fromkeys(form.scales, quantiles[0]))
     for name in reversed(form.scales):
-        best = min([best, *(trial(best[1] | {name: level}) for level in LEVELS[1:])], key=lambda tried: tried[0])
+        best = max([best, *(trial(best[1] | {name: level}) for level in quantiles[1:])], key=lambda tried: tried[0])
     return best[2:]
 
 
-def choose(form: LinearGaussian, examples: Examples, most: int, normals: Tensor) -> tuple[Prior, float]:
-    """The prior and the sharpness, from subsamples of at most `most` examples."""
-    scales = at_levels(form, dict.fromkeys(form.scales, LEVELS[0])).scales  # the design is the same at any
+def choose(form: LinearGaussian, examples: Examples, settings: "Exact", normals: Tensor) -> tuple[Variances, float]:
+    """The prior and the sharpness, from subsamples of the examples."""
+    scales = at_levels(form, dict.fromkeys(form.scales, 0.5)).scales  # the design is the same at any
+    sharpness = SplitLogNormal(*settings.sharpness) if form.sharpness is None else form.sharpness
 
     def held_out() -> HeldOut:
-        few = subsample(examples, most)
-        return HeldOut(form.design(examples.x[few], scales), examples.y[few], examples.subject[few], examples.n_classes)
+        few = subsample(examples, settings.held_out, settings.fewest_each)
+        design = form.design(examples.x[few], scales)
+        return HeldOut(design, examples.y[few], examples.subject[few], examples.n_classes, settings)
 
-    prior, first = choose_scales(form, held_out())
-    more = [held_out().predictions(prior) for _ in range(1, min(len(examples.y) // most, ROUNDS))]
-    return prior, calibrate(Predictions(*map(torch.cat, zip(first, *more, strict=True))), normals)[0]
+    prior, first = choose_scales(form, held_out(), settings.quantiles, sharpness)
+    rounds = min(len(examples.y) // settings.held_out, settings.rounds)
+    more = [held_out().predictions(prior) for _ in range(1, rounds)]
+    return prior, calibrate(Predictions(*map(torch.cat, zip(first, *more, strict=True))), normals, sharpness)[0]

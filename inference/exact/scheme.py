@@ -3,41 +3,53 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from gesturezoo.data.settings import UsageError, require_positive, require_whole
 from gesturezoo.inference.base import NO_SAVES, Inference, Saves, State
 from gesturezoo.inference.exact import conjugate, held_out
 from gesturezoo.inference.exact.gaussian_posterior import GaussianPosterior, variances
 from gesturezoo.inference.exact.linear_gaussian import LinearGaussian
-from gesturezoo.models.batch import LABEL, Examples, Model, Ragged
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.models.batch import LABEL, Examples, Model
 from gesturezoo.models.errors import ModelError
-from gesturezoo.models.structure import blank_batch
 
 
 @dataclass(frozen=True)
 class Exact(Inference):
     held_out: int
+    rounds: int
+    quantiles: list[float]
+    labels_each: int
+    fewest_each: int
+    folds: int
+    sharpness: list[float]
     rank: int
     tolerance: float
     draws: int
 
     def __post_init__(self) -> None:
-        for name, least in (("held_out", 2), ("rank", 1), ("draws", 2)):
-            if type(value := getattr(self, name)) is not int or value < least:
-                raise ModelError(f"inference.{name} must be a whole number of at least {least}, not {value!r}")
+        least = {"held_out": 2, "rounds": 1, "labels_each": 1, "fewest_each": 1, "folds": 2, "rank": 1, "draws": 2}
+        for name in least:
+            require_whole(f"inference.{name}", getattr(self, name), least[name])
         if self.draws % 2:
-            raise ModelError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
-        if not isinstance(self.tolerance, float) or not 0 < self.tolerance < 1:
-            raise ModelError(f"inference.tolerance must be between 0 and 1, not {self.tolerance!r}")
+            raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
+        require_positive("inference.tolerance", self.tolerance, below=1)
+        if not (isinstance(self.quantiles, list) and self.quantiles and np.shape(self.sharpness) == (3,)):
+            raise UsageError("inference.quantiles must be a list of numbers, and inference.sharpness a list of three")
+        for name, below in (("quantiles", 1.0), ("sharpness", float("inf"))):
+            for value in getattr(self, name):
+                require_positive(f"each of inference.{name}", value, below)
 
     @torch.no_grad()
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> GaussianPosterior:
         form, x, y = _read(model, examples), examples.x, examples.y
         rows, normals = examples.rows_by_subject(), even_normals(self.draws, examples.n_classes).to(x.device)
         try:
-            prior, sharpness = held_out.choose(form, examples, self.held_out, normals)
+            prior, sharpness = held_out.choose(form, examples, self, normals)
             designs = conjugate.Designs(lambda own: form.design(x[own], prior.scales), rows)
             targets = one_hot(y[torch.cat(rows)], examples.n_classes)
             solution = conjugate.solve(designs, targets, prior, self.rank, self.tolerance)
@@ -46,8 +58,8 @@ class Exact(Inference):
         return GaussianPosterior(form, prior, solution, sharpness, normals, {})
 
     def restore(self, model: Model, guide: Any, state: State) -> GaussianPosterior:
-        n_features, n_classes = state["shape"].tolist()
-        form = LinearGaussian.of(model, blank_batch(n_features, n_classes, False, state["shared"].device))
+        shape = torch.tensor([*state["shape"].tolist(), False, len(state["own"])], device=state["own"].device)
+        form = LinearGaussian.of(Program.restore(model, state | {"shape": shape}))
         for name in form.scales:
             if f"scale/{name}" not in state:
                 raise ModelError(f"site {name!r} was not in the model that was fitted; fit it again")
@@ -63,14 +75,15 @@ class Exact(Inference):
             *(f"{name}: a quantile of its prior, chosen on held-out training subjects" for name in form.scales),
             f"{form.shared}: Gaussian, with its exact mean and its covariance in {self.rank} directions",
             f"{form.own}: Gaussian, updated in closed form by a subject's labels",
-            f"{LABEL}: a softmax of the scores, calibrated on held-out training subjects",
+            f"{LABEL}: a softmax of the scores, whose sharpness "
+            + ("the model fixes" if isinstance(form.sharpness, float) else "held-out training subjects choose"),
         ]
 
 
 def _read(model: Model, examples: Examples) -> LinearGaussian:
     x = examples.x
-    form = LinearGaussian.of(model, blank_batch(x.shape[-1], examples.n_classes, isinstance(x, Ragged), x.device))
-    form.verify(x[torch.linspace(0, len(x) - 1, 8).long()], examples.n_subjects)
+    form = LinearGaussian.of(Program.of(model, examples).require("exact"))
+    form.verify(x[torch.linspace(0, len(x) - 1, 8).long()])
     return form
 
 

@@ -3,63 +3,61 @@
 Under an edited prior, network or likelihood, the same posterior would silently mean something else.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyro
 import torch
-from pyro.poutine.messenger import Messenger
-from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import biject_to
 
-from gesturezoo.models.batch import Batch, Model, Ragged
+from gesturezoo.inference.runtime.modules import modules_unchanged
+from gesturezoo.inference.runtime.read import fixed_value, pattern
+from gesturezoo.inference.runtime.run import Run
+from gesturezoo.models.batch import LABEL, Batch, Model, Ragged
 from gesturezoo.models.errors import ModelError
 
 Fingerprint = dict[str, list[float]]
 EXAMPLES, TOLERANCE = 4, 2e-4
 
 
-def _pattern(shape: Any) -> Tensor:
-    return torch.tensor(
-        np.random.RandomState(0).standard_normal(tuple(shape))
-    ).float()  # a stream that NumPy has frozen
-
-
-class _Densities(Messenger):
-    """Gives each continuous latent site fixed values, and notes every site's log density."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.densities: Fingerprint = {}
-
-    def _pyro_sample(self, msg: Any) -> None:
-        fn = msg["fn"]
-        if msg["value"] is None and not site_is_subsample(msg) and not fn.support.is_discrete:
-            transform, like = biject_to(fn.support), fn.sample()
-            msg["value"] = transform(0.1 * _pattern(transform.inverse_shape(like.shape)).to(like))
-
-    def _pyro_post_sample(self, msg: Any) -> None:
-        if not site_is_subsample(msg):
-            density = msg["fn"].log_prob(msg["value"]).flatten()
-            self.densities[msg["name"]] = (density if len(density) <= EXAMPLES else density.sum()[None]).tolist()
+def _fixed_param(msg: Any) -> Tensor:
+    """Where a parameter starts is no part of a fitted model, and a module's start is random."""
+    first = msg["args"][1] if len(msg["args"]) > 1 else None
+    first = first if isinstance(first, torch.nn.Parameter) else msg["fn"](*msg["args"], **msg["kwargs"])
+    constraint = (
+        pyro.get_param_store().get_state()["constraints"].get(msg["name"], torch.distributions.constraints.real)
+    )
+    return torch.distributions.transform_to(constraint)(0.3 + 0.1 * pattern(first.shape).to(first))
 
 
 @torch.no_grad()
-def _densities(model: Model, n_features: int, n_classes: int, ragged: bool) -> Fingerprint:
-    x = _pattern((3 * EXAMPLES, n_features))
-    batch = Batch.of_one(
-        Ragged.of(x.split(3)) if ragged else x[:EXAMPLES], torch.arange(EXAMPLES) % n_classes, n_classes
-    )
-    with pyro.get_param_store().scope(), _Densities() as noted:
-        model(batch)
-    return noted.densities
+def _densities(model: Model, batch: Batch, version: int) -> Fingerprint:
+    with modules_unchanged():
+        run = Run(model, batch, {}, False, sample=fixed_value, **{"param": _fixed_param} if version > 1 else {})
+    densities = {}
+    for name, site in run.sites.items():
+        if version > 1 or not site["infer"].get("held_out"):
+            density = site["fn"].log_prob(site["value"]).flatten()
+            densities[name] = (density if len(density) <= EXAMPLES else density.sum()[None]).tolist()
+    if version > 1:
+        densities[LABEL] += batch.class_logits(run.label["fn"])[0, 0].tolist()
+    return densities
 
 
-def fingerprint(model: Model, n_features: int, n_classes: int, ragged: bool) -> Fingerprint:
-    """Each site's log density at fixed values and inputs; nothing where the model's own randomness moves it."""
-    first, second = (_densities(model, n_features, n_classes, ragged) for _ in range(2))
-    return {name: values if values == second[name] else [] for name, values in first.items()}
+def fingerprint(
+    model: Model, n_features: int, n_classes: int, ragged: bool, name: str | None = None, version: int = 2
+) -> Fingerprint:
+    """Each site's log density at fixed values and inputs; nothing where the model's own randomness moves it.
+
+    `name` is a subject whom the model can look up. Version 1 has parameters where they start, and nothing of what
+    held-out data choose.
+    """
+    x = pattern((3 * EXAMPLES, n_features))
+    x = Ragged.of(x.split(3)) if ragged else x[:EXAMPLES]  # type: ignore[assignment]
+    batch = replace(Batch.of_one(x, torch.arange(EXAMPLES) % n_classes, n_classes), names=(name,))
+    first, second = (_densities(model, batch, version) for _ in range(2))
+    return {site: values if values == second[site] else [] for site, values in first.items()}
 
 
 def require_unchanged(saved: Fingerprint, now: Fingerprint) -> None:

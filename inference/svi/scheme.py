@@ -2,85 +2,88 @@
 
 import logging
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.distributions import transform_to
 from tqdm import tqdm
 
-from gesturezoo.guides.base import Factor, Guide, Priors
-from gesturezoo.guides.families import is_positive
+from gesturezoo.data.settings import require_among, require_positive, require_whole
+from gesturezoo.guides.base import Factor, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
-from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who
-from gesturezoo.inference.runtime.execution import Draw, Program, Typical, joint_draw
-from gesturezoo.inference.states import nest, part, require_positive
-from gesturezoo.inference.svi.training import OPTIMIZERS, Group, Problem, descend
-from gesturezoo.models.batch import Examples, Inputs, Model
-from gesturezoo.models.errors import ModelError
+from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who, part
+from gesturezoo.inference.folds import calibrated
+from gesturezoo.inference.runtime.hierarchy import Path, unpacked
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.svi.posterior import Variational, at_level
+from gesturezoo.inference.svi.training import Problem, descend, groups_of
+from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
-
-FEWEST_EPOCHS, FEWEST_STEPS = 30, 600  # what `epochs: null` means
-
-
-def _priors(program: Program, params: State, shared: Factor, local: bool) -> Priors:
-    with torch.no_grad():
-        draw = Draw(program, params, shared, Typical()).run(program.blank)
-    return {site: prior for site, prior in draw.priors.items() if site.local == local}
-
-
-def _fill(tensors: State, saved: State) -> None:
-    """Load saved values in place, since a Pyro guide holds references to its parameters."""
-    for name in sorted(tensors.keys() | saved.keys()):
-        if name not in tensors or name not in saved or tensors[name].shape != saved[name].shape:
-            raise ModelError(f"the saved posterior does not fit this model and guide: they differ at {name!r}")
-        tensors[name].requires_grad_(False).copy_(saved[name])
 
 
 @dataclass(frozen=True)
 class SVI(Inference):
     epochs: int | None
+    fewest_epochs: int
+    fewest_steps: int
     batch_size: int
     optimizer: str
+    adam_memory: float
     learning_rate: float
     decay: bool
     kl_weight: float
     personalize_epochs: int
+    folds: int
     draws: int
     progress: bool
 
     def __post_init__(self) -> None:
-        require_positive(
-            self, int, "batch_size", "personalize_epochs", "draws", *(["epochs"] * (self.epochs is not None))
-        )
-        require_positive(self, float, "learning_rate", "kl_weight")
-        if self.optimizer not in OPTIMIZERS:
-            raise ModelError(f"inference.optimizer must be one of {', '.join(OPTIMIZERS)}, not {self.optimizer!r}")
+        for name in ("fewest_epochs", "fewest_steps", "batch_size", "personalize_epochs", "draws"):
+            require_whole(f"inference.{name}", getattr(self, name))
+        require_whole("inference.epochs", 1 if self.epochs is None else self.epochs)
+        require_whole("inference.folds", self.folds, least=2)
+        require_positive("inference.learning_rate", self.learning_rate)
+        require_positive("inference.kl_weight", self.kl_weight)
+        require_positive("inference.adam_memory", self.adam_memory, below=1)
+        require_among("inference.optimizer", self.optimizer, ("adam", "rmsprop"))
 
-    def start(self, program: Program, guide: Any) -> "Variational":
+    def _optimizer(self, groups: list[dict]) -> torch.optim.Optimizer:
+        if self.optimizer == "adam":
+            return torch.optim.Adam(groups, betas=(0.9, self.adam_memory), fused=True)
+        return torch.optim.RMSprop(groups, foreach=True)
+
+    def descend(self, problem: Problem, epochs: int) -> Iterator[tuple[float, float]]:
+        return descend(problem, epochs, self._optimizer, self.learning_rate, self.decay, self.kl_weight)
+
+    def start(self, program: Program, guide: Any, sessions: Sequence[Path] = ()) -> Variational:
         """The posterior before any training."""
         guide = guide if isinstance(guide, Guide) else PyroGuide(guide)
-        params = {
-            name: transform_to(kind).inv(value).clone() for name, (value, kind) in program.structure.params.items()
-        }
-        shared = guide.factor(_priors(program, params, Typical(), local=False))
-        priors = _priors(program, params, shared, local=True)
-        trained = [guide.factor(priors) for _ in range(program.n_subjects)]
-        return Variational(self, program, guide, params, shared, trained, {}, {})
+        params, count = program.first_params(), program.n_subjects if program.structure.depth else 0
+        shared = guide.factor(at_level(program.priors(params, []), 0))
+        alike = None if program.structure.reads_names else program.priors(params, [shared])
+        trained: dict[Path, Factor] = {}
+        for subject in range(count):
+            trained[subject,] = guide.factor(at_level(alike or program.priors(params, [shared], Who(subject)), 1))
+        for path in sessions:
+            trained[path] = guide.factor(at_level(program.priors(params, [shared, trained[path[:1]]], Who(*path)), 2))
+        return Variational(program, params, count, self, guide, shared, trained, {}, {})
 
-    def problem(self, posterior: "Variational", examples: Examples) -> Problem:
-        examples = examples if posterior.adapts else examples.pooled()
-        groups = [Group(g, posterior.trained[g], rows) for g, rows in enumerate(examples.rows_by_subject())]
-        return posterior.problem(groups, examples.x, examples.y, frozen=False)
+    def problem(self, program: Program, guide: Any, examples: Examples) -> tuple[Variational, Problem]:
+        """The posterior before any training, and the ELBO that trains it."""
+        groups = groups_of(program, examples.subject, examples.session)
+        posterior = self.start(program, guide, [group.path for group in groups if len(group.path) == 2])
+        return posterior, posterior.problem(posterior.parts(), groups, examples.x, examples.y)
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        posterior = self.start(Program.of(model, examples), guide)
-        problem = self.problem(posterior, examples)
-        epochs = self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / problem.n_batches()))
-        steps = descend(problem, epochs, self.optimizer, self.learning_rate, self.decay, self.kl_weight)
-        history = []
+        program = calibrated(Program.of(model, examples), examples, self.folds, lambda p, e: self._fit(p, guide, e))
+        return self._fit(program, guide, examples)
+
+    def _fit(self, program: Program, guide: Any, examples: Examples) -> Variational:
+        posterior, problem = self.problem(program, guide, examples)
+        epochs = self.epochs or max(self.fewest_epochs, math.ceil(self.fewest_steps / problem.n_batches()))
+        history, steps = [], self.descend(problem, epochs)
         with tqdm(steps, "SVI", total=epochs, unit="epoch", disable=not self.progress, leave=False) as bar:
             for log_likelihood, kl in bar:
                 history.append((log_likelihood - self.kl_weight * kl, log_likelihood, kl))
@@ -90,109 +93,27 @@ class SVI(Inference):
         return replace(posterior, history=dict(zip(("elbo", "log_likelihood", "kl"), traces, strict=True)))
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
-        posterior = self.start(Program.restore(model, state), guide)
-        _fill(posterior.params, part(state, "params"))
-        _fill(posterior.shared.tensors, part(state, "shared"))
-        for subject, factor in enumerate(posterior.trained):
-            _fill(factor.tensors, part(state, f"trained/{subject}"))
-        adapted = {}
-        for subject in state["adapted"].tolist():
-            saved = part(state, f"adapted/{subject}")
-            adapted[subject] = posterior.new_factor() if saved else Factor()
-            _fill(adapted[subject].tensors, saved)
-        return replace(posterior, adapted=adapted, history=part(state, "history"))
+        trained, adapted = unpacked(state, "trained"), unpacked(state, "adapted")
+        posterior = self.start(Program.restore(model, state), guide, [path for path in trained if len(path) == 2])
+        params = Factor()
+        params.tensors = posterior.params
+        params.load(part(state, "params"))
+        posterior.shared.load(part(state, "shared"))
+        for path, factor in posterior.trained.items():
+            factor.load(trained.get(path, {}))
+        for path in sorted({path[:length] for path in adapted for length in (1, 2)}):
+            posterior.adapted[path] = posterior.new_factor(posterior.parts(), path, Who(*path))
+            posterior.adapted[path].load(adapted.get(path, {}))
+        count = max([posterior.count, *(state["adapted"] + 1).tolist()])
+        return replace(posterior, count=count, history=part(state, "history"))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
-        posterior = self.start(Program.of(model, examples), guide)
-        problem = self.problem(posterior, examples)
+        posterior, problem = self.problem(Program.of(model, examples), guide, examples)
         problem.terms(*problem.minibatches()[0], problem.n_batches())
-        priors = Draw(posterior.program, posterior.params, Typical(), Typical()).run(posterior.program.blank).priors
-        lines = [f"{site.name}: {posterior.guide.describe(site, prior)}" for site, prior in priors.items()]
-        return lines + [f"{name}: a parameter, trained with the shared sites" for name in posterior.params]
-
-
-@dataclass(frozen=True)
-class Variational(Posterior):
-    settings: SVI
-    program: Program
-    guide: Guide
-    params: State  # the model's own `pyro.param`s, unconstrained
-    shared: Factor
-    trained: list[Factor]
-    adapted: dict[int, Factor]  # takes precedence over `trained`
-    history: State
-
-    @property
-    def adapts(self) -> bool:  # type: ignore[override]
-        return self.program.structure.has_subjects
-
-    @property
-    def uncertain(self) -> bool:  # type: ignore[override]
-        return self.guide.uncertain
-
-    def subjects(self) -> list[Factor]:
-        factors = dict(enumerate(self.trained)) | self.adapted
-        return [factors[subject] for subject in range(len(factors))] if self.adapts else []
-
-    def new_factor(self) -> Factor:
-        return self.guide.factor(_priors(self.program, self.params, self.shared, local=True))
-
-    def problem(self, groups: list[Group], x: Inputs, y: Tensor, frozen: bool) -> Problem:
-        return Problem(
-            self.program, self.guide, self.params, self.shared, groups, x, y, self.settings.batch_size, frozen
-        )
-
-    @torch.no_grad()
-    def predict(self, x: Inputs, who: Who) -> Tensor:
-        subject = who.subject
-        own = Factor() if subject is None else self.subjects()[subject]
-        random = self.uncertain or (self.adapts and type(own) is Factor)
-        batch = self.program.batch(x, None, subject)
-        draws = range(self.settings.draws if random else 1)
-        return torch.stack([Draw(self.program, self.params, self.shared, own).run(batch).probs() for _ in draws])
-
-    def personalize(self, given: Calibration, who: Who) -> Posterior:
-        x, y, subject = given.x, given.y, who.subject
-        assert subject is not None
-        was_trained = subject < len(self.trained)
-        if not len(y):
-            return replace(self, adapted=self.adapted if was_trained else self.adapted | {subject: Factor()})
-        factor = self.trained[subject].resume() if was_trained else self.new_factor()
-        problem = self.problem([Group(subject, factor, torch.arange(len(y), device=y.device))], x, y, frozen=True)
-        svi = self.settings
-        for _ in descend(problem, svi.personalize_epochs, svi.optimizer, svi.learning_rate, svi.decay, svi.kl_weight):
-            pass
-        return replace(self, adapted=self.adapted | {subject: factor})
-
-    @torch.no_grad()
-    def draws(self, n: int) -> dict[str, Tensor]:
-        draws: dict[str, Tensor] = {}
-        for i in range(n):
-            for name, value in joint_draw(self.program, self.params, self.shared, self.subjects()).items():
-                if not i:
-                    draws[name] = value.new_empty(1, n, *value.shape)
-                draws[name][0, i] = value
-        return draws
-
-    def state(self) -> State:
-        state = self.program.state() | {"adapted": torch.tensor(sorted(self.adapted), dtype=torch.long)}
-        state |= nest("params", self.params) | nest("shared", self.shared.tensors) | nest("history", self.history)
-        for kind, factors in (("trained", enumerate(self.trained)), ("adapted", self.adapted.items())):
-            for subject, factor in factors:
-                state |= nest(f"{kind}/{subject}", factor.tensors)
-        return state
-
-    @torch.no_grad()
-    def diagnostics(self) -> dict[str, Tensor]:
-        """The history, and each subject's posterior mean of every positive site, such as γ."""
-        priors = _priors(self.program, self.params, self.shared, local=True)
-        scales = {site: prior for site, prior in priors.items() if is_positive(prior)}
-        means: dict[str, list[Tensor]] = {f"subject/{site.name}": [] for site in scales}
-        for factor in self.subjects():
-            values = []
-            for _ in range(self.settings.draws):
-                factor.begin()
-                values.append([factor.sample(site, prior).mean() for site, prior in scales.items()])
-            for site, mean in zip(scales, torch.tensor(values).mean(0), strict=True):
-                means[f"subject/{site.name}"].append(mean)
-        return self.history | {name: torch.stack(values) for name, values in means.items()}
+        priors = posterior.program.priors(posterior.params, [])
+        return [
+            *(f"{site.name}: {posterior.guide.describe(site, prior)}" for site, prior in priors.items()),
+            *(f"{name}: chosen on held-out examples" for name in posterior.program.structure.held_out),
+            *(f"{name}: prior, weighted as the KL is" for name in posterior.program.structure.factors),
+            *(f"{name}: a parameter, trained with the shared sites" for name in posterior.params),
+        ]

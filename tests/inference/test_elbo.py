@@ -8,7 +8,7 @@ import pytest
 import torch
 from pyro import poutine
 
-from gesturezoo.inference.runtime.execution import Program
+from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.network import linear
 from tests import toys
 
@@ -16,7 +16,7 @@ from tests import toys
 def problem(model, examples, guide, batch_size=100, **settings):
     torch.manual_seed(3)  # every guide starts at the same parameters
     svi = toys.part("inference", "svi", batch_size=batch_size)
-    return svi.problem(svi.start(Program.of(model, examples), toys.part("guide", guide, **settings)), examples)
+    return svi.problem(Program.of(model, examples), toys.part("guide", guide, **settings), examples)[1]
 
 
 def epoch(problem):
@@ -36,9 +36,7 @@ def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise
         one = problem(
             toys.HBNN, examples, guide, centred=centred, initial_scale=0.6 if centred else 0.1, initial_gamma=1.0
         )
-        own = {
-            name: tensor.requires_grad_() for name, tensor in one.groups[0].factor.tensors.items() if "weight" in name
-        }
+        own = {name: tensor.requires_grad_() for name, tensor in one.factors[0,].tensors.items() if "weight" in name}
         elbos = [epoch(one) for _ in range(400)]
         values[guide] = torch.stack(elbos).detach()
         flat = [torch.cat([g.flatten() for g in torch.autograd.grad(elbo, list(own.values()))]) for elbo in elbos]
@@ -65,12 +63,12 @@ def test_minibatches_of_unequal_subjects_add_up_to_the_full_log_joint(batch_size
     examples = toys.examples()
     one = problem(with_factors, examples, "map", batch_size)
     for group in one.groups:
-        group.factor.tensors["param.AutoDelta.weight"].data.normal_()
-    shared = one.shared.tensors["param.AutoDelta.shared"] * one.shared.tensors["shared.shrink"]
-    own = torch.cat([group.factor.tensors["param.AutoDelta.weight"] for group in one.groups])
+        one.factors[group.path].tensors["param.AutoDelta.weight"].data.normal_()
+    shared = one.factors[()].tensors["param.AutoDelta.shared"] * one.factors[()].tensors["shared.shrink"]
+    own = torch.cat([one.factors[group.path].tensors["param.AutoDelta.weight"] for group in one.groups])
     values = {"shared": shared, "weight": shared + 0.7 * own}
     log_joint = poutine.trace(poutine.condition(with_factors, values)).get_trace(examples.batch()).log_prob_sum()
-    log_jacobian = 6 * one.shared.tensors["shared.shrink"].log() + 18 * torch.tensor(0.7).log()
+    log_jacobian = 6 * one.factors[()].tensors["shared.shrink"].log() + 18 * torch.tensor(0.7).log()
     torch.testing.assert_close(epoch(one), log_joint + log_jacobian)
 
 
@@ -80,12 +78,12 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
     examples = toys.examples()
     one = problem(toys.HBMR, examples, "local_reparam", batch_size=4, centred=centred, initial_scale=0.4)
     for group in one.groups:
-        for tensor in group.factor.tensors.values():
+        for tensor in one.factors[group.path].tensors.values():
             tensor += 0.3 * torch.randn_like(tensor)
-    shared = one.shared.tensors
+    shared = one.factors[()].tensors
     own = {
-        name: torch.cat([torch.atleast_2d(group.factor.tensors[name]) for group in one.groups])
-        for name in one.groups[0].factor.tensors
+        name: torch.cat([torch.atleast_2d(one.factors[group.path].tensors[name]) for group in one.groups])
+        for name in one.factors[0,].tensors
     }
 
     def moments(tensors, site):
@@ -109,9 +107,11 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
 
 def test_a_step_moves_no_other_subject():
     one = problem(toys.HBMR, toys.examples(), "local_reparam")
-    assert len({tensor.data_ptr() for group in one.groups for tensor in group.factor.tensors.values()}) == 3 * 5
-    tensors = [list(group.factor.tensors.values()) for group in one.groups]
-    log_likelihood, kl = replace(one, frozen=True).terms(1, one.groups[1].rows, 3)
+    assert (
+        len({tensor.data_ptr() for group in one.groups for tensor in one.factors[group.path].tensors.values()}) == 3 * 5
+    )
+    tensors = [list(one.factors[group.path].tensors.values()) for group in one.groups]
+    log_likelihood, kl = replace(one, frozen=frozenset([()])).terms(1, one.groups[1].rows, 3)
     assert not (log_likelihood - kl).requires_grad
     for tensor in (tensor for own in tensors for tensor in own):
         tensor.requires_grad_()

@@ -11,9 +11,10 @@ from pyro.ops.stats import effective_sample_size
 from torch.nn.functional import one_hot, pad
 
 from gesturezoo import Classifier
+from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import Who
 from gesturezoo.inference.exact import conjugate, held_out
-from gesturezoo.inference.exact.linear_gaussian import Prior
+from gesturezoo.inference.exact.linear_gaussian import Variances
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.one_hot import OneHotNormal
@@ -92,7 +93,9 @@ def test_the_update_matches_nuts_on_the_same_function():
     data, new = examples((6, 4), features=2, classes=2), examples((5,), features=2, classes=2)
     posterior = fit(data, model, tolerance=1e-6)
     adapted = posterior.personalize(calibration(new.x, new.y), Who(2))
-    kernel = pyro.infer.NUTS(poutine.condition(model, posterior.prior.scales), max_tree_depth=4)
+    kernel = pyro.infer.NUTS(
+        poutine.condition(model, posterior.prior.scales | {"sharpness": torch.ones(())}), max_tree_depth=4
+    )
     sampler = pyro.infer.MCMC(kernel, 300, 60, disable_progbar=True)
     sampler.run(joined(data, new.x, new.y).batch())
     sampled, exact = sampler.get_samples()["weight"][:, 2, 0], adapted.draws(20_000)["weight"][0, :, 2]
@@ -116,8 +119,8 @@ def test_draws_of_the_weights_give_the_scores_mean_and_variance():
 
 def test_held_out_predictions_are_those_of_a_fit_without_the_subject():
     data = people(3, 6, classes=2, features=5)
-    prior = Prior({}, 0.0, torch.rand(6), torch.rand(6), 0.3)
-    found = held_out.HeldOut(design(data.x), data.y, data.subject, 2).predictions(prior)
+    prior = Variances({}, 0.0, torch.rand(6), torch.rand(6), 0.3)
+    found = held_out.HeldOut(design(data.x), data.y, data.subject, 2, part("inference", "exact")).predictions(prior)
     before = dense(prior, take(data, data.subject > 0), data.x[:6], 2)
     after = dense(prior, joined(take(data, data.subject > 0), data.x[:4], data.y[:4]), data.x[4:5], 2)
     for rows, expected in ((slice(6), before), (slice(10, 11), after)):
@@ -204,7 +207,7 @@ def test_a_restored_posterior_is_the_same_and_an_edited_model_is_refused():
 
 @pytest.mark.parametrize("setting", [{"rank": 0}, {"draws": 3}, {"held_out": 1.5}, {"tolerance": 0.0}])
 def test_a_bad_setting_is_named(setting):
-    with pytest.raises(ModelError, match=f"inference.{next(iter(setting))}"):
+    with pytest.raises(UsageError, match=f"inference.{next(iter(setting))}"):
         part("inference", "exact", **setting)
 
 

@@ -1,4 +1,5 @@
 import inspect
+from dataclasses import replace
 from functools import partial
 
 import pyro
@@ -8,12 +9,12 @@ from pyro import poutine
 
 from gesturezoo.data.synthetic import two_hmms
 from gesturezoo.inference.base import Who
-from gesturezoo.inference.lbfgs import LBFGS
 from gesturezoo.models import hcrf
 from gesturezoo.models.batch import Examples, Ragged
 from gesturezoo.models.errors import ModelError
+from tests.toys import part
 
-SCHEME = LBFGS(iterations=60, restarts=1, progress=False)
+SCHEME = part("inference", "lbfgs", iterations=60, restarts=1, progress=False)
 LAST = "obs=batch.y)"
 
 
@@ -32,7 +33,7 @@ def examples():
 
 def test_the_mode_is_a_stationary_point_of_pyros_log_joint(examples):
     model = edited(scale=1.0)
-    posterior = LBFGS(500, 1, False).fit(model, None, examples)
+    posterior = replace(SCHEME, iterations=500).fit(model, None, examples)
     sites = {name: value[0, 0].requires_grad_() for name, value in posterior.draws(1).items()}
     log_joint = poutine.trace(poutine.condition(model, sites)).get_trace(examples.batch()).log_prob_sum()
     assert -log_joint.item() == pytest.approx(posterior.diagnostics()["loss"][-1].item(), rel=1e-4)

@@ -37,7 +37,7 @@ def fit(model):
         ("dist.Normal(0.0, weight_scale)", 'dist.Normal(0.0, pyro.sample("size", dist.HalfCauchy(0.001)))'),
         ("dist.Normal(0.0, weight_scale)", "dist.Normal(0.0, torch.logspace(-3, 0, shape[0])[:, None])"),
         ("dist.Normal(shared, gamma)", "dist.Normal(shared, gamma * torch.logspace(0, 2, shape[0])[:, None])"),
-        ("OneHotNormal(scores, noise)", "OneHotNormal(scores, 1 + noise)"),
+        ("(scores, noise,", "(scores, 1 + noise,"),
         ("pad(batch.x /", "pad(batch.x.relu() /"),
     ],
 )
@@ -61,17 +61,19 @@ def test_scales_stay_where_their_priors_put_them():
         ("dist.Normal(shared, gamma)", "dist.StudentT(3.0, shared, gamma)", "weight"),
         ("dist.Normal(shared, gamma)", "dist.Normal(shared.clamp(-9, 9), gamma)", "weight"),
         ("dist.Normal(shared, gamma)", "dist.Normal(shared, gamma + shared.std())", "weight"),
-        ("dist.Normal(shared, gamma)", "dist.Normal(shared, 1.0 + (batch.subjects == 2).view(-1, 1, 1, 1))", "weight"),
+        ("dist.Normal(shared, gamma)", "dist.Normal(shared, 1.0 + (batch.subjects == 1).view(-1, 1, 1, 1))", "weight"),
         ("dist.Normal(shared, gamma)", "dist.Normal(shared, gamma / batch.n_subjects)", "weight"),
         ("(shared, gamma)", '(shared, pyro.sample("own", dist.HalfNormal(gamma))[..., None, None])', "own"),
         ("design, weight)", "design, 2 * weight)", "weight"),
-        ("pad(batch.x /", "pad(torch.nn.functional.dropout(batch.x) /", "weight"),
-        ("pad(batch.x /", "pad((batch.x - batch.x.mean(1, keepdim=True)) /", "weight"),
+        ("pad(batch.x /", "pad(torch.nn.functional.dropout(batch.x) /", "label"),
+        ("pad(batch.x /", "pad((batch.x - batch.x.mean(1, keepdim=True)) /", "label"),
         ("pad(batch.x /", "pad(noise * batch.x /", "weight"),
         ('linear("weight", design, weight)', "design @ weight[:, 0]", "label"),
-        ("OneHotNormal(scores, noise)", "dist.Categorical(logits=scores)", "label"),
-        ("OneHotNormal(scores, noise)", "OneHotNormal(scores.tanh(), noise)", "label"),
-        ("OneHotNormal(scores, noise)", "OneHotNormal(scores, noise + batch.x[..., :1].abs())", "label"),
+        ("OneHotNormal(scores, noise, sharpness=sharpness)", "dist.Categorical(logits=scores)", "label"),
+        ("(scores, noise,", "(scores.tanh(), noise,", "label"),
+        ("(scores, noise,", "(scores, noise + batch.x[..., :1].abs(),", "label"),
+        ("=sharpness)", "=2 * sharpness)", "label"),
+        ("(scores, noise,", "(scores, noise * sharpness,", "label"),
         ("mask(mask=batch.mask)", "mask(mask=batch.mask & (batch.x[..., 0] > 0))", "label"),
         ("mask(mask=batch.mask)", "mask(mask=batch.mask), poutine.scale(scale=2.0)", "label"),
         (GAMMA, GAMMA + '; pyro.factor("penalty", -gamma)', "penalty"),
@@ -80,7 +82,7 @@ def test_scales_stay_where_their_priors_put_them():
     ],
 )
 def test_an_edit_is_refused_by_name(old, new, site):
-    with pytest.raises(ModelError, match=f"site '{site}'.*inference=svi"):
+    with pytest.raises(ModelError, match=f"site '{site}'"):
         fit(edited(old, new))
 
 
@@ -91,7 +93,7 @@ def test_the_papers_models_are_refused(model):
 
 
 def test_svi_runs_the_same_function():
-    inference = {"name": "svi", "epochs": 30, "progress": False}
+    inference = {"name": "svi", "fewest_steps": 300, "progress": False}
     fitted = Classifier(model="hridge", features="resample", inference=inference).fit(gestures())
     new = gestures(("d",), seed=1)
     assert fitted.score(new.sequences, new.labels, subjects="d") > 0.9

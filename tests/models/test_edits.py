@@ -51,14 +51,21 @@ def test_an_edited_hyperprior_moves_gamma(guide):
     [
         lambda x, w: linear("weight", x, 2 * w),
         lambda x, w: linear("weight", x, w[:]),
-        lambda x, w: linear("weight", x, w) + torch.cat([w]).sum(),
+        lambda x, w: linear("weight", x, w) + torch.cat([w]).sum(-2),
         lambda x, w: linear("weight", x, w) + linear("weight", -x, w),
     ],
 )
-def test_local_reparam_refuses_touched_weights_and_mean_field_takes_them(use):
+def test_local_reparam_samples_weights_that_are_touched(use):
+    probs = []
+    for guide in ("local_reparam", "mean_field"):
+        torch.manual_seed(0)
+        probs.append(fit(edited(use=use), guide, epochs=2).predict(torch.ones(1, 2), Who(0)))
+    assert torch.equal(*probs)
+
+
+def test_local_reparam_refuses_a_use_that_no_gradient_shows():
     with pytest.raises(ModelError, match=r"site 'weight'.*guide=mean_field"):
-        fit(edited(use=use))
-    assert fit(edited(use=use), "mean_field", epochs=2).diagnostics()["elbo"].isfinite().all()
+        fit(edited(use=lambda x, w: linear("weight", x, w) + (w[..., 0, :] > 0)))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +75,6 @@ def test_local_reparam_refuses_touched_weights_and_mean_field_takes_them(use):
         ({"after": lambda *_: pyro.sample("switch", dist.Bernoulli(0.5))}, "'switch' is discrete"),
         ({"after": lambda scale, _: pyro.factor("tie", scale.sum().square())}, "'tie' depends on a subject"),
         ({"after": lambda _, batch: pyro.factor("total", batch.x.sum())}, "'total' depends on batch.x"),
-        ({"after": lambda *_: pyro.module("net", torch.nn.Linear(1, 1))}, "pyro.module"),
         ({"after": poutine.scale(lambda *_: pyro.sample("z", dist.Normal(0.0, 1.0)), 2.0)}, "'z' is latent and scaled"),
         ({"gamma": lambda: dist.HalfNormal(-1.0)}, "parameter scale"),
     ],
@@ -96,7 +102,7 @@ def test_a_param_is_learned_and_kept():
     fitted = fit(model, examples=examples)
     restored = fitted.settings.restore(model, fitted.guide, fitted.state())
     assert restored.predict(torch.zeros(1, 2), Who(None)).mean(0)[0, 2] > 0.9
-    with pytest.raises(ModelError, match=r"pyro\.param 'bias'"):
+    with pytest.raises(ModelError, match=r"'bias': it is a pyro\.param"):
         toys.part("inference", "nuts").fit(model, None, examples)
 
 

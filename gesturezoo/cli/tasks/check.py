@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from pyro import poutine
-from pyro.poutine.util import prune_subsample_sites
+from pyro.distributions import Unit
 
 from gesturezoo import inputs
 from gesturezoo.cli.job import Job
 from gesturezoo.inference.acquisition import entropy
+from gesturezoo.inference.runtime.read import fixed_value, is_flat
+from gesturezoo.inference.runtime.run import Run
 from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import LABEL, SUBJECTS, Batch, Examples, Model
 from gesturezoo.models.structure import plates, unwrap
@@ -23,10 +24,10 @@ log = logging.getLogger(__name__)
 DRAWS, SHOWN_SUBJECTS, SHOWN_EXAMPLES = 30, 3, 8
 
 
-def _trace(model: Model, batch: Batch) -> dict[str, Any]:
-    with batch.mask.device:
-        trace = prune_subsample_sites(poutine.trace(model).get_trace(batch))
-    return {name: node for name, node in trace.nodes.items() if node["type"] in ("sample", "param")}
+def _draw(model: Model, batch: Batch) -> dict[str, Any]:
+    """The sites and parameters of one run from the prior. A flat prior has no draws, and gets a fixed value."""
+    run = Run(model, batch, {}, sample=lambda msg: fixed_value(msg) if is_flat(msg["fn"]) else None)
+    return {msg["name"]: msg for msg in run.messages if msg["type"] in ("sample", "param")}
 
 
 def _prior(node: Any) -> str:
@@ -44,22 +45,21 @@ def _prior(node: Any) -> str:
 
 def _few(examples: Examples, subjects: int) -> Batch:
     rows = torch.cat([own[:SHOWN_EXAMPLES] for own in examples.rows_by_subject()[:subjects]])
-    few = Examples(examples.x[rows], examples.y[rows], examples.subject[rows], subjects, examples.n_classes)
-    return few.batch()
+    return examples.take(rows).batch()
 
 
 def describe(model: Model, examples: Examples) -> str:
     """The sites and the prior predictive, from `DRAWS` runs of the model on a few examples."""
     batch = _few(examples, 1)
-    if any(SUBJECTS in plates(node) for node in _trace(model, batch).values()):
+    if any(SUBJECTS in plates(node) for node in _draw(model, batch).values()):
         batch = _few(examples, min(SHOWN_SUBJECTS, examples.n_subjects))
-    sites = _trace(model, batch)
+    sites = _draw(model, batch)
     sizes: dict[str, list[float]] = {name: [] for name in sites}
     probs = []
     for _ in range(DRAWS):
-        nodes = _trace(model, replace(batch, y=None))
+        nodes = _draw(model, replace(batch, y=None))
         for name, node in nodes.items():
-            sizes[name].append(float(node["value"].double().square().mean().sqrt()))
+            sizes[name].append(float(node["value"].detach().double().square().mean().sqrt()))
         probs.append(batch.class_probs(nodes[LABEL]["fn"])[batch.mask])
     table = pd.DataFrame(
         {
@@ -68,15 +68,16 @@ def describe(model: Model, examples: Examples) -> str:
             "plates": ", ".join(reversed(plates(node))) or "-",
             "shape": str(list(node["value"].shape)),
             "distribution, in one draw": _prior(node),
-            "typical size": "-" if name == LABEL else f"{np.median(sizes[name]):.3g}",
+            "typical size": "-" if name == LABEL or not node["value"].numel() else f"{np.median(sizes[name]):.3g}",
         }
         for name, node in sites.items()
     )
+    factors = any(isinstance(node["fn"], Unit) for node in sites.values())
     drawn = torch.cat(probs)
     shares = drawn.mean(0)
     return (
         f"Sites, for a batch of shape {list(batch.x.shape)}:\n{as_text(table)}\n\n"
-        f"Prior predictive, over {DRAWS} draws:\n"
+        f"Prior predictive, over {DRAWS} draws{', without any pyro.factor' * factors}:\n"
         f"  the likeliest class has probability {drawn.amax(-1).mean():.2f} on average "
         f"(chance is {1 / batch.n_classes:.2f})\n"
         f"  entropy of a draw: {entropy(drawn).mean():.2f} nats of {np.log(batch.n_classes):.2f}\n"

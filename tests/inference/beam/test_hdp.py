@@ -10,8 +10,8 @@ from scipy.special import digamma, gammaln
 from gesturezoo.inference.beam import concentration, hdp
 
 ROWS, CUSTOMERS = 3, 6
-GAMMA = hdp.Priors(dist.Gamma(3.0, 2.0), dist.Gamma(2.0, 1.0))
-OTHER = hdp.Priors(dist.LogNormal(0.3, 0.5), dist.Uniform(0.5, 4.0))
+GAMMA = hdp.Hyperpriors(dist.Gamma(3.0, 2.0), dist.Gamma(2.0, 1.0))
+OTHER = hdp.Hyperpriors(dist.LogNormal(0.3, 0.5), dist.Uniform(0.5, 4.0))
 
 
 def summary(gamma, alpha, counts, beta, pi):

@@ -1,6 +1,7 @@
 """An edit to the model takes effect or is refused by site name. Each test edits a copy of its source, as users do."""
 
 import inspect
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,12 @@ from pyro.infer import MCMC
 
 from gesturezoo.data.synthetic import two_hmms
 from gesturezoo.inference.beam.kernel import BeamKernel
-from gesturezoo.inference.beam.scheme import Beam
 from gesturezoo.models import ihcrf, links
 from gesturezoo.models.batch import Examples, Ragged
 from gesturezoo.models.errors import ModelError
+from tests.toys import part
 
-BEAM = Beam(initial_states=4, chains=1, warmup=2, samples=8, jobs=1, progress=False)
+BEAM = part("inference", "beam", initial_states=4, chains=1, warmup=2, samples=8, progress=False)
 PRIOR, ALPHA, LINK = "dist.Gamma(2.0, 2.0)", 'f"alpha_{name}", concentration', "LINKS[link](pi_x, pi_y, pi_e, means)"
 LAST = "obs=batch.y)"
 
@@ -70,7 +71,7 @@ def test_a_link_steers_the_paths_whether_edited_in_place_or_in_a_copy(examples, 
         return weights._replace(y=weights.y + 1000 * (torch.arange(weights.y.shape[1]) == 0))
 
     def first_share(model):
-        posterior = Beam(4, 1, 0, 10, 1, False).fit(model, None, examples)
+        posterior = replace(BEAM, warmup=0, samples=10).fit(model, None, examples)
         return posterior.draws(1)["pi_y"][0, 0].mean(0).max()
 
     copied = edited("LINKS[link]", "mine")
@@ -105,7 +106,7 @@ def test_edited_features_take_effect(examples):
         ("pi_x", "Dirichlet(alpha * beta)", "Dirichlet(alpha * beta + 0.001)"),
         ("pi_e", "rows=[batch.n_classes, 1 +", "rows=[1, 1 +"),
         ("pi_x", "f.clamp_(min=0)", "f"),
-        ("pi_x", 'statistic("feature_means", lambda: f.packed().mean(0))', "f.packed().mean(0)"),
+        ("label", 'statistic("feature_means", lambda: f.packed().mean(0))', "f.packed().mean(0)"),
         ("pi_y", LINK, LINK + "._replace(y=torch.zeros(2, max_states).double())"),
         ("pi_y", LINK, LINK + "._replace(y=(pi_y - 2).log())"),
         ("label", "[x.frames, -x.frames,", "[x.frames + x.packed().std(), -x.frames,"),

@@ -8,15 +8,16 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.beam.concentration import Prior, within_limits
-from gesturezoo.inference.beam.hdp import Priors
+from gesturezoo.inference.beam.concentration import Hyperprior, within_limits
+from gesturezoo.inference.beam.hdp import Hyperpriors
 from gesturezoo.inference.beam.sweep import Processes
-from gesturezoo.inference.runtime.given import NO_CHAIN, Given, chain_arguments, chain_of
-from gesturezoo.models.batch import LABEL, Batch, Model, Ragged
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.runtime.run import NO_CHAIN, Run, chain_arguments, chain_of, is_scaled
+from gesturezoo.models.batch import LABEL, Batch, Examples, Model, Ragged
 from gesturezoo.models.chain import CHAIN, Weights
-from gesturezoo.models.constants import STATISTIC
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.sticks import GEM, TINY
+from gesturezoo.models.structure import unwrap
 
 NAMES = Processes._fields
 CONCENTRATIONS = [f"{kind}_{name}" for name in NAMES for kind in ("gamma", "alpha")]
@@ -25,11 +26,11 @@ TEMPERATURE = "temperature"
 
 
 @dataclass(frozen=True)
-class Program:
+class Form:
     model: Model
     f: Ragged  # the training features, as the model passes them to the chain
     cap: int
-    priors: list[Priors]
+    priors: list[Hyperpriors]
     start: dict[str, float]  # the concentrations, drawn from their priors
     statistics: dict[str, Tensor]
     probe: Batch  # one frame, on which to run the model for the sake of its link
@@ -51,74 +52,64 @@ def site_values(processes: Processes) -> dict[str, Tensor]:
     return values
 
 
-class _Probe(Given):
-    """Draws from the prior, but makes up log Z and the temperature, to see what the model does with them."""
-
-    def _process_message(self, msg: Any) -> None:
-        super()._process_message(msg)
-        if msg["type"] == "sample" and msg["name"] in CONCENTRATIONS:
-            msg["value"] = _concentration(msg)
-        if msg["type"] == "param":
-            if msg["name"] != TEMPERATURE:
-                raise _refusal(msg["name"], "it learns no parameter but the temperature; make this one a constant")
-            msg["value"] = 0.1 + torch.rand(())
-        if msg["type"] == CHAIN:
-            f, weights = chain_arguments(*msg["args"], **msg["kwargs"])
-            spread = torch.logspace(0, 3, len(weights.y), dtype=torch.float64)
-            msg["value"] = spread * torch.randn(*f.lengths.shape, len(weights.y))
-
-
-def _concentration(site: Any) -> Tensor:
-    """A value for the site, checked before the model builds a distribution on it."""
+def _concentration(site: Any) -> Tensor | None:
+    """A value for a concentration, checked before the model builds a distribution on it."""
     name, prior = site["name"], site["fn"]
-    if site["is_observed"]:
-        value = torch.as_tensor(site["value"])
-        if value.shape != () or not value > 0:
-            raise _refusal(name, "a fixed concentration must be one positive number")
-        return value
+    if name not in CONCENTRATIONS:
+        return None
     if prior.shape() != () or prior.support.is_discrete or not getattr(prior.support, "lower_bound", -1) >= 0:
         raise _refusal(name, "its prior must be continuous, over one positive number; to fix it, pass obs=")
     return torch.tensor(within_limits(float(prior.sample())))
 
 
+def _temperature(msg: Any) -> Tensor:
+    if msg["name"] != TEMPERATURE:
+        raise _refusal(msg["name"], "it learns no parameter but the temperature; make this one a constant")
+    return 0.1 + torch.rand(())
+
+
+def _log_z(msg: Any) -> Tensor:
+    f, weights = chain_arguments(msg)
+    return torch.logspace(0, 3, len(weights.y), dtype=torch.float64) * torch.randn(*f.lengths.shape, len(weights.y))
+
+
 @torch.no_grad()
-def read(model: Model, batch: Batch) -> Program:
+def read(model: Model, examples: Examples) -> Form:
     """Run the model twice, from different draws, and check that it is one that the sampler's updates are for."""
-    if batch.y is None or batch.mask.shape[0] != 1 or not batch.mask.all() or not isinstance(batch.x, Ragged):
-        raise ModelError("inference=beam needs labelled sequences of frames in one row, as features=frames gives")
+    if examples.y is None or not isinstance(examples.x, Ragged):
+        raise ModelError("inference=beam needs labelled sequences of frames, as features=frames gives")
+    batch = Batch.of_one(examples.x.compact(), examples.y, examples.n_classes)
     first, second = _run(model, batch), _run(model, batch)
-    sites, others = first.of_type("sample"), second.of_type("sample")
-    f = _chain(first)[0]
+    sites, others, f = first.sites, second.sites, _chain(first)[0]
     if not torch.equal(f.frames, _chain(second)[0].frames):
         raise _refusal(LABEL, "its features must not depend on anything random")
     if not (f.frames >= 0).all() or f.lengths.shape != batch.mask.shape:
         raise _refusal("pi_x", "it counts each example's features, so none may be negative; see signed_parts")
-    statistics = {name: msg["value"] for name, msg in first.of_type(STATISTIC).items()}
-    program = Program(
+    _check_finite(_chain(first)[1])
+    form = Form(
         model,
         f,
         cap=sites["beta_e"]["value"].shape[-1] - 1,
-        priors=[Priors(*(_prior(sites[s], others[s]) for s in (f"gamma_{n}", f"alpha_{n}"))) for n in NAMES],
+        priors=[Hyperpriors(*(_prior(sites[s], others[s]) for s in (f"gamma_{n}", f"alpha_{n}"))) for n in NAMES],
         start={name: float(sites[name]["value"]) for name in CONCENTRATIONS},
-        statistics=statistics,
+        statistics=Program.of(model, examples).require("beam", params=True, subjects=False).constants,
         probe=Batch.of_one(Ragged.of([batch.x[0, :1].packed()[:1]]), None, batch.n_classes),
     )
-    _check_link(program, batch, first)
-    return program
+    _check_link(form, first)
+    return form
 
 
-def _run(model: Model, batch: Batch) -> Given:
-    with _Probe({}) as run:
-        model(batch)
-    sites = run.of_type("sample")
+def _run(model: Model, batch: Batch) -> Run:
+    """Draws from the prior, but makes up log Z and the temperature, to see what the model does with them."""
+    run = Run(model, batch, {}, sample=_concentration, param=_temperature, chain=_log_z)
+    sites = run.sites
     for name in sites:
         if name not in (*CONCENTRATIONS, *WEIGHTS, LABEL):
             raise _refusal(name, "it updates only the three Dirichlet processes and their concentrations")
     for name in (*CONCENTRATIONS, *WEIGHTS, LABEL):
         if name not in sites:
             raise _refusal(name, "the model has no such site; it needs those of models/ihcrf.py")
-        scale, mask = torch.as_tensor(sites[name]["scale"]), sites[name]["mask"]
-        if (scale != 1).any() or not (mask is None or torch.as_tensor(mask).all()):
+        if is_scaled(sites[name]) or not (sites[name]["mask"] is None or torch.as_tensor(sites[name]["mask"]).all()):
             raise _refusal(name, "it must not be scaled or masked")
     states = sites["beta_e"]["value"].shape[-1] - 1
     rows = (_chain(run)[0].shape[-1],), (batch.n_classes,), (batch.n_classes, states + 1)
@@ -128,11 +119,10 @@ def _run(model: Model, batch: Batch) -> Given:
     return run
 
 
-def _chain(run: Given) -> tuple[Ragged, Weights]:
-    calls = [msg for msg in run.messages if msg["type"] == CHAIN]
-    if len(calls) != 1:
+def _chain(run: Run) -> tuple[Ragged, Weights]:
+    if len(calls := run.of_type(CHAIN)) != 1:
         raise _refusal(LABEL, "the model must call log_partition once" if calls else NO_CHAIN)
-    return chain_arguments(*calls[0]["args"], **calls[0]["kwargs"])
+    return chain_arguments(calls[0])
 
 
 def _check_process(sites: dict[str, Any], name: str, shape: tuple[int, ...]) -> None:
@@ -141,28 +131,29 @@ def _check_process(sites: dict[str, Any], name: str, shape: tuple[int, ...]) -> 
     broken = type(sticks) is GEM and sticks.shape() == shape[-1:] and _same(sticks.concentration, gamma["value"])
     if beta["is_observed"] or not broken:
         raise _refusal(beta["name"], f"its prior must be GEM(gamma_{name}, max_states), with one cap for all three")
-    rows = pi["fn"].base_dist if isinstance(pi["fn"], torch.distributions.Independent) else pi["fn"]
+    rows = unwrap(pi["fn"])
     dirichlet = type(rows) is dist.Dirichlet and rows.concentration.shape == shape
     if pi["is_observed"] or not (dirichlet and _same(rows.concentration, alpha["value"] * beta["value"])):
         raise _refusal(pi["name"], f"its prior must be Dirichlet(alpha_{name} * beta_{name}), of shape {list(shape)}")
 
 
-def _check_label(run: Given, batch: Batch) -> None:
-    label, parameters = run.label(), run.of_type("param")
-    if TEMPERATURE in parameters and type(label["fn"]) is dist.Categorical and label["value"] is batch.y:
-        logits = parameters[TEMPERATURE]["value"] * run.of_type(CHAIN)[None]["value"]  # type: ignore[index]
+def _check_label(run: Run, batch: Batch) -> None:
+    label = run.label
+    if TEMPERATURE in run.values and type(label["fn"]) is dist.Categorical and label["value"] is batch.y:
+        logits = run.values[TEMPERATURE] * run.of_type(CHAIN)[0]["value"]
         given = label["fn"].logits.double()
         if given.shape == logits.shape and torch.allclose(given, logits.log_softmax(-1), atol=1e-4):
             return
     raise _refusal(LABEL, "it must observe batch.y under Categorical(logits=temperature * log_partition(...))")
 
 
-def _prior(site: Any, other: Any) -> Prior:
+def _prior(site: Any, other: Any) -> Hyperprior:
     """None for a concentration that the model observes, and so fixes."""
     name, prior = site["name"], site["fn"]
     if site["is_observed"]:
-        if not _same(site["value"], other["value"]):
-            raise _refusal(name, "a fixed concentration must not depend on other sites")
+        value = torch.as_tensor(site["value"])
+        if value.shape != () or not value > 0 or not _same(value, torch.as_tensor(other["value"])):
+            raise _refusal(name, "a fixed concentration must be one positive number, which no other site moves")
         return None
     value = site["value"]
     if not (other["fn"].support.check(value) and _same(prior.log_prob(value), other["fn"].log_prob(value))):
@@ -170,23 +161,17 @@ def _prior(site: Any, other: Any) -> Prior:
     return prior
 
 
-def _check_link(program: Program, batch: Batch, run: Given) -> None:
-    """The sampler runs the link on one frame and fewer states than the cap, and predictions on other batches."""
-    f, weights = _chain(run)
-    _check_finite(weights)
-    values = {**program.statistics, **{name: run.of_type("sample")[name]["value"] for name in CONCENTRATIONS + WEIGHTS}}
+def _check_link(form: Form, run: Run) -> None:
+    """The sampler runs the link on one frame and fewer states than the cap."""
+    weights, values = _chain(run)[1], run.values | {TEMPERATURE: torch.tensor(2.0)}
     remedy = "depend on the batch, the temperature or chance; wrap a summary of the training set in statistic()"
-    values[TEMPERATURE] = torch.tensor(2.0)
-    alone = chain_of(program.model, Batch.of_one(batch.x[0, :1], None, batch.n_classes), values)[0]
-    if not torch.allclose(alone.packed(), f[0, :1].packed(), atol=1e-5):
-        raise _refusal(LABEL, f"an example's features must not {remedy}")
-    for name, theta, again in zip(NAMES, weights, chain_of(program.model, program.probe, values)[1], strict=True):
+    for name, theta, again in zip(NAMES, weights, chain_of(form.model, form.probe, values)[1], strict=True):
         if not _same(theta, again):
             raise _refusal(f"pi_{name}", f"the weights made from it must not {remedy}")
     for name in WEIGHTS:
         values[name] = torch.full((*values[name].shape[:-1], 2), 0.5, dtype=torch.float64)
     values["pi_e"] = values["pi_e"][:, :2]
-    for name, theta in zip(NAMES, chain_of(program.model, program.probe, values)[1], strict=True):
+    for name, theta in zip(NAMES, chain_of(form.model, form.probe, values)[1], strict=True):
         if theta.shape != values[f"pi_{name}"][..., :-1].shape:
             raise _refusal(f"pi_{name}", "the link must keep its shape, whatever the number of states")
 

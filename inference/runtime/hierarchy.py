@@ -1,0 +1,133 @@
+"""A posterior with one part for the shared sites, one for each subject and one for each session."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from gesturezoo.guides.base import Factor
+from gesturezoo.inference.base import Beyond, Posterior, State, Who, nest, part
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.models.batch import Inputs
+
+Path = tuple[int, ...]  # whose a part is: () for everyone's, (subject,), or (subject, session)
+Part = TypeVar("Part")
+
+
+def packed(prefix: str, parts: Mapping[Path, State]) -> State:
+    nested = (nest(f"{prefix}/{'.'.join(map(str, path))}", own) for path, own in parts.items())
+    return {name: tensor for own in nested for name, tensor in own.items()}
+
+
+def unpacked(state: State, prefix: str) -> dict[Path, State]:
+    """What `packed` put in, less the parts that were empty."""
+    keys = dict.fromkeys(name.partition("/")[0] for name in part(state, prefix))
+    return {tuple(map(int, key.split("."))): part(state, f"{prefix}/{key}") for key in keys}
+
+
+def without(parts: Mapping[Path, Part], subject: int) -> dict[Path, Part]:
+    """The parts of all other subjects, of whom the later ones move down by one."""
+    return {(g - (g > subject), *rest): own for (g, *rest), own in parts.items() if g != subject}
+
+
+@dataclass(frozen=True)
+class Hierarchy(Posterior):
+    """A subject or session without a part follows the prior.
+
+    Where a `pyro.factor` is part of that prior, it cannot be drawn from, so it is fitted as if to no examples.
+    """
+
+    program: Program
+    params: State  # the model's own `pyro.param`s, unconstrained
+    count: int  # of subjects, trained or personalized
+
+    @abstractmethod
+    def parts(self) -> Mapping[Path, Any]: ...
+
+    @abstractmethod
+    def factor(self, part: Any, index: int) -> Factor:
+        """What a part is in one of the posterior's draws."""
+
+    @abstractmethod
+    def fit_prior(self, outer: list[Any], who: Who) -> list[Any]:
+        """A part for each level within the `outer` ones, fitted to no examples."""
+
+    @property
+    def adapts(self) -> bool:  # type: ignore[override]
+        return self.program.structure.depth > 0
+
+    @cached_property
+    def _fitted_priors(self) -> dict[Any, list[Any]]:
+        return {}
+
+    def lineage(self, who: Who) -> list[Any]:
+        """The shared part, then the subject's and the session's as far as there are any."""
+        structure, parts = self.program.structure, self.parts()
+        paths = [(), (who.subject,), (who.subject, who.session)][: structure.depth + 1]
+        known = [parts[path] for path in takewhile(parts.__contains__, paths)]  # type: ignore[index]
+        if max(structure.factors.values(), default=0) < len(known):
+            return known
+        key = paths[len(known) - 1], structure.reads_names and self.program.without_data(who).names
+        if key not in self._fitted_priors:
+            with torch.random.fork_rng(devices=[]):  # so that it does not matter which call came first
+                torch.default_generator.manual_seed(0)
+                self._fitted_priors[key] = self.fit_prior(known, who)
+        return known + self._fitted_priors[key]
+
+    def factors(self, lineage: Sequence[Any], index: int) -> list[Factor]:
+        return [self.factor(own, index) for own in lineage] + [Factor()] * (3 - len(lineage))
+
+    @torch.no_grad()
+    def probs(self, x: Inputs, who: Who, indices: Iterable[int]) -> Tensor:
+        program, lineage, batch = self.program, self.lineage(who), self.program.batch(x, None, who)
+        return torch.stack([program.probs(program.draw(batch, self.params, self.factors(lineage, i))) for i in indices])
+
+    @torch.no_grad()
+    def joint_draws(self, indices: Sequence[int]) -> State:
+        """Each site as `[draw, ...]`, `[draw, subject, ...]` or `[draw, subject, session, ...]`."""
+        draws: State = {}
+        for row, index in enumerate(indices):
+            for name, where, value in self._joint_draw(index):
+                if name not in draws:
+                    draws[name] = value.new_empty(
+                        len(indices), *(self.count, self._sessions)[: len(where)], *value.shape
+                    )
+                draws[name][(row, *where)] = value
+        held_out = self.program.structure.held_out.keys() & self.program.constants.keys()
+        return draws | {name: self.program.constants[name].expand(len(indices)) for name in sorted(held_out)}
+
+    @property
+    def _sessions(self) -> int:
+        """The most that a subject has. Those who have fewer are filled up with fresh ones."""
+        return 1 + max((path[1] for path in self.parts() if len(path) == 2), default=0)
+
+    def _joint_draw(self, index: int) -> Iterator[tuple[str, Path, Tensor]]:
+        program, structure = self.program, self.program.structure
+        kept: State = {}
+        for subject in range(max(self.count, 1)):
+            for session in range(self._sessions):
+                who, new = Who(subject, session), 2 if session else 1 if subject else 0  # the outermost new level
+                kept = {name: value for name, value in kept.items() if structure.sites[name].level < new}
+                run = program.draw(program.without_data(who), self.params, self.factors(self.lineage(who), index), kept)
+                kept = {name: run.values[name] for name in structure.sites}
+                for name, site in structure.sites.items():
+                    if site.level >= new:
+                        dim = site.subject_dim
+                        value = kept[name] if dim is None else kept[name].select(dim, 0).squeeze(dim + 1)
+                        yield name, (subject, session)[: site.level], value
+
+    def forgetting(self, subject: int) -> dict[str, Any]:
+        """The fields of this base without a subject."""
+        if not self.adapts:
+            super().forget(subject)
+        if self.count == 1:
+            raise Beyond("cannot forget its only subject: delete the model instead")
+        return {"program": self.program.without_subject(subject), "count": self.count - 1}
+
+    def metrics(self) -> dict[str, float]:
+        return {name: float(v) for name, v in self.program.constants.items() if name in self.program.structure.held_out}
