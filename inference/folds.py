@@ -62,7 +62,7 @@ def likeliest(prior: Distribution, log_likelihood: Callable[[Tensor], float]) ->
 
 
 def calibrated(program: Program, examples: Examples, folds: int, fit: Callable[[Program, Examples], Any]) -> Program:
-    """With each site that has `infer={"held_out": True}` set by how a fit to the other folds predicts one of them.
+    """With each `held_out` site set by how a fit to the other folds predicts one of them.
 
     `fit` returns a posterior with the field `program`.
     """

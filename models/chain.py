@@ -42,7 +42,7 @@ def log_partition(f: Ragged, weights: Weights) -> Tensor:
     """
     frames = _end_to_end(f).to(weights.x.dtype)
     log_z = _LogPartition.apply(frames, weights.x, weights.moves(), f.lengths.flatten())
-    return log_z.reshape(*f.lengths.shape, -1)
+    return log_z.reshape(*f.lengths.shape, len(weights.y))
 
 
 def best_paths(f: Ragged, weights: Weights, y: Tensor) -> list[Tensor]:

@@ -1,9 +1,11 @@
-"""Values that are not random, but that fitting settles and the posterior keeps."""
+"""Values that fitting settles and the posterior keeps."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import pyro
 import torch
+from pyro.distributions import TorchDistribution
 from pyro.poutine.runtime import effectful
 from torch import Tensor
 
@@ -16,6 +18,15 @@ CHOICE = "choice"
 def statistic(name: str, compute: Callable[[], Tensor]) -> Tensor:
     """A summary of the batch, which is computed once on the training set and reused for every prediction."""
     return _statistic(compute, name=name)
+
+
+def held_out(name: str, prior: TorchDistribution) -> Tensor:
+    """One number that is chosen by its prior and by how well held-out examples are then predicted.
+
+    To Pyro's own tools it is an ordinary latent site.
+    """
+    mark: Any = {"held_out": True}
+    return pyro.sample(name, prior, infer=mark)
 
 
 def choice(name: str, candidates: Any) -> Any:

@@ -6,6 +6,7 @@ from pyro import poutine
 from torch.nn.functional import pad
 
 from gesturezoo.models.batch import Batch
+from gesturezoo.models.constants import held_out
 from gesturezoo.models.network import linear
 from gesturezoo.models.one_hot import OneHotNormal, SplitLogNormal
 
@@ -24,7 +25,7 @@ def hridge(batch: Batch, weight_scale: float, gamma_scale: float, noise_scale: f
     """
     gamma = pyro.sample("gamma", dist.HalfNormal(gamma_scale))
     noise = pyro.sample("noise", dist.HalfNormal(noise_scale))
-    sharpness = pyro.sample("sharpness", SplitLogNormal(12.0, below=1.0, above=0.5), infer={"held_out": True})
+    sharpness = held_out("sharpness", SplitLogNormal(12.0, below=1.0, above=0.5))
     shape = (batch.n_features + 1, batch.n_classes)
     shared = pyro.sample("shared", dist.Normal(0.0, weight_scale).expand(shape).to_event(2))
     with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):

@@ -139,6 +139,7 @@ def _changes(crowd: Batch, values: Terms, structure: Structure, same_shape: bool
     """Each changed batch, with the values for it, how far rounding may then move a term, and what more would mean."""
     assert crowd.y is not None
     x, others = crowd.x, torch.arange(crowd.mask.numel(), device=crowd.y.device).view_as(crowd.y) < crowd.y.numel() - 1
+    moved: Any
     if isinstance(x, Ragged):
         last = torch.arange(len(x.frames), device=x.device)[:, None] >= x.starts[-1, -1]
         moved, alone = replace(x, frames=x.frames.where(last, 3 * x.frames + 1)), x[-1:, -1:].compact()

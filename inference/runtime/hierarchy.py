@@ -19,6 +19,10 @@ Path = tuple[int, ...]  # whose a part is: () for everyone's, (subject,), or (su
 Part = TypeVar("Part")
 
 
+def owner(path: Path) -> Who:
+    return Who(path[0] if path else None, path[1] if len(path) > 1 else 0)
+
+
 def packed(prefix: str, parts: Mapping[Path, State]) -> State:
     nested = (nest(f"{prefix}/{'.'.join(map(str, path))}", own) for path, own in parts.items())
     return {name: tensor for own in nested for name, tensor in own.items()}

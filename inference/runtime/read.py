@@ -106,7 +106,7 @@ class Reading:
 
     def _param(self, msg: Any) -> Tensor:
         name, theirs = msg["name"], module_weight(msg)
-        if torch.nn.parameter.is_lazy(theirs):
+        if isinstance(theirs, torch.nn.UninitializedParameter):
             raise ModelError(f"parameter {name!r} is lazy; state its size, or build its module in the model function")
         value = msg["fn"](*msg["args"], **msg["kwargs"]) if theirs is None else theirs
         stored = pyro.get_param_store().get_state()["constraints"]
@@ -124,15 +124,16 @@ class Reading:
         (a, w), name = msg["args"], msg["name"]
         if w is not self.leaves.get(name) or name in self.products or a.shape[:-1] != self.rows:
             return None
-        self.products[name] = w.detach().requires_grad_()
+        self.products[name] = self.leaves[name].detach().requires_grad_()
         return msg["fn"](a, self.products[name])
 
     def sources(self, *tensors: Any, through_linear: bool = True) -> set[str]:
         """The names of the leaves that these were computed from."""
         names = {id(leaf): name for name, leaf in self.leaves.items()}
         names |= {id(leaf): name for name, leaf in self.products.items() if through_linear}
-        todo = [tensor.view_as(tensor).grad_fn for tensor in tensors if isinstance(tensor, Tensor)]
-        seen, found = {None}, set()
+        todo: list[Any] = [tensor.view_as(tensor).grad_fn for tensor in tensors if isinstance(tensor, Tensor)]
+        seen: set[Any] = {None}
+        found = set()
         while todo:
             if (node := todo.pop()) not in seen:
                 seen.add(node)
@@ -141,7 +142,7 @@ class Reading:
                 found.add(names.get(id(leaf), STRAY if isinstance(leaf, torch.nn.Parameter) else ""))
         return found - {""}
 
-    def _terms(self, site: Any) -> list[Tensor]:
+    def _terms(self, site: Any) -> list[Any]:
         value = site["value"] if site["is_observed"] else site["value"].detach()
         return [site["fn"].log_prob(value), getattr(site["fn"], "class_logits", None), site["scale"]]
 

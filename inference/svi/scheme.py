@@ -14,7 +14,7 @@ from gesturezoo.guides.base import Factor, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
 from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who, part
 from gesturezoo.inference.folds import calibrated
-from gesturezoo.inference.runtime.hierarchy import Path, unpacked
+from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.svi.posterior import Variational, at_level
 from gesturezoo.inference.svi.training import Problem, descend, groups_of
@@ -67,7 +67,7 @@ class SVI(Inference):
         for subject in range(count):
             trained[subject,] = guide.factor(at_level(alike or program.priors(params, [shared], Who(subject)), 1))
         for path in sessions:
-            trained[path] = guide.factor(at_level(program.priors(params, [shared, trained[path[:1]]], Who(*path)), 2))
+            trained[path] = guide.factor(at_level(program.priors(params, [shared, trained[path[:1]]], owner(path)), 2))
         return Variational(program, params, count, self, guide, shared, trained, {}, {})
 
     def problem(self, program: Program, guide: Any, examples: Examples) -> tuple[Variational, Problem]:
@@ -102,7 +102,7 @@ class SVI(Inference):
         for path, factor in posterior.trained.items():
             factor.load(trained.get(path, {}))
         for path in sorted({path[:length] for path in adapted for length in (1, 2)}):
-            posterior.adapted[path] = posterior.new_factor(posterior.parts(), path, Who(*path))
+            posterior.adapted[path] = posterior.new_factor(posterior.parts(), path, owner(path))
             posterior.adapted[path].load(adapted.get(path, {}))
         count = max([posterior.count, *(state["adapted"] + 1).tolist()])
         return replace(posterior, count=count, history=part(state, "history"))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gesturezoo.guides.base import Factor, Guide
 from gesturezoo.inference.base import State, Who
-from gesturezoo.inference.runtime.hierarchy import Path
+from gesturezoo.inference.runtime.hierarchy import Path, owner
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.run import PER_EXAMPLE, is_scaled, level
 from gesturezoo.models.batch import Inputs
@@ -63,7 +63,7 @@ def groups_of(program: Program, subject: Tensor, session: Tensor) -> list[Group]
     rows: dict[Path, list[int]] = {}
     for row, path in enumerate(zip(subject.tolist(), session.tolist(), strict=True)):
         rows.setdefault(path[: program.structure.depth], []).append(row)
-    return [Group(Who(*path), path, torch.tensor(rows[path], device=subject.device)) for path in sorted(rows)]
+    return [Group(owner(path), path, torch.tensor(rows[path], device=subject.device)) for path in sorted(rows)]
 
 
 @dataclass(frozen=True)
