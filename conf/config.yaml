@@ -13,9 +13,10 @@ averaging: wbma  # for an unknown subject: weight the subjects by the subject ne
 
 save_every: 20   # seconds between the saves that a killed fit goes on from
 objective: f1    # the score that a sweeper is given, from validation subjects
+label_folds: null  # the fits with which task=evaluate looks for wrong labels; null is 2, or 0 (none) in a sweep
 
 checkpoint: null  # a model.h5, for task=predict, suggest and personalize
-labels: null      # a filled-in suggestions.csv
+labels: null      # a filled-in suggestions.csv or suspects.csv
 n: 10             # suggestions for each subject
 unlabelled: true  # task=personalize also learns from sequences that have no label, if the model can
 new_classes: []   # labels that task=personalize adds to the model

@@ -52,7 +52,7 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
             job = Job(config, Sources(config, facts), outputs, facts, validates)
             metrics = _perform(job, folder) | {"seconds": time.perf_counter() - start}
             result = objective.value(config, metrics, validates)
-            made = outputs.written()
+            made = [name for name in outputs.written() if not name.startswith(".")]
             if in_sweep or "protocol" in config["task"]["uses"]:
                 write_json(outputs.path("metrics.json"), metrics)
             for name, content in (

@@ -66,8 +66,10 @@ class KnownSubjects:
             for setting, predictions in settings.items():
                 pooled.append({"split": self.split, "setting": setting, "fold": fold} | predictions.scores())
                 for subject in sorted(set(test.subjects)):
-                    own, labels = predictions.take(test.subjects == subject), int(np.sum(train.subjects == subject))
-                    trials.append(Trial(fold, 0, subject, setting, None, labels, own))
+                    own, labels = test.subjects == subject, int(np.sum(train.subjects == subject))
+                    trials.append(
+                        Trial(fold, 0, subject, setting, None, labels, predictions.take(own), test.ids()[own])
+                    )
         summary = pd.DataFrame(pooled)
         metrics = summary.loc[summary["setting"] == "known", SCORES].mean().to_dict()
         for setting, rows in summary[summary["setting"] != "known"].groupby("setting"):

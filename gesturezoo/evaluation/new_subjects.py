@@ -69,7 +69,7 @@ class NewSubjects:
             for subject, repeat, pool, test in divided:
                 for setting, per_class, labels, adapted in self.adapt(fitted, subject, pool):
                     predictions = Predictions.of(adapted, test, subject)
-                    trials.append(Trial(fold, repeat, subject, setting, per_class, labels, predictions))
+                    trials.append(Trial(fold, repeat, subject, setting, per_class, labels, predictions, test.ids()))
                 if repeat == self.repeats - 1:
                     fitted = adapted  # which changes nothing for the next subject, and gives the report everyone's γ
         return self.evaluation(trials, fitted)
@@ -115,5 +115,6 @@ class NewSubjects:
         labels = np.mean([trial.labels for trial in headline])
         labelled = f"{labels:.3g} labels each, picked actively on a budget of {most} per class" if most else "no labels"
         people = len({trial.subject for trial in trials})
-        description = f"Mean over {people} held-out subjects, with {labelled}; split: {self.split}."
+        whom = f"Mean over {people} held-out subjects" if people > 1 else "One held-out subject"
+        description = f"{whom}, with {labelled}; split: {self.split}."
         return Evaluation(description, self.split, trials, headline, metrics, summary, classifier)

@@ -63,6 +63,7 @@ class Trial:
     per_class: int | None  # the budget of labels, where there is one
     labels: int  # how many of the subject's labels the model had
     predictions: Predictions
+    ids: np.ndarray  # of the sequences tested
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def table(trials: Sequence[Trial], split: str) -> pd.DataFrame:
     """A row for each trial."""
     rows = [
         {"split": split}
-        | {name: value for name, value in vars(trial).items() if name != "predictions"}
+        | {name: value for name, value in vars(trial).items() if name not in ("predictions", "ids")}
         | {"tested": len(trial.predictions.truth)}
         | trial.predictions.scores()
         for trial in trials

@@ -12,8 +12,10 @@ from gesturezoo.classifier import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, table
-from gesturezoo.report import figures
+from gesturezoo.report import figures, mistakes
 from gesturezoo.report.page import Section, write_page
+from gesturezoo.report.sheet import Doubts
+from gesturezoo.report.verdict import Verdict
 
 DECODED_CLASSES = 9
 
@@ -70,14 +72,18 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
 
 
 def write_report(
-    path: Path, evaluation: Evaluation, metrics: dict[str, float], recordings: Recordings, record: dict[str, Any]
+    path: Path, verdict: Verdict, doubts: Doubts | None, metrics: dict[str, float], record: dict[str, Any]
 ) -> None:
-    config = record["config"]
+    evaluation, recordings, config = verdict.evaluation, verdict.recordings, record["config"]
+    checked = doubts.sentence() if doubts else "The labels were not checked for mistakes; label_folds=2 does that."
     settings = {key: config[key] for key in config["task"]["uses"]} | {
         key: record[key] for key in ("data_sha256", "versions")
     }
     sections = [
+        Section("Verdict", "", points=[*verdict.sentences(), checked]),
         *_scores(evaluation, metrics),
+        *mistakes.mistakes(mistakes.tests(evaluation, recordings), recordings),
+        *([mistakes.doubtful(doubts)] if doubts else []),
         *_inference(evaluation.classifier, recordings),
         Section("Data", "", text=recordings.summary()),
         Section("Settings", "", text=OmegaConf.to_yaml(settings)),

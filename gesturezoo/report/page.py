@@ -28,12 +28,23 @@ styled = matplotlib.rc_context(STYLE)
 
 
 @dataclass(frozen=True)
+class Sketch:
+    """A plot of one recording."""
+
+    title: str
+    caption: str
+    lanes: Sequence[tuple[str, str]]  # each channel's name, and its line as SVG points in a box of 1000 × 100
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     lead: str
     figures: Sequence[Figure] = ()
     tables: Sequence[pd.DataFrame] = ()
     text: str = ""
+    points: Sequence[str] = ()  # sentences that stand out
+    galleries: Sequence[Sequence[Sketch]] = ()  # each side by side, where there is room
 
 
 def cell(value: Any) -> str:

@@ -75,7 +75,8 @@ def test_evaluate_writes_scores_a_record_and_a_safe_self_contained_report(comman
 
 
 def test_a_chain_models_report_shows_its_states(command, toy_file):
-    run = command("model=ihcrf", "inference.chains=2", "inference.warmup=3", "inference.samples=2", *toy_file)
+    settings = ["inference.chains=2", "inference.warmup=3", "inference.samples=2", "label_folds=0"]
+    run = command("model=ihcrf", *settings, *toy_file)
     assert json.loads((run.folder / "metrics.json").read_text())["states"] >= 1
     assert set(pd.read_csv(run.folder / "scores.csv")["per_class"]) == {0}
     assert {"Inference", "Concentrations", "Hidden states"} <= set(

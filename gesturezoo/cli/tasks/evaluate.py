@@ -1,28 +1,61 @@
 """task=evaluate."""
 
 import logging
+from functools import partial
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.settings import require_whole
 from gesturezoo.data.sheets import write_sheet
+from gesturezoo.evaluation import suspects
 from gesturezoo.evaluation.scores import table
+from gesturezoo.report import sheet
 from gesturezoo.report.evaluation import write_report
 from gesturezoo.report.page import as_text
+from gesturezoo.report.verdict import Verdict
 
 log = logging.getLogger(__name__)
+
+
+def _label_folds(given: Any) -> int:
+    """A sweep's jobs would each check the same labels."""
+    if given is None:
+        return 0 if HydraConfig.get().mode == RunMode.MULTIRUN else 2
+    if given != 0:
+        require_whole("label_folds, unless it is 0,", given, 2)
+    return given
+
+
+def _write_suspects(job: Job, found: suspects.Suspects, recordings: Recordings) -> sheet.Doubts:
+    """Under a name where no label of the user's is lost."""
+    given = job.config.inputs().get("labels")
+    answers = sheet.answered(given, job.config["data"].get("encoding")) if given else set()
+    doubts = sheet.Doubts(found, recordings, answers, sheet.free_name(job.outputs.folder, answers, given))
+    path = job.outputs.path(doubts.name, partial(sheet.require_free, answers=answers))
+    write_sheet(path, doubts.table())
+    job.outputs.path(sheet.seal(path).name).write_bytes(sheet.digest(path))
+    return doubts
 
 
 def evaluate(job: Job) -> dict[str, float]:
     classifier, protocol = job.sources.classifier(), job.config.option("protocol").build()
     scores, report = job.outputs.path("scores.csv"), job.outputs.path("report.html")
+    folds = _label_folds(job.config["label_folds"])
     recordings, seed, validation = job.sources.labelled(), job.config["seed"], {}
     if job.validates:
         log.info("Validating, without anything that the test will use")
         validation = protocol.validate(classifier, recordings, seed)
     evaluation = protocol.run(classifier, recordings, seed)
-    metrics = evaluation.metrics | evaluation.classifier.metrics_
+    metrics, verdict = evaluation.metrics | evaluation.classifier.metrics_, Verdict(evaluation, recordings)
     write_sheet(scores, table(evaluation.trials, evaluation.split))
-    log.info("\n%s\n", as_text(evaluation.summary))
-    log.info("F1 %.3f, NLL %.3f. %s", metrics["f1"], metrics["nll"], evaluation.description)
-    write_report(report, evaluation, metrics, recordings, job.record)
+    log.info("\n%s\n\n%s\n", as_text(evaluation.summary), verdict.headline())
+    doubts = _write_suspects(job, suspects.find(classifier, recordings, folds, seed), recordings) if folds else None
+    if doubts:
+        log.info("%s", doubts.sentence())
+    write_report(report, verdict, doubts, metrics, job.record)
     return metrics | {PREFIX + name: value for name, value in validation.items()}

@@ -11,6 +11,7 @@ from gesturezoo.data.recordings import listed
 from gesturezoo.data.settings import require_whole
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import DataError, UsageError
+from gesturezoo.report.suggestions import write_suggestions
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ def _require_absent(path: Path) -> None:
 def suggest(job: Job) -> None:
     require_whole("n", job.config["n"])
     path = job.outputs.path("suggestions.csv", _require_absent)
+    page = job.outputs.path("suggestions.html")
     classifier = job.sources.checkpoint()
     recordings, picks = job.sources.sequences(classifier), []
     for subject in dict.fromkeys(recordings.subjects):
@@ -31,7 +33,8 @@ def suggest(job: Job) -> None:
     introduce(recordings, classifier)
     if not len(chosen := recordings.take(np.concatenate(picks))):
         raise DataError("nothing is left to suggest: every sequence has a label, in the recordings or in the model")
-    write_sheet(path, identifiers(chosen).assign(label=""))
-    log.info("Picked %d sequences, by %s", len(chosen), classifier.rule_)
+    write_sheet(path, identifiers(chosen).assign(file=chosen.files, label=""))
+    write_suggestions(page, chosen, [*map(str, classifier.classes_)])
+    log.info("Picked %d sequences, by %s. suggestions.html plots them", len(chosen), classifier.rule_)
     labels = listed(map(str, classifier.classes_), 99)
     log.info("Fill in the label column of suggestions.csv, and pass it as labels=. The labels: %s", labels)

@@ -1,0 +1,138 @@
+"""What an evaluation means, in plain words."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.evaluation import intervals
+from gesturezoo.evaluation.intervals import Spread
+from gesturezoo.evaluation.scores import Evaluation, Trial, table
+from gesturezoo.report import mistakes
+
+FEW = 5  # people, below which the interval leans on its prior
+
+
+def _people(count: int) -> str:
+    return "one person" if count == 1 else f"{count} people"
+
+
+def _between(spread: Spread, digits: int = 2) -> tuple[float, float]:
+    """Rounded outwards."""
+    return math.floor(spread.low * 10**digits) / 10**digits, math.ceil(spread.high * 10**digits) / 10**digits
+
+
+def _percent(share: float) -> str:
+    """Never 100% of what has a mistake."""
+    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    evaluation: Evaluation
+    recordings: Recordings
+
+    @property
+    def new(self) -> bool:
+        """Whether the people tested were new to the model."""
+        return self.evaluation.headline[0].per_class is not None
+
+    @property
+    def people(self) -> int:
+        return len({trial.subject for trial in self.evaluation.headline})
+
+    def by_person(self, trials: list[Trial]) -> pd.DataFrame:
+        """Each one's scores, and how many independent tests each rests on. Repeats test the same recordings again."""
+        index, counts = pd.Index(self.recordings.ids()), []
+        for trial in trials:
+            tested = self.recordings.take(index.get_indexer(trial.ids))
+            sizes = pd.Series(intervals.fresh_shares(tested)).groupby(tested.labels).sum().clip(lower=1)
+            counts.append({"accuracy_tests": sizes.sum(), "f1_tests": len(sizes) ** 2 / (1 / sizes).sum()})
+        scores = table(trials, self.evaluation.split).join(pd.DataFrame(counts))
+        return scores.groupby("subject")[["accuracy", "f1", "labels", *counts[0]]].mean()
+
+    def spread(self, score: str) -> Spread:
+        """Around the headline's `score`, accuracy or f1."""
+        people, figure = self.by_person(self.evaluation.headline), self.evaluation.metrics[score]
+        errors, tests = 1 - people[score].to_numpy(), people[f"{score}_tests"].to_numpy()
+        if not self.new and self.people == 1:
+            return Spread(*intervals.over_tests(figure, tests[0]), math.nan)
+        if errors.any():  # known subjects are scored together, which is not quite the mean of their scores
+            errors = np.minimum(errors * (1 - figure) / errors.mean(), 1)
+        low, high, unlucky = intervals.over_people(1 - errors, tests)
+        return Spread(min(low, figure), max(high, figure), unlucky)
+
+    def headline(self) -> str:
+        metrics, (low, high) = self.evaluation.metrics, _between(self.spread("f1"))
+        whom = _people(self.people) + ", for that person alone" * (not self.new and self.people == 1)
+        return (
+            f"F1 {metrics['f1']:.3f} (95% interval {low:.2f} to {high:.2f}, from {whom}), NLL {metrics['nll']:.3f}. "
+            f"{self.evaluation.description}"
+        )
+
+    def sentences(self) -> list[str]:
+        spread = self.spread("accuracy")
+        return [self._expectation(spread), self._sureness(spread), self._labels(), *self._weakness()]
+
+    def _expectation(self, spread: Spread) -> str:
+        right = f"about {_percent(self.evaluation.metrics['accuracy'])} of their gestures"
+        labels = np.mean([trial.labels for trial in self.evaluation.headline])
+        if self.new:
+            who = f"a new person who labels {labels:.0f} suggested recordings" if labels else "a new person"
+        else:
+            who = "the person in the training set" if self.people == 1 else "someone in the training set"
+        unlucky = "" if math.isnan(spread.unlucky) else f" One in ten may get less than {_percent(spread.unlucky)}."
+        flatters = " The random split flatters this: its tests were recorded between the labelled recordings."
+        flatters *= bool(self.evaluation.split == "random" and labels)
+        return f"For {who}, expect {right} to be recognised.{unlucky}{flatters}"
+
+    def _sureness(self, spread: Spread) -> str:
+        interval = "between {:.0%} and {:.0%} (a 95% interval)".format(*_between(spread))
+        if not self.new and self.people == 1:
+            return f"For more of this person's recordings, made as these were, the true figure lies {interval}."
+        text = f"That rests on {_people(self.people)}: the average of people like them lies {interval}."
+        if self.people < FEW:
+            text += " So few cannot show how much people differ, so this assumes that they differ as is usual."
+        if self.people < (everyone := len(set(self.recordings.subjects))) and self.new:
+            return f"{text} To be surer, test all {everyone} with protocol.fold=all."
+        return text + " To be surer, record more people." * (self.people < FEW)
+
+    def _labels(self) -> str:
+        if not self.new:
+            how = "add protocol=new_subjects" if self.people > 1 else "record a second person"
+            return f"This says nothing of a new person, or of what their labels buy. To learn that, {how}."
+        if not self.evaluation.classifier.adapts_:
+            return "This model does not adapt to a person, so their labels buy nothing."
+        after, before = self.by_person(self.evaluation.headline), self._under("none")
+        if not after["labels"].any():
+            return "What a person's labels buy was not tested."
+        if (before == 1).all() and (after["accuracy"] == 1).all():
+            return "No mistake was made without labels either, so this test cannot show what they buy."
+        return f"Without labels it is {_percent(before.mean())}. Labels {_effect(after['accuracy'] - before)}."
+
+    def _under(self, setting: str) -> pd.Series:
+        """Each person's accuracy."""
+        return self.by_person([trial for trial in self.evaluation.trials if trial.setting == setting])["accuracy"]
+
+    def _weakness(self) -> Iterator[str]:
+        tested = mistakes.tests(self.evaluation, self.recordings)
+        if tested["wrong"].any():
+            pair = mistakes.confused(tested).iloc[0]
+            yield (
+                f"The commonest mistake is {pair['class']} taken for {pair['taken for']}: {pair['times']} of "
+                f"{tested['wrong'].sum()} in all, from {_people(pair['people'])}."
+            )
+
+
+def _effect(gains: pd.Series) -> str:
+    """How a change of each person's accuracy came out, and whether that could be luck."""
+    points, each = 100 * gains.mean(), gains.to_numpy()
+    if abs(points) < 0.05:
+        return "made no difference on average"
+    sure = intervals.surely_positive(each * np.sign(points))
+    counts = f", helping {(each > 0).sum()} and harming {(each < 0).sum()} of the {len(each)} people" * (len(each) > 1)
+    luck = "which is unlikely to be luck" if sure else "which may be luck"
+    return f"{'added' if points > 0 else 'cost'} {abs(points):.1f} points{counts}, {luck}"
