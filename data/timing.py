@@ -1,5 +1,6 @@
-"""What times say of recordings, their rates and their pauses, and bringing recordings to a model's rate."""
+"""What times say of recordings, their rates, pauses and order, and bringing them to a model's rate."""
 
+from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data import events, rates
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.recordings import Recordings, natural
 from gesturezoo.data.windows import cut
 
 PAUSE = 5  # a step longer than this many median steps
@@ -125,10 +126,54 @@ def windowed(timed: Timed, rate: float | None, target: float | None, window: int
         if recordings.events is not None:
             scale = rates.factor(sources[row], result)
             nearest = [
-                np.minimum(start + np.round(np.arange(len(part)) / scale).astype(np.int64), stop - 1)
+                np.minimum(start + (np.arange(len(part)) / scale + 1e-6).astype(np.int64), stop - 1)
                 for (start, stop), part in zip(stretches, parts, strict=True)
             ]
             marks.append(events.per_frame(recordings.events[row], len(x))[np.concatenate(nearest)])
     places = np.round(recordings.windows * [[1, rates.factor(source, result)] for source in sources]).astype(np.int64)
     whole = replace(recordings, sequences=sequences, rate=result, windows=places, notes=recordings.notes + notes)
     return cut(whole, window, stride, marks or None, pauses)
+
+
+def interpolated(values: np.ndarray, time: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`[frames, channels]` at the `wanted` times; for each, the frame at or before it; and whether it was recorded.
+
+    A time was recorded if it lies less than a step from a frame, or between two that no pause parts.
+    """
+    order = np.argsort(time, kind="stable")
+    values, time = values[order], time[order]
+    step = np.median(np.diff(np.unique(time))) if time[0] < time[-1] else np.inf
+    after = np.searchsorted(time, wanted, side="right")
+    before, after = (after - 1).clip(0), after.clip(0, len(time) - 1)
+    near = np.minimum(np.abs(wanted - time[before]), np.abs(wanted - time[after])) < 0.99 * step
+    recorded = near | ((before < after) & (time[after] - time[before] <= PAUSE * step))
+    columns = [np.interp(wanted, time[k], x[k]) if (k := ~np.isnan(x)).any() else wanted * np.nan for x in values.T]
+    return np.stack(columns, axis=1), order[before], recorded
+
+
+def chronology(subjects: np.ndarray, sessions: np.ndarray, names: np.ndarray, spans: list[list[float]]) -> np.ndarray:
+    """Rank each subject's sequences by time, where it runs on; or else by number, or else as they come."""
+
+    def grouped(rows: list[int], keys: np.ndarray) -> list[list[int]]:
+        groups = defaultdict(list)
+        for row in rows:
+            groups[keys[row]].append(row)
+        return list(groups.values())
+
+    def by_time(rows: list[int]) -> list[int]:
+        rows = sorted(rows, key=spans.__getitem__)
+        return rows if all(spans[before][1] < spans[after][0] for before, after in pairwise(rows)) else []
+
+    def by_name(rows: list[int], texts: np.ndarray) -> list[int]:
+        keys = {text: natural(text) for text in set(texts[rows])}
+        numbered = len({tuple(key[0][::2]) for key in keys.values()}) == 1
+        return sorted(rows, key=lambda row: keys[texts[row]]) if numbered else rows
+
+    def by_session(rows: list[int]) -> list[int]:
+        return [
+            row for own in grouped(by_name(rows, sessions), sessions) for row in by_time(own) or by_name(own, names)
+        ]
+
+    return np.argsort(
+        [row for own in grouped(list(range(len(spans))), subjects) for row in by_time(own) or by_session(own)]
+    )

@@ -1,10 +1,11 @@
 """A table of events: a plain one, or what ELAN and Audacity export."""
 
+import csv
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _COLUMNS = {
     "sequence": r"file( ?name)?",
     "": r"tier.*|file path|annotator",
 }
+_TIME = re.compile(r"[-+]?\d[\d.,:eE+-]*$")
 
 
 class Row(NamedTuple):
@@ -43,6 +45,8 @@ def added(
     """The recordings with the events of a table, in place of their labels. `stated` is `data.events_unit`."""
     recordings = timed.recordings
     rows, written = _rows(path, options)
+    if not any(row.label for row in rows):
+        raise DataError(f"{path} holds no events: it needs rows with a start, an end and a label")
     if stated and written and stated != written:
         raise DataError(f"{path} gives its events in {written}, but data.events_unit is {stated}")
     if not (stated or written) and all(row.start.is_integer() and row.end.is_integer() for row in rows):
@@ -62,12 +66,13 @@ def added(
     lengths = [len(x) for x in recordings.sequences]
     marked = [[(row.start, row.end, row.label) for row in own] for own in owned]
     if (stated or written) != "frames":
-        pace, ends = measured(timed, rate), np.cumsum(lengths)
+        pace, ends = measured(timed, None), np.cumsum(lengths)
         for place, own in enumerate(owned):
             span = slice(ends[place] - lengths[place], ends[place])
-            seconds = np.full(1, np.nan) if timed.seconds is None or rate else timed.seconds[span]
-            if np.isnan(seconds).any() or np.isnan(pace.rates[place]):
-                seconds = np.arange(lengths[place]) / (pace.usual or np.nan)
+            seconds = np.full(1, np.nan) if timed.seconds is None else timed.seconds[span]
+            # A given rate overrides times that contradict it.
+            if np.isnan(pace.rates[place]) or (rate and abs(pace.rates[place] / rate - 1) > 0.1):
+                seconds = np.arange(lengths[place]) / (rate or pace.usual or np.nan)
             marked[place] = [*_in_frames(path, own, seconds)]  # type: ignore[list-item]
     found = events.checked(marked, lengths, lambda place, event: f"{path}, row {owned[place][event].number}")
     notes = (*recordings.notes, f"took {sum(map(len, found))} events from {path.name}")
@@ -82,19 +87,15 @@ def _in_frames(path: Path, rows: list[Row], seconds: np.ndarray) -> Iterator[eve
         raise DataError(f"{path} counts seconds, but the recordings have no known rate: set data.rate")
     step = (seconds[-1] - seconds[0]) / max(len(seconds) - 1, 1)
     edges = np.append(np.maximum.accumulate(seconds), seconds.max() + step)  # of each frame, and the end of the last
-    on_clock = all(row.start >= edges[0] - step for row in rows) or (edges[0] < CENTURY[0] and edges[0] <= 1)
-    edges = edges if on_clock else edges - edges[0]
+    early = edges[0] if 0 < edges[0] <= 1 else 0  # a clock that starts with the app, just before the first frame
+    if any(row.start < edges[0] - early - step for row in rows) and max(row.end for row in rows) < CENTURY[0]:
+        edges = edges - edges[0]
     for row in rows:
-        if (
-            row.end < row.start
-            or row.start < min(edges[0] - step, 0 if edges[0] <= 1 else np.inf)
-            or row.end > edges[-1] + step
-            or row.start >= edges[-1]
-        ):
+        if not edges[0] - early - step <= row.start < edges[-1] or not row.start <= row.end <= edges[-1] + step:
             cause = "ends before it starts" if row.end < row.start else "lies outside the recording"
             raise DataError(
-                f"{path}, row {row.number}: the event from {row.start:.10g} to {row.end:.10g} s {cause}, "
-                f"which runs from {edges[0]:.10g} to {edges[-1]:.10g} s"
+                f"{path}, row {row.number}: the event from {row.start:.12g} to {row.end:.12g} s {cause}; "
+                f"the recording runs from {edges[0]:.12g} to {edges[-1]:.12g} s"
             )
         if row.end == row.start:
             raise DataError(f"{path}, row {row.number}: the event is a point in time; give it a start and an end")
@@ -108,12 +109,7 @@ def _recording(recordings: Recordings, owner: dict[str, str], where: str) -> int
     fits = np.ones(len(recordings), dtype=bool)
     for role, given in owner.items():
         names = {"subject": recordings.subjects, "session": recordings.sessions, "sequence": recordings.names}[role]
-        forms = {
-            spelling(given),
-            spelling(
-                str(PurePosixPath("/" + given.replace("\\", "/")).with_name(PurePosixPath(given).stem or "_"))[1:]
-            ),
-        }
+        forms = {spelling(given), spelling(re.sub(r"\.[a-zA-Z]\w{1,4}$", "", given.replace("\\", "/")))}
         if role == "sequence" and len(recordings) > 1:
             paths = [f"/{spelling(name)}" for name in names]
             exact = np.array([path[1:] in forms for path in paths])
@@ -154,7 +150,7 @@ def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
     grid.skip_units()
     table = list(grid.rows(pad=True))
     if not options.decimal:
-        check_marks(path, ((n, grid.header[at], row[at]) for n, row in table for at in edges), grid.delimiter)
+        check_marks(path, [(n, grid.header[at], row[at]) for n, row in table for at in edges], grid.delimiter)
     rows = []
     for line, cells in table:
         start, end = (_time(cells[at], f"{path}, row {line}, column {grid.header[at]}", size, options) for at in edges)
@@ -167,42 +163,35 @@ def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
 
 
 def _headerless(path: Path, delimiter: str, options: Options) -> tuple[list[Row], str | None]:
-    """Audacity writes start, end and label. ELAN writes tier, participant, start, end, duration and label, with each
-    time in one or several forms, and may add the file."""
+    """Audacity's rows are start, end and label. ELAN's are tier, participant, start, end, duration and label."""
     text = decoded(path, options.encoding)
-    delimiter = "\t" if "\t" in text else delimiter
-    rows, shown = list[Row](), None
-    for line, content in enumerate(lines(text), 1):
-        cells = [tidy(cell).strip('"') for cell in content.split(delimiter)]
-        if not any(cells) or cells[0].startswith(("\\", "#", "file:")):  # Audacity's frequencies; ELAN's media
-            continue
-        values = [_time(cell, None, 1, options) for cell in cells]
-        first, label, owner = 0, 2, {}
-        if len(cells) > 3 and (np.isnan(values[0]) or np.isnan(values[1])):
-            first = 1 if len(cells) == 4 or ((":" in cells[1] or "." in cells[1]) and not np.isnan(values[1])) else 2
-            label = len(cells) - 1 - 2 * (len(cells) > 5 and cells[-2].endswith(".eaf"))
-            owner = {"sequence": cells[-2]} if label < len(cells) - 1 else {}
-            shown = "seconds"
-        times = values[first:label]
-        forms = [re.sub(r"\d+", "", cell) for cell in cells[first:label]]
-        alike = [value for value, form in zip(times, forms, strict=True) if form == forms[0] or not first]
-        if len(alike) < 2 or np.isnan(alike[:2]).any():
-            if not rows and np.isnan(values).all():  # a title
-                continue
-            raise DataError(f"{path}, row {line}: {content.strip()[:60]!r} is not a start, an end and a label")
-        size = 1e-3 if first and not forms[0] else 1  # ELAN's whole numbers are milliseconds
-        shown = shown or ("seconds" if delimiter == "\t" and forms[0] else None)
-        rows.append(Row(line, alike[0] * size, alike[1] * size, cells[label] if label < len(cells) else "", owner))
-        if not rows[-1].label and not first:
-            raise DataError(f"{path}, row {line}: the event has no label")
-    if not rows:
-        raise DataError(f"{path} holds no events; it needs the columns start, end and label")
-    return rows, shown
+    reader = csv.reader(lines(text), delimiter="\t" if "\t" in text else delimiter)
+    try:
+        table = [(reader.line_num, [*map(tidy, cells)]) for cells in reader]
+    except csv.Error as error:
+        raise DataError(f"{path}, row {reader.line_num}: {error}") from None
+    # Audacity puts frequencies on a line of their own, and titles have no times.
+    table = [(line, cells) for line, cells in table if any(map(_TIME.match, cells)) and cells[0] != "\\"]
+    width = max((place + 1 for _, cells in table for place, cell in enumerate(cells) if cell), default=0)
+    elan = width > 3 and not all(_TIME.match(cell) for cell in table[0][1][:2])
+    rows = []
+    for line, cells in table:
+        cells, where = (cells + [""] * (width + 3))[: max(width, 3)], f"{path}, row {line}"
+        owner = {"sequence": cells[-2]} if elan and cells[-2].endswith(".eaf") else {}  # then the file and its path
+        *times, label = cells[: 3 if not elan else -2 if owner else None]
+        if elan:  # each time comes in one or more forms, of which whole numbers are milliseconds
+            times = times[1 if width == 4 or re.match(r"\d+[:.]\d", times[1]) else 2 :]
+            times = [cell for cell in times if re.sub(r"\d", "", cell) == re.sub(r"\d", "", times[0])] + [""]
+        elif not label:
+            raise DataError(f"{where}: the event has no label; a row is a start, an end and a label")
+        start, end = (_time(cell, where, 1e-3 if elan and cell.isdigit() else 1, options) for cell in times[:2])
+        rows.append(Row(line, start, end, label, owner))
+    decimals = "\t" in text and all(re.search(r"[.,]\d{6}$", cells[0]) for _, cells in table)  # as Audacity's have
+    return rows, "seconds" if elan or decimals else None
 
 
-def _time(cell: str, where: str | None, size: float | None, options: Options) -> float:
-    """Seconds or frames. What is neither is refused if its place is given, and otherwise NaN."""
+def _time(cell: str, where: str, size: float | None, options: Options) -> float:
     value = clock(cell) if ":" in cell else number(cell, options.decimal) * (size or 1)
-    if not np.isfinite(value) and where:
+    if not np.isfinite(value):
         raise DataError(f"{where}: {cell!r} is not a time like 12.5 or 0:01:02.5")
-    return value if np.isfinite(value) else np.nan
+    return value

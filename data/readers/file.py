@@ -1,5 +1,6 @@
 """The user's own recordings: picks the reader, then adds events, resamples, cuts windows and names the subject."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,10 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
 from gesturezoo.data.readers import annotations, ts
 from gesturezoo.data.readers.members import members
-from gesturezoo.data.readers.tables import folder, table
+from gesturezoo.data.readers.tables import cells, folder
 from gesturezoo.data.readers.tables.assemble import assemble
-from gesturezoo.data.readers.tables.channels import settle
+from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import ROLES, Options
-from gesturezoo.data.readers.tables.grouping import arrange
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
 from gesturezoo.data.timing import Timed, paced, windowed
@@ -64,6 +64,8 @@ def read(
         paced(found, rate, target) if window is None else windowed(found, rate, target, window, stride or window)
     )
     recordings = recordings if source.suffix.lower() in _HDF5 else recordings.compact()
+    root = f"{source if source.is_dir() else source.parent}{os.sep}"
+    recordings = replace(recordings, files=np.array([file.removeprefix(root) for file in recordings.files]))
     recordings = recordings.with_channels(list(needed)) if needed else recordings
     return recordings if person is None else _of_subject(source, recordings, person)
 
@@ -87,14 +89,13 @@ def _timed(
         return Timed(_selected(store.read(source) if stored else ts.read(series_files, options.encoding), options))
     if source.is_dir() or pattern:
         root = source if source.is_dir() else source.absolute().parents[: str(pattern).count("/") + 1][-1]
-        tables = folder.read(root, files if source.is_dir() else [source.absolute()], pattern, options, person)
-    elif suffixes <= {*table.SUFFIXES, ""}:
-        arrange((tables := [table.read(source, options)])[0])
-        settle(tables, options)
+        table = folder.read(root, files if source.is_dir() else [source.absolute()], pattern, options, person)
+    elif suffixes <= {*cells.SUFFIXES, ""}:
+        table = settled([cells.read(source, options)], options)
     else:
-        kinds = ", ".join([*table.SUFFIXES, ".ts", ".h5"])
+        kinds = ", ".join([*cells.SUFFIXES, ".ts", ".h5"])
         raise DataError(f"{source}: data=file reads a folder or a file ending in {kinds}; export this one as CSV")
-    return assemble(tables, runs, idle)
+    return assemble(table, runs, idle)
 
 
 def _check(given: dict[str, Any]) -> None:

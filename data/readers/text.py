@@ -17,7 +17,7 @@ def decoded(path: Path, encoding: str | None) -> str:
     try:
         other = codecs.lookup(str(encoding or "cp1252")).name
         check_size(path, path.stat().st_size, "holds")
-        read = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", other])
+        read = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", other])
     except LookupError:
         raise DataError(f"data.encoding={encoding} is not a known encoding") from None
     except OSError as error:

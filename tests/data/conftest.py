@@ -12,14 +12,11 @@ from gesturezoo.data.recordings import Recordings
 def read():
     """Read through the packaged YAML, as the command line does."""
 
-    def read(path=None, data="file", **settings):
+    def read(path=None, data="file", needs=None, **settings):
         config = OmegaConf.create((files("gesturezoo.conf") / "data" / f"{data}.yaml").read_text(encoding="utf-8"))
         config = OmegaConf.merge(config, settings if path is None else {"path": str(path), **settings})
         del config["name"]
-        try:
-            return call(config)
-        except Exception as error:
-            raise error.__cause__ or error from None
+        return call(config, _partial_=True)(**{"needs": needs} if needs else {})
 
     return read
 

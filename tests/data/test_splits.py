@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -78,3 +79,14 @@ def test_random_keeps_most_of_heavily_overlapping_windows(made):
         assert len(labelable) == pytest.approx(len(recordings) / 2, rel=0.1)
         assert len(test) > len(recordings) / 4
     assert draws[0] != draws[1]
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("per_class", [None, 2])
+def test_copies_are_never_on_both_sides(made, split, per_class):
+    distinct = made(list("ab") * 12, list("123") * 8)
+    recordings = replace(distinct, sequences=[distinct.sequences[row % 16] for row in range(24)])
+    for seed in range(5):
+        labelable, test = halves(recordings, split, 0.5, per_class, seed)
+        assert labelable and set(recordings.labels[test]) == {"a", "b"}
+        assert not {row % 16 for row in labelable} & {row % 16 for row in test}

@@ -45,7 +45,7 @@ def read(path: str | Path | None, subjects: str | Path | None) -> Recordings:
             if tracked.any():
                 counts["dropped {} untracked frames from within sequences"] += int((~tracked).sum())
                 sequences.append(stretch[tracked])
-                described.append((label, people[number], session, f"{session}/{begin}", str(file)))
+                described.append((label, people[number], session, f"{session}/{begin}", file.name))
             else:
                 counts["dropped {} gestures that have no tracked frame"] += 1
     if not sequences:

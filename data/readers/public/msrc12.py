@@ -14,7 +14,7 @@ from gesturezoo.data.readers.gaps import counted_notes
 from gesturezoo.data.readers.members import members
 from gesturezoo.data.readers.public.kinect import CHANNELS, JOINTS
 from gesturezoo.data.readers.tables.grid import Grid, pairs
-from gesturezoo.data.readers.tables.numbers import check_marks, column
+from gesturezoo.data.readers.tables.numbers import column
 from gesturezoo.data.recordings import Recordings, listed
 
 _GESTURES = (
@@ -50,7 +50,7 @@ def read(path: str | Path | None) -> Recordings:
                 counts["dropped {} untracked frames from within sequences"] += int((~tracked[span]).sum())
                 sequences.append(frames[span][tracked[span]])
                 session = skeletons[key].stem
-                described.append((label, key.rpartition("_")[2], session, f"{session}/{number}", str(skeletons[key])))
+                described.append((label, key.rpartition("_")[2], session, f"{session}/{number}", skeletons[key].name))
     notes = counted_notes(counts)
     used = {each[key] for key in skeletons.keys() & tags.keys() for each in (skeletons, tags)}
     if spare := [file.name for file in found if file not in used]:
@@ -76,9 +76,6 @@ def _skeleton(path: Path) -> tuple[np.ndarray, np.ndarray]:
         row, place = np.argwhere(np.isnan(values))[0]
         cause = "the value is missing" if pd.isna(cell := cells.iat[row, place]) else f"{cell!r} is not a number"
         raise DataError(f"{path}, row {cells.index[row]}, column {place + 1}: {cause}")
-    check_marks(
-        path, ((row, str(at), cell) for row, own in grid.sample for at, cell in enumerate(own, 1)), grid.delimiter
-    )
     return values[:, 0], values[:, 1:].reshape(len(values), -1, 4)[:, :, :3].reshape(len(values), -1)
 
 

@@ -1,66 +1,97 @@
-"""Which columns of numbers, across the tables of one sensor, are channels."""
+"""Which columns of numbers are channels.
+
+A clock that runs on from sequence to sequence, up or down, says when a gesture was made, and so which it was.
+"""
+
+import re
 
 import numpy as np
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.tables.clocks import counts_time, is_shuffled_clock
-from gesturezoo.data.readers.tables.columns import Options
-from gesturezoo.data.readers.tables.grouping import follow
-from gesturezoo.data.readers.tables.table import Table
+from gesturezoo.data.readers.tables.columns import Options, words
+from gesturezoo.data.readers.tables.table import Table, arranged, follow
 from gesturezoo.data.recordings import fold, listed
 
+_CLOCK = re.compile(r"time|stamp|clock|epoc|unix|elapsed|\bdate|\bframe|\btick")
+_COUNTER = re.compile(
+    r"(.*(index|idx|count|counter|packet|samples?|steps?|millis|micros|nanos|seconds|\bid|\bno|\bnr|number)"
+    r"|t|ts|n|i|k|[mun]?s|secs?)( [mun]?s| secs?)?"
+)
+_AXIS = re.compile(r"(.* |.|acc|accel|gyro?|mag|pos)?[xyz]( .*|\d+)?|(c|ch|f|dim) ?\d+")
+_EVIDENCE = 30  # steps that it takes to judge a column by its values alone
 
-def settle(tables: list[Table], options: Options, alone: bool = True) -> None:
-    """Give all tables the same channels, named as in the first. A sensor that is `alone` keeps some, come what may."""
-    own = [{fold(name): name for name in table.channels} for table in tables]
-    owners: dict[str, tuple[str, Table]] = {}
-    for table in tables:
-        for name, values in table.channels.items():
-            if fold(name) not in owners and (options.keeps(name) or name in table.faults or not np.isnan(values).all()):
-                owners[fold(name)] = name, table
-    remarks = {fold(name): name for table in tables for name in table.remarks}
-    empty = [name for key, name in own[0].items() if key not in owners and key not in remarks]
 
-    def column(key: str) -> list[np.ndarray]:
-        pairs = zip(tables, own, strict=True)
-        return [t.channels[names[key]] if key in names else np.full(len(t.rows["id"]), np.nan) for t, names in pairs]
-
-    ids, visits = _numbered(tables)
-    judged = [] if options.row_frames else [key for key, (name, _) in owners.items() if not options.keeps(name)]
-    clocks = [key for key in judged if counts_time(owners[key][0], _joined(column(key)), ids, visits)]
-    clocks = [] if alone and len(clocks) == len(owners) else clocks
-    dropped = {"columns of text": remarks.values(), "empty columns": empty}
-    tables[0].notes += [f"dropped {kind}: {listed(names)}" for kind, names in dropped.items() if names]
+def settled(tables: list[Table], options: Options, alone: bool = True) -> Table:
+    """One arranged table, without empty columns and clocks. A sensor that is `alone` keeps some channel."""
+    table = arranged(tables)
+    judged = {name: x for name, x in table.channels.items() if not options.keeps(name) and not options.row_frames}
+    empty = [
+        name for name, x in judged.items() if np.isnan(x).all() and (fold(name) not in table.faults or hinted(name))
+    ]
+    visits = table.rows["subject"][starts := table.edges()[:-1]] + "/" + table.rows["session"][starts]
+    clocks = [
+        name for name, x in judged.items() if name not in empty and _counts_time(name, x, table.rows["id"], visits)
+    ]
+    if alone and len(empty) == len(table.channels):
+        raise DataError(f"{table.rows['file'][0]} has no column of numbers to use as a channel")
+    clocks = [] if alone and len(clocks + empty) == len(table.channels) else clocks
+    table.notes += [f"dropped empty columns: {listed(empty)}"] if empty else []
     if clocks:
-        names = [owners[key][0] for key in clocks]
-        tables[0].notes.append(
-            f"dropped columns that count time or rows: {listed(names)}; data.channels keeps what it lists"
-        )
-        if not any("time" in t.titles for t in tables) and is_shuffled_clock(names[0], _joined(column(clocks[0])), ids):
-            for table, time in zip(tables, column(clocks[0]), strict=True):
-                table.rows["time"], table.titles["time"] = time, names[0]
-                table.notes.append(f"took the time from column {names[0]}")
-                follow(table)
-    used = {key: owner for key, owner in owners.items() if key not in clocks}
-    for table, names_of in zip(tables, own, strict=True):
-        for key, (name, owner) in used.items():
-            lack = f"{table.path} has no numbers for the channel {name}, which {owner.path} has"
-            if key not in names_of or names_of[key] in table.faults:
-                raise DataError(
-                    table.faults.get(names_of.get(key, ""), f"{lack}; to do without it, list it in data.ignore")
-                )
-        table.channels = {name: table.channels[names_of[key]] for key, (name, _) in used.items()}
+        table.notes.append(f"dropped columns that count time or rows: {listed(clocks)}; data.channels keeps them")
+        if "time" not in table.titles and _is_shuffled_clock(clocks[0], judged[clocks[0]], table.rows["id"]):
+            table.rows["time"], table.titles["time"] = judged[clocks[0]], clocks[0]
+            follow(table)
+    table.channels = {name: x for name, x in table.channels.items() if name not in clocks + empty}
+    if faults := [table.faults[fold(name)] for name in table.channels if fold(name) in table.faults]:
+        raise DataError(faults[0])
+    return table
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+def hinted(name: str) -> bool:
+    """Whether a column is named like a clock or a counter."""
+    return bool(_CLOCK.search(words(name)) or _COUNTER.fullmatch(words(name)))
 
 
-def _numbered(tables: list[Table]) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of all tables, a number for its sequence and one for its subject's session."""
-    sizes, visits = [], list[tuple[str, str]]()
-    for table in tables:
-        sizes += np.diff(edges := table.edges()).tolist()
-        visits += zip(table.rows["subject"][edges[:-1]], table.rows["session"][edges[:-1]], strict=True)
-    codes = {visit: code for code, visit in enumerate(visits)}
-    return np.repeat(np.arange(len(sizes)), sizes), np.repeat([codes[visit] for visit in visits], sizes)
+def _counts_time(name: str, values: np.ndarray, sequence: np.ndarray, visit: np.ndarray) -> bool:
+    """Whether a column is a clock. Rows come sequence by sequence, and `visit` names each one's session."""
+    if (battery := re.search(r"\bv?batt|\bvbat", words(name))) or (not hinted(name) and _AXIS.fullmatch(words(name))):
+        return bool(battery)
+    if not (known := ~np.isnan(values)).all():
+        values, sequence = values[known], sequence[known]
+    jumps, inside = np.diff(values), np.diff(sequence) == 0
+    if not len(steps := jumps[inside]):
+        return False
+    if not steps.any() and hinted(name):  # a date, a serial number, or a finger named index that did not move
+        return bool(_CLOCK.search(words(name)) or jumps.any())
+    rises = (steps >= 0).all() or (steps > 0).mean() >= 0.95
+    if hinted(name) and (rises or _is_shuffled_clock(name, values, sequence)):
+        return True
+    if name == "channel_0" and len(steps) > 2 and (steps == 1).mean() >= 0.9:  # a headerless file's row count
+        return True
+    if len(steps) < _EVIDENCE or steps.min() < 0 < steps.max():
+        return False
+    sign = np.sign(steps.sum() or jumps.sum())
+    first, last = sign * values[np.append(True, ~inside)], sign * values[np.append(~inside, True)]
+    moving, carried = (last > first).mean(), len(first) == 1 or (first[1:] >= last[:-1]).mean() >= 0.5
+    if (sign > 0 or len(first) == 1) and _regular(sign * steps) and (np.ptp(first) == 0 or (carried and moving >= 0.5)):
+        return True
+    between = sign * jumps[~inside][visit[sequence[:-1][~inside]] == visit[sequence[1:][~inside]]]
+    onward = (between > 0).sum() + (
+        (last > first).sum() if len(first) > 3 else np.count_nonzero(steps) * (len(steps) > 300)
+    )
+    return bool((len(first) > 3 and carried and moving >= 0.9) or onward >= max(4, 8 * (between < 0).sum()))
+
+
+def _is_shuffled_clock(name: str, values: np.ndarray, sequence: np.ndarray) -> bool:
+    """Whether a column is named like a clock and, once each sequence is sorted by it, ticks like one."""
+    inside = np.diff(sequence) == 0
+    if not hinted(name) or inside.sum() < _EVIDENCE or (np.diff(values)[inside] < 0).mean() <= 0.2:
+        return False
+    steps = np.diff(values[np.lexsort((values, sequence))])[inside]
+    return bool((steps > 0).all()) and _regular(steps)
+
+
+def _regular(steps: np.ndarray) -> bool:
+    """Whether the ticks are about equal. A coarse clock stands still between them."""
+    ticks = steps[steps > 0]
+    return len(ticks) > 0.01 * len(steps) and np.mean(np.abs(ticks / np.median(ticks) - 1) <= 0.5) >= 0.8

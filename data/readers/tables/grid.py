@@ -47,6 +47,9 @@ class Grid:
         self.named = place is not None
         self.notes = ["skipped the lines above the header"] if place else []
         self._skip, self._titles = (self._comments, []) if place is None else sample[place]
+        if _width(self._titles) == 1 and self._shape(sample)[1] > 2:  # a title above rows that have no header
+            self.named, self._titles = False, []
+            self._skip = max(number for number, row in sample[: self._shape(sample)[2] + 1] if _width(row) == 1)
         self.sample = [(number, row) for number, row in sample if number > self._skip]
         self.header = [*map(tidy, self._titles)] or [""] * max((_width(row) for _, row in self.sample[:3]), default=0)
 

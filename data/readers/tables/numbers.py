@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,8 @@ def number(cell: str, decimal: str | None) -> float:
     """NaN for a gap, and infinity for what is no number. Without `decimal`, a lone comma or point is decimal."""
     if decimal != "," and NUMBER.fullmatch(cell) and "," not in cell:
         return float(cell)
-    text = cell.strip().replace("−", "-")
+    text = unicodedata.normalize("NFKC", cell).strip().removesuffix(";").replace("−", "-")  # ; may end a row
+    text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # negative, as accountants write it
     separator = "," if (decimal or _last_mark(text)) != "," else "."
     if _GROUPED[separator].fullmatch(text):
         text = re.sub(rf"[{separator}\s']", "", text)
@@ -65,11 +67,11 @@ def _last_mark(text: str) -> str:
     return "," if text.rfind(",") > text.rfind(".") else "." * ("." in text)
 
 
-def check_marks(path: Path, cells: Iterable[tuple[int, str, str]], delimiter: str) -> None:
+def check_marks(path: Path, cells: Sequence[tuple[int, str, str]], delimiter: str) -> None:
     """Refuse cells (row, column, text) among which a comma or a point could be a thousands separator."""
     first: dict[str, tuple[int, str, str]] = {}
     sure = delimiter == ";"
-    for cell in cells:
+    for cell in cells if any("," in cell[2] for cell in cells) else ():
         mark = _last_mark(cell[2])
         if (mark not in first or (mark == "," and not sure)) and math.isfinite(number(cell[2], None)):
             first.setdefault(mark, cell)

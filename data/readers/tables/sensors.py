@@ -1,75 +1,93 @@
 """Recordings that were saved as one file for each sensor."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.tables import cells
+from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import Options
-from gesturezoo.data.readers.tables.table import NAMES, Table
-from gesturezoo.data.recordings import fold
-from gesturezoo.data.timing import PAUSE
+from gesturezoo.data.readers.tables.grid import NoData
+from gesturezoo.data.readers.tables.table import Table
+from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.timing import interpolated
 
 
-def options_of(sensor: str, options: Options) -> Options:
+def read(files: dict[Path, tuple[str, dict[str, str]]], options: Options) -> Table:
+    """The files, given with their names and fields, joined on the frames of the fastest sensor.
+
+    Files are one recording if their folders and fields agree or, if that does not tell two apart, all of their names.
+    """
+    names = {path: "".join(name.rsplit(own["sensor"], 1)).strip("/_- ") for path, (name, own) in files.items()}
+    keys = {
+        path: str(({**own, "sensor": ""}, name.rpartition("/")[0].replace(own["sensor"], "")))
+        for path, (name, own) in files.items()
+    }
+    keys = keys if len({(keys[path], own["sensor"]) for path, (_, own) in files.items()}) == len(files) else names
+    titles, parts = dict[str, str](), defaultdict(list)
+    for path, (_, own) in sorted(files.items(), key=lambda item: item[1][1]["sensor"]):
+        with suppress(NoData):
+            if fold(sensor := own["sensor"]) not in map(fold, options.ignore):
+                parts[sensor].append(table := cells.read(path, _options(sensor, options), whole=True))
+                cells.place(table, own, titles.setdefault(keys[path], names[path] or path.parent.name))
+                table.put("recording", keys[path])
+    tables = {sensor: settled(own, _options(sensor, options), alone=False) for sensor, own in parts.items() if own}
+    tables = {sensor: table for sensor, table in tables.items() if table.channels and len(table) >= len(table.edges())}
+    if not tables:
+        raise DataError(f"no file that data.pattern fits has frames of the channels: {listed(map(str, files), 3)}")
+    joined = _join(tables)
+    skipped = sorted({own["sensor"] for _, own in files.values()} - set(tables))
+    joined.notes.append(f"joined the sensors {listed(tables)} on time" + f", without {listed(skipped)}" * bool(skipped))
+    return joined
+
+
+def _options(sensor: str, options: Options) -> Options:
     """The settings as they apply to one sensor's file, in which the channel `Gyroscope_x` is the column `x`."""
-
-    def own(names: Sequence[str]) -> list[str]:
-        return [fold(name).removeprefix(f"{fold(sensor)}_") for name in names]
-
-    named = {"channels": own(options.channels), "ignore": own(options.ignore), "needed": own(options.needed)}
-    return replace(options, strict=False, **named)  # type: ignore[arg-type]
+    lists = {"channels": options.channels, "ignore": options.ignore, "needed": options.needed}
+    own = {key: [fold(name).removeprefix(f"{fold(sensor)}_") for name in names] for key, names in lists.items()}
+    return replace(options, strict=False, **own)  # type: ignore[arg-type]
 
 
-def join(tables: dict[str, Table]) -> Table:
-    """The frames of the fastest sensor that all the others cover, with the others interpolated to their times."""
+def _join(tables: dict[str, Table]) -> Table:
     key = "seconds" if all("seconds" in table.titles for table in tables.values()) else "time"
-    steps = {}
+    spans = {}
     for sensor, table in tables.items():
-        if key not in table.titles or not (ticks := np.diff(np.unique(table.rows[key]))).size:
-            raise DataError(f"{table.path} has no times to join it on; set data.columns.time or data.ignore=[{sensor}]")
-        steps[sensor] = np.median(ticks)
-    most = max(len(table.rows[key]) / np.ptp(table.rows[key]) for table in tables.values())
-    lead = next(t for t in tables.values() if len(t.rows[key]) / np.ptp(t.rows[key]) >= 0.9 * most)
-    channels, covered = dict[str, np.ndarray](), np.ones(len(lead.rows[key]), dtype=bool)
+        if np.isnan(table.rows[key]).any():
+            file = table.rows["file"][np.isnan(table.rows[key]).argmax()]
+            raise DataError(f"{file} has no times to join it on; set data.columns.time, or data.ignore=[{sensor}]")
+        owners = zip(
+            *(table.rows[role][table.edges()[:-1]] for role in ("recording", "subject", "session", "sequence")),
+            strict=True,
+        )
+        spans[sensor] = dict(zip(owners, (slice(*span) for span in pairwise(table.edges())), strict=True))
+    fastest = next(sensor for sensor, table in tables.items() if len(table) >= 0.9 * max(map(len, tables.values())))
+    lead, channels = tables[fastest], dict[str, np.ndarray]()
+    covered, labels = np.ones(len(lead), dtype=bool), np.array(lead.rows["label"])
     for sensor, table in tables.items():
-        own = {name: np.full(len(covered), np.nan) for name in table.channels} if table is not lead else lead.channels
-        theirs, labels = _sequences(table), np.array(lead.rows["label"])
-        for name, rows in _sequences(lead).items() if table is not lead else ():
-            if name not in theirs:
-                raise DataError(f"{lead.place(rows[0])}: {table.path} lacks the sequence that starts here")
-            source = theirs[name][np.argsort(table.rows[key][theirs[name]], kind="stable")]
-            wanted, time = lead.rows[key][rows], table.rows[key][source]
-            after = np.searchsorted(time, wanted)
-            before, after = (after - 1).clip(0), after.clip(0, len(time) - 1)
-            near = np.minimum(np.abs(wanted - time[before]), np.abs(wanted - time[after])) < 0.99 * steps[sensor]
-            covered[rows] &= near | ((before < after) & (time[after] - time[before] <= PAUSE * steps[sensor]))
+        for has, lacks in ((sensor, fastest), (fastest, sensor)):
+            if lone := [rows.start for owner, rows in spans[has].items() if owner not in spans[lacks]]:
+                cause = f"{tables[has].place(lone[0])}: this recording has no frames of the sensor {lacks}"
+                raise DataError(f"{cause}; to do without it, set data.ignore=[{lacks}]")
+        values = np.stack(list(table.channels.values()), axis=1)
+        joined = values if table is lead else np.empty((len(lead), values.shape[1]))
+        for owner, rows in spans[fastest].items() if table is not lead else ():
+            own = spans[sensor][owner]
+            joined[rows], nearest, within = interpolated(values[own], table.rows[key][own], lead.rows[key][rows])
+            labels[rows] = np.where(labels[rows] == "", table.rows["label"][own][nearest], labels[rows])
+            covered[rows] &= within
             if covered[rows].mean() < 0.5:
                 raise DataError(
-                    f"{table.path} shares under half of the times of {lead.path}; if they are one recording, "
-                    f"name their common clock with data.columns.time, or set data.ignore=[{sensor}]"
+                    f"{table.rows['file'][own.start]} shares under half of the times of {lead.rows['file'][rows.start]}"
+                    f"; name their common clock with data.columns.time, or set data.ignore=[{sensor}]"
                 )
-            labels[rows] = np.where(
-                labels[rows] == "",
-                table.rows["label"][source[before + (time[after] <= wanted) * (after - before)]],
-                labels[rows],
-            )
-            for channel, values in table.channels.items():
-                if (known := ~np.isnan(values[source])).any():
-                    own[channel][rows] = np.interp(wanted, time[known], values[source][known])
-        channels |= {f"{sensor}_{name}": values for name, values in own.items()}
-        if table is not lead:
-            lead.rows["label"], lead.titles = labels, table.titles | lead.titles
-            lead.notes, lead.counts = lead.notes + table.notes, lead.counts + table.counts
-    lead.channels = channels
-    lead.counts["dropped {} frames at times that some sensor did not record"] += int((~covered).sum())
-    lead.notes.append(f"joined the sensors {', '.join(tables)} on time")
+        channels |= {f"{sensor}_{name}": column for name, column in zip(table.channels, joined.T, strict=True)}
+        lead.titles, lead.notes = table.titles | lead.titles, lead.notes + table.notes
+    lead.channels, lead.rows["label"] = channels, labels
+    lead.counts["dropped {} frames at times that some sensor did not record"] = int((~covered).sum())
     lead.keep(np.flatnonzero(covered))
     return lead
-
-
-def _sequences(table: Table) -> dict[tuple[str, ...], np.ndarray]:
-    spans = pairwise(table.edges())
-    return {tuple(table.rows[role][start] for role in NAMES[:3]): np.arange(start, stop) for start, stop in spans}

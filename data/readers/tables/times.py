@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,30 +19,25 @@ _STAMP = re.compile(r"\d:\d|\d[-/ ]\w+[-/ ,]+\d|\d\.\d\d?\.\d\d|\dT\d")
 _UNITS = {1e-3: "ms|msecs?|milli\\w*", 1e-6: "[uµμ]s|usecs?|micro\\w*", 1e-9: "ns|nano\\w*", 1: "s|secs?|seconds"}
 _ORIGIN = pd.Timestamp("2020-01-01", tz="UTC")  # near enough to keep microseconds apart
 
-
-class Times(NamedTuple):
-    values: np.ndarray  # in the column's own unit
-    seconds: np.ndarray | None  # if the unit is known; Unix time if the date is
-    period: float = 0  # after which a clock without a date starts again
+Times = tuple[np.ndarray | None, np.ndarray | None, int]  # in its own unit; in seconds; when it starts again, or 0
 
 
-def read(name: str, cells: pd.Series, decimal: str | None, place: Callable[[int], str], bare: bool) -> Times | None:
-    """None if the column is empty. Numbers that state no unit are seconds if `bare`."""
+def read(name: str, cells: pd.Series, decimal: str | None, place: Callable[[int], str], bare: bool) -> Times:
+    """Dates become Unix time. Numbers that state no unit are seconds if `bare`."""
     if (start := cells.reset_index(drop=True).first_valid_index()) is None:
-        return None
+        return None, None, 0
     first, period, offset = str(cells.iloc[start]).strip(), 0, _ORIGIN.timestamp()
     if cells.dtype.kind in "iuf" or not _STAMP.search(first):
         values, fault, _ = numbers.column(cells, decimal)
         if fault or np.isnan(values).any():
             row, cause = fault or (int(np.isnan(values).argmax()), "the time is missing")
             raise DataError(f"{place(row)}, column {name}: {cause}")
-        return Times(values, None if (size := unit(name, values, bare)) is None else values * size)
+        return values, None if (size := unit(name, values, bare)) is None else values * size, 0
     if cells.dtype.kind == "M":
         readings = [_since(pd.to_datetime(cells, utc=True))]
     elif match := _CLOCK.fullmatch(first):
         readings, offset = [np.array([clock(str(cell)) for cell in cells])], 0
         period = 86400 if match[2] else 3600
-        period *= bool(np.nanmax(readings[0]) < period)
     else:
         readings = _dates(cells.astype(str).str.strip(), first)
     if not (whole := [seconds for seconds in readings if not np.isnan(seconds).any()]):
@@ -56,7 +50,7 @@ def read(name: str, cells: pd.Series, decimal: str | None, place: Callable[[int]
             f"{place(0)}, column {name}: the order of dates like {first!r} depends on whether the day or the month "
             "comes first; write them as 2024-01-31"
         )
-    return Times(values := min(whole, key=np.ptp), values + offset, period)
+    return (values := min(whole, key=np.ptp)), values + offset, period * bool(values.max() < period)
 
 
 def unit(name: str, values: np.ndarray, bare: bool = False) -> float | None:
