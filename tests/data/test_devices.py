@@ -109,6 +109,8 @@ def test_sensors_that_start_apart_are_joined_on_the_time_that_they_share(read, p
     np.testing.assert_allclose(found.sequences[1][2:-1].T, [np.sin(3 * np.arange(11, 199) / 100)] * 2, atol=1e-3)
     assert read(phone, pattern=pattern, ignore=["gyroscope"]).channels == ("Accelerometer_x",)
     assert read(phone, pattern=pattern, channels=["Gyroscope_x"]).rate == 50
+    with pytest.raises(DataError, match="names gyro, but the files have"):
+        read(phone, pattern=pattern, ignore=["gyro"])
     next(phone.glob("ann/wave*/Gyroscope.csv")).unlink()
     with pytest.raises(DataError, match=r"wave.*no frames of the sensor Gyroscope.*data.ignore=\[Gyroscope\]"):
         read(phone, pattern=pattern)

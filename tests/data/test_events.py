@@ -129,3 +129,12 @@ def test_published_streams(read, shared_data, tmp_path, name, rate, count, ignor
     assert (found.rate, sum(map(len, found.events)), sum(map(len, found.ignore or []))) == (rate, count, ignored)
     store.write(tmp_path / "d.h5", found)
     assert store.read(tmp_path / "d.h5").digest() == found.digest()
+
+
+def test_a_slip_among_cut_gestures_does_not_make_them_a_stream(table):
+    rows = STREAM.assign(sequence=np.arange(100) // 10, label="wave")
+    rows.loc[15, "label"] = "idle"
+    with pytest.raises(DataError, match="row 17, column label: 'idle' is a second label"):
+        table(rows.to_csv())
+    streams = pd.concat([STREAM.assign(recording=name, label=events.per_frame(RIGHT, 100)) for name in "ab"])
+    assert table(streams.to_csv()).events == [RIGHT] * 2

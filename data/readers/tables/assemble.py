@@ -55,19 +55,21 @@ def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> list[str]:
 
 def _labels(table: Table, edges: np.ndarray, idle: Collection[str]) -> tuple[list[str], events.Events | None]:
     """A label for each sequence, and events if labels come and go within some. Where labels change, only events."""
-    runs, named = events.runs(table.rows["label"], edges), "sequence" in table.titles
-    labels, changes, recurs, partly = [own[0][2] if own else "" for own in runs], False, False, 0
-    for own, label, start, length in zip(runs, labels, edges.tolist(), np.diff(edges).tolist(), strict=False):
-        covered, kinds = sum(stop - first for first, stop, _ in own), {kind for *_, kind in own}
-        if named and 1 < len(kinds) == len(own) and covered == length and not any(fold(kind) in idle for kind in kinds):
-            raise DataError(
-                f"{table.place(start + own[1][0])}, column {table.titles['label']}: {own[1][2]!r} is a second label in "
-                f"a sequence that row {table.rows['row'][start]} labels {label!r}. Cut a continuous recording with "
-                "data.window, name the sequences' column with data.columns.sequence, or, if their numbers restart "
-                f"for each label, set data.columns.session={table.titles['label']}"
-            )
-        changes, partly = changes or len(kinds) > 1, partly + (0 < covered < length)
-        recurs |= not named and 2 < 2 * len(own) <= covered <= 0.8 * length
+    runs, lengths, named = events.runs(table.rows["label"], edges), np.diff(edges), "sequence" in table.titles
+    counts, kinds = np.array([(len(own), len({label for *_, label in own})) for own in runs]).T
+    covered = np.array([sum(stop - start for start, stop, _ in own) for own in runs])
+    streams = (counts > 1) & ((covered < lengths) | (kinds < counts))
+    if (changes := (kinds > 1).any()) and named and 2 * streams.sum() < (counts > 0).sum():
+        own, start, title = runs[(kinds > 1).argmax()], edges[(kinds > 1).argmax()], table.titles["label"]
+        second = next(event for event in own if event[2] != own[0][2])
+        raise DataError(
+            f"{table.place(start + second[0])}, column {title}: {second[2]!r} is a second label in a sequence that row "
+            f"{table.rows['row'][start + own[0][0]]} labels {own[0][2]!r}. Cut a continuous recording with "
+            "data.window, name the sequences' column with data.columns.sequence, or, if their numbers restart for "
+            f"each label, set data.columns.session={title}"
+        )
+    partly = int(((covered > 0) & (covered < lengths)).sum())
     table.counts["gave {} sequences the label that only some of their rows have"] = 0 if changes else partly
+    recurs = not named and (streams & (2 * counts <= covered) & (covered <= 0.8 * lengths)).any()
     marked = [[event for event in own if fold(event[2]) not in idle] for own in runs] if changes or recurs else None
-    return [""] * len(runs) if changes else labels, marked
+    return [own[0][2] if own and not changes else "" for own in runs], marked

@@ -12,7 +12,7 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables import cells
 from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import Options
-from gesturezoo.data.readers.tables.grid import NoData
+from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import Table
 from gesturezoo.data.recordings import fold, listed
 from gesturezoo.data.timing import interpolated
@@ -29,6 +29,7 @@ def read(files: dict[Path, tuple[str, dict[str, str]]], options: Options) -> Tab
         for path, (name, own) in files.items()
     }
     keys = keys if len({(keys[path], own["sensor"]) for path, (_, own) in files.items()}) == len(files) else names
+    _check_settings({own["sensor"]: path for path, (_, own) in files.items()}, options)
     titles, parts = dict[str, str](), defaultdict(list)
     for path, (_, own) in sorted(files.items(), key=lambda item: item[1][1]["sensor"]):
         with suppress(NoData):
@@ -44,6 +45,16 @@ def read(files: dict[Path, tuple[str, dict[str, str]]], options: Options) -> Tab
     skipped = sorted({own["sensor"] for _, own in files.values()} - set(tables))
     joined.notes.append(f"joined the sensors {listed(tables)} on time" + f", without {listed(skipped)}" * bool(skipped))
     return joined
+
+
+def _check_settings(examples: dict[str, Path], options: Options) -> None:
+    known = [*examples]
+    for sensor, path in examples.items() if options.strict and (options.ignore or options.channels) else ():
+        with suppress(NoData):
+            header = Grid(path, options.encoding, options.knows).header
+            known += [form for at, name in enumerate(header) for form in (f"{sensor}_{name or f'channel_{at}'}", name)]
+    if options.strict and (absent := {*map(fold, [*options.ignore, *options.channels])} - {*map(fold, known)}):
+        raise DataError(f"data.channels or data.ignore names {listed(absent)}, but the files have {listed(known, 30)}")
 
 
 def _options(sensor: str, options: Options) -> Options:
