@@ -19,7 +19,7 @@ def identify(sequences: Sequence[np.ndarray], columns: np.ndarray, owners: Seque
     """Hash each sequence, with its channels in the order `columns`. Copies are numbered in the order of `owners`."""
     ids = np.empty(len(sequences), dtype=object)
     seen: Counter[str] = Counter()
-    sketches = (sketch for frames, starts in blocks(sequences) for sketch in _sketches(frames[columns], starts))
+    sketches = (sketch for frames, starts in blocks(sequences) for sketch in _sketches(frames, starts, columns))
     keys = [hashlib.blake2b(sketch, digest_size=8).hexdigest().translate(_LETTERS) for sketch in sketches]
     for row in sorted(range(len(sequences)), key=owners.__getitem__):
         key = keys[row]
@@ -50,19 +50,21 @@ def extremes(frames: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.minimum.reduceat(frames, starts, axis=1).T, np.maximum.reduceat(frames, starts, axis=1).T
 
 
-def _sketches(frames: np.ndarray, starts: np.ndarray) -> Iterator[bytes]:
+def _sketches(frames: np.ndarray, starts: np.ndarray, columns: np.ndarray) -> Iterator[bytes]:
     """Each channel's place, range and shape, coarse enough to outlast a spreadsheet's rounding to nine decimals.
 
     The odd constants keep round numbers away from the edges of the steps.
     """
-    low, high = extremes(frames, starts)
+    low, high = (each[:, columns] for each in extremes(frames, starts))
     span, edges = high - low, [*starts.tolist(), frames.shape[1]]
-    floor, height = (np.repeat(each.T, np.diff(edges), axis=1) for each in (low, np.where(span > 0, span, 1)))
-    shapes = np.ascontiguousarray(((frames - floor) / height * 251.37 + 0.41).astype(np.uint8).T)
+    heights, sizes = np.where(span > 0, span, 1), np.diff(edges) if len(starts) > 1 else 1
+    shapes = np.empty(frames.shape[::-1], dtype=np.uint8)
+    for at, column in enumerate(columns):
+        shapes[:, at] = (frames[column] - low[:, at].repeat(sizes)) / heights[:, at].repeat(sizes) * 251.37 + 0.41
     places = _rounded(np.concatenate([low, span], axis=1), bits=14)
     for (start, stop), place, varies in zip(pairwise(edges), places, span.any(1), strict=True):
         if stop - start < 8 or not varies:  # too little shape to tell sequences apart by
-            yield _rounded(frames.T[None, start:stop], bits=40).tobytes()
+            yield _rounded(frames.T[None, start:stop, columns], bits=40).tobytes()
         else:
             yield place.tobytes() + shapes[start:stop].tobytes()
 

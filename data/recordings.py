@@ -115,7 +115,7 @@ class Recordings:
         position = {fold(name): column for column, name in enumerate(self.channels)}
         if missing := [name for name in names if fold(name) not in position]:
             raise DataError(f"the recordings lack the channels {listed(missing)}; they have {listed(self.channels)}")
-        columns = [position[fold(name)] for name in names]
+        columns = [self.channels.index(name) if name in self.channels else position[fold(name)] for name in names]
         extra = [name for column, name in enumerate(self.channels) if column not in columns]
         notes = (*self.notes, f"dropped channels that are not needed: {listed(extra)}") if extra else self.notes
         return replace(self, sequences=[x[:, columns] for x in self.sequences], channels=tuple(names), notes=notes)

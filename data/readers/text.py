@@ -25,7 +25,7 @@ def decoded(path: Path, encoding: str | None) -> str:
     if read.contains_replacement_characters or not (read.original_encoding or "utf").startswith(("utf", other)):
         raise DataError(f"{path} is not text in UTF-8, UTF-16 or {other}: name its encoding with data.encoding")
     text = read.unicode_markup or ""
-    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).replace("\0", "")
+    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text or "\0" in text else text
 
 
 def lines(text: str) -> Iterator[str]:

@@ -251,3 +251,9 @@ def test_data_frames_follow_a_files_rules(table):
         frames.read([parts[0], parts[1].drop(columns="y")], ["x", "y"])
     with pytest.raises(DataError, match="sequence 1, row 3, column x: 'inf' is not a number"):
         frames.read([parts[0], parts[1].assign(x=np.where(STEPS[:20] == 3, np.inf, 1))])
+
+
+def test_columns_of_a_data_frame_may_differ_in_case_alone():
+    frame = pd.DataFrame({"x": [1, 3], "X": [2, 0]})
+    assert frames.read([frame]).channels == ("x", "X")
+    assert frames.read([frame], ["X", "x"]).sequences[0].tolist() == [[2, 1], [0, 3]]

@@ -20,7 +20,8 @@ def assemble(table: Table, runs: bool = False, idle: Collection[str] = ()) -> Ti
     frames, starts = np.stack(list(table.channels.values())).T, edges[:-1]
     gaps = _fill(table, frames, edges)
     labels, marked = ([""] * len(starts), events.runs(rows["label"], edges)) if runs else _labels(table, edges, idle)
-    still = (np.maximum.reduceat(frames.T, starts, axis=1) == np.minimum.reduceat(frames.T, starts, axis=1)).all(1)
+    still = (frames[: edges[1]] == frames[0]).all(0)
+    still[still] = (frames[:, still] == frames[starts][:, still].repeat(np.diff(edges), axis=0)).all(0)
     if not still.all() and (fixed := np.array(channels)[still & (np.ptp(frames[starts], axis=0) > 0)].tolist()):
         notes.append(f"kept channels that change only between sequences: {listed(fixed)}; data.ignore drops them")
     subjects, sessions, names, files = (rows[key][starts] for key in ("subject", "session", "sequence", "file"))

@@ -1,6 +1,7 @@
 """Data frames passed from Python, read by a file's rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -18,21 +19,29 @@ from gesturezoo.data.timing import paced
 
 def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) -> Recordings:
     """One unlabelled sequence for each data frame. Given a model's `channels`, those are read and no others."""
-    options, tables = Options(channels=tuple(channels or ())), []
+    known = sorted({*map(str, channels or frames[0].columns)})  # x and X are told apart by spaces of no width
+    apart = {name: name + "\u200b" * [*map(fold, known[:at])].count(fold(name)) for at, name in enumerate(known)}
+    options, tables = Options(channels=[apart[name] for name in channels or ()]), []
     timed = (x.rename_axis("time") if x.index.dtype.kind in "Mm" else x for x in frames)
     timed = (x.reset_index(allow_duplicates=True) if x.index.name else x for x in timed)
     for columns, alike in groupby(enumerate(timed), lambda item: list(item[1].columns)):
         numbers, parts = zip(*alike, strict=True)
-        header, source, sizes = [tidy(str(name)) for name in columns], f"sequence {numbers[0]}", [*map(len, parts)]
+        header, source, sizes = (
+            [tidy(apart.get(name, str(name))) for name in columns],
+            f"sequence {numbers[0]}",
+            [*map(len, parts)],
+        )
         if 0 in sizes:
             raise DataError(f"sequence {numbers[sizes.index(0)]} has no frames")
         if missing := [name for name in options.channels if fold(name) not in map(fold, header)]:
             raise DataError(f"{source} lacks the channels {listed(missing)}; it has {listed(header, 30)}")
         layout = lay_out(source, header, options)
         layout = layout._replace(roles={"time": layout.roles.get("time", [])})
-        cells = pd.concat([part.reset_index(drop=True) for part in parts]).set_axis(range(len(header)), axis=1)
+        cells = pd.concat(parts, ignore_index=True).set_axis(range(len(header)), axis=1)
+        cells.index = np.concatenate([*map(np.arange, sizes)])
         sources = np.array([f"sequence {number}" for number in numbers], dtype=object).repeat(sizes)
         tables.append(build(sources, header, cells, layout, options))
         tables[-1].divide(np.repeat(numbers, sizes))
     recordings = paced(assemble(settled(tables, options)), None, None)
-    return recordings.with_channels(channels or recordings.channels)
+    recordings = recordings.with_channels(options.channels or recordings.channels)
+    return replace(recordings, channels=tuple(name.rstrip("\u200b") for name in recordings.channels))

@@ -50,6 +50,7 @@ class Grid:
         if _width(self._titles) == 1 and self._shape(sample)[1] > 2:  # a title above rows that have no header
             self.named, self._titles = False, []
             self._skip = max(number for number, row in sample[: self._shape(sample)[2] + 1] if _width(row) == 1)
+        self._heading = head[self._skip - 1]
         self.sample = [(number, row) for number, row in sample if number > self._skip]
         self.header = [*map(tidy, self._titles)] or [""] * max((_width(row) for _, row in self.sample[:3]), default=0)
 
@@ -68,7 +69,7 @@ class Grid:
         places, text, mark = range(len(self.header)), self._text, self.delimiter
 
         def parsed(content: io.BytesIO, separator: str) -> pd.DataFrame:
-            gaps = [form for gap in GAPS for form in (gap, gap.upper(), gap.title(), gap.replace("nan", "NaN"))]
+            gaps = [form for gap in GAPS - {"-"} for form in (gap, gap.upper(), gap.title())] + ["NaN"]
             with warnings.catch_warnings(action="ignore"):
                 return pd.read_csv(
                     content, sep=separator, names=places, index_col=False, skipinitialspace=True, decimal=decimal,
@@ -77,16 +78,19 @@ class Grid:
                 )  # fmt: skip
 
         start = sum(map(len, islice(lines(text), self._skip)))
-        count = text.count("\n", start) + (not text.endswith("\n"))
-        odd = re.compile(rf'\n(?=[\s"#%/`{mark}])(?:[\s"{mark}]*\n|[#%/`])')  # an empty row or a comment
-        plain = self._ending in ("", mark) and text.count(mark, start) == count * places[-1] and bool(self.sample)
-        plain = plain and len(self.sample[0][1]) == len(places) and not odd.search(text, max(start - 1, 0))
-        if plain and mark != decimal and not (self.named and text.find(mark.join(self._titles[:2]), start) >= 0):
-            with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
-                content = io.BytesIO(text.encode())
-                content.seek(len(text[:start].encode()))
-                if len(cells := parsed(content, mark)) == count:
-                    return cells.set_axis(np.arange(count) + self._skip + 1)
+        odd = re.compile(rf'\n(?=[\s"#%/`{mark}])(?:[\s"{mark}]*(?:\n|\Z)|[#%/`])')  # an empty row or a comment
+        plain = self._ending in ("", mark) and self.sample and len(self.sample[0][1]) == len(places)
+        again = self.named and text.find(self._heading, start) >= 0
+        if plain and mark != decimal and not again and not odd.search(text, max(start - 1, 0)):
+            with suppress(pd.errors.ParserError):  # pandas fills short rows, which only the separators' count reveals
+                (content := io.BytesIO(encoded := text.encode())).seek(offset := len(text[:start].encode()))
+                cells, parts = (
+                    parsed(content, mark),
+                    np.array_split(np.frombuffer(encoded, "u1", offset=offset), 1 + len(text) // 2**19),
+                )
+                whole = '"' not in text or len(cells) == text.count("\n", start) + (text[-1] != "\n")
+                if whole and sum(np.count_nonzero(part == ord(mark)) for part in parts) == len(cells) * places[-1]:
+                    return cells.set_axis(np.arange(len(cells)) + self._skip + 1)
         numbers, clean = [], io.TextIOWrapper(content := io.BytesIO(), "utf-8", newline="", write_through=True)
         writer = csv.writer(clean, delimiter="\x1f", lineterminator="\n")
         for number, row in self.rows():
