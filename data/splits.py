@@ -54,7 +54,7 @@ def divide(
         offered.append(np.sort(ranked[:count]))
         reserved.append(ranked[-1])
 
-    blocked = _overlapping(own, np.array(reserved)) | np.isin(twins, twins[reserved])
+    blocked = overlapping(own, np.array(reserved)) | np.isin(twins, twins[reserved])
     labelable = np.zeros(len(own), dtype=bool)
     for members in offered:
         members = members[~blocked[members]]
@@ -63,7 +63,7 @@ def divide(
     copied = np.isin(twins, twins[labelable])
     if per_class is None and split != "session":
         labelable = copied & ~blocked
-    test = ~(copied | closed | _overlapping(own, np.flatnonzero(labelable)))
+    test = ~(copied | closed | overlapping(own, np.flatnonzero(labelable)))
     return np.sort(index[labelable]), np.sort(index[test])
 
 
@@ -116,7 +116,7 @@ def _closed_sessions(own: Recordings, classes: list[np.ndarray], rng: np.random.
     return closed[codes]
 
 
-def _overlapping(own: Recordings, chosen: np.ndarray) -> np.ndarray:
+def overlapping(own: Recordings, chosen: np.ndarray) -> np.ndarray:
     """Mark the windows that share a frame with a chosen one."""
     source, start = own.windows.T
     stop = start + [len(x) for x in own.sequences]

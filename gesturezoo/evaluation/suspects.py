@@ -19,7 +19,7 @@ from sklearn.base import clone
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.data.splits import _overlapping
+from gesturezoo.data.splits import overlapping
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def splits(recordings: Recordings, folds: int, seed: int) -> Iterator[tuple[np.n
         fold = fold[twins]
     for index in np.unique(fold):
         asked = fold == index
-        yield ~(np.isin(twins, twins[asked]) | _overlapping(recordings, np.flatnonzero(asked))), asked
+        yield ~(np.isin(twins, twins[asked]) | overlapping(recordings, np.flatnonzero(asked))), asked
 
 
 def held_out(classifier: Classifier, recordings: Recordings, folds: int, seed: int) -> np.ndarray:
