@@ -1,12 +1,18 @@
 """Classify sequences that differ from person to person."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gesturezoo.classifier import Classifier, load
 
 __all__ = ["Classifier", "load"]
+
+# A clone links models/, data/ and the rest into this folder. Where git cannot make links, as on Windows, it leaves
+# small files in their place, and the subpackages are found beside this folder instead.
+if Path(__file__).with_name("models").is_file():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The `gesturezoo` command."""
 
+import argparse
 import logging
 import math
 import os
@@ -108,6 +109,8 @@ def _run() -> bool:
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the telling to us
+    if sys.version_info >= (3, 14):  # whose argparse refuses the lazy help text that Hydra 1.3 gives one of its flags
+        argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
         if not _run():
             sys.exit(1)
