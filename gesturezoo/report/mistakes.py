@@ -28,7 +28,7 @@ def by_class(tested: pd.DataFrame) -> pd.DataFrame:
     """The weakest first."""
     classes = sorted(set(tested["truth"]), key=natural)
     precision, recall, f1, count = precision_recall_fscore_support(
-        tested["truth"], tested["predicted"], labels=classes, zero_division=np.nan
+        tested["truth"], tested["predicted"], labels=classes, average=None, zero_division=np.nan
     )
     rivals = tested[tested["wrong"]].groupby("truth")["predicted"].agg(lambda labels: labels.mode()[0])
     scores = {"class": classes, "tested": count.astype(int), "recall": recall, "precision": precision, "f1": f1}
