@@ -17,7 +17,7 @@ channels: null     # the columns to use as channels; null is every numeric colum
 ignore: []         # columns or sensors to leave out
 row_frames: null   # each row is a whole sequence of this many frames
 blank_lines: null  # split: an empty line ends a sequence; skip: it does not; null splits where they recur
-events: null       # a table of start, end and label, for continuous recordings
+events: null       # a table of start, end and label, or a folder with one for each recording
 events_unit: null  # seconds or frames; needed where that table has bare whole numbers
 idle: [idle, none, "null", background]  # labels that mark no event
 decimal: null      # point or comma; needed only where numbers have thousands separators

@@ -12,6 +12,8 @@ import numpy as np
 
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.members import members
+from gesturezoo.data.readers.tables.cells import SUFFIXES
 from gesturezoo.data.readers.tables.columns import Options, synonym, words
 from gesturezoo.data.readers.tables.grid import Grid
 from gesturezoo.data.readers.tables.numbers import check_marks, number
@@ -32,40 +34,38 @@ _TIME = re.compile(r"[-+]?\d[\d.,:eE+-]*$")
 
 
 class Row(NamedTuple):
-    number: int
+    where: str  # the file and the row
     start: float
     end: float
     label: str
     owner: dict[str, str]  # what it says of its recording: subject, session or sequence
 
 
+def tables(path: Path) -> list[Path]:
+    """The files that `data.events` names. In a folder with text files, any CSV files are recordings."""
+    found = [file for file in members(path) if file.suffix.lower() in SUFFIXES] if path.is_dir() else [path]
+    return [file for file in found if file.suffix.lower() == ".txt"] or found
+
+
 def added(
     timed: Timed, path: Path, stated: str | None, rate: float | None, options: Options, idle: Collection[str]
 ) -> Timed:
-    """The recordings with the events of a table, in place of their labels. `stated` is `data.events_unit`."""
-    recordings = timed.recordings
-    rows, written = _rows(path, options)
+    """The recordings with events in place of their labels. In a folder, each table is named after its recording."""
+    recordings, rows, units = timed.recordings, list[Row](), {stated}
+    for file in tables(path):
+        found_in, written = _rows(file, options) if file.stat().st_size else ([], None)
+        name = {"sequence": file.relative_to(path).with_suffix("").as_posix()} if path.is_dir() else {}
+        rows += [row._replace(owner=name | row.owner) for row in found_in]
+        if len(units := (units | {written}) - {None}) > 1:
+            raise DataError(f"{file} gives its events in {written}, unlike data.events_unit or another table")
     if not any(row.label for row in rows):
         raise DataError(f"{path} holds no events: it needs rows with a start, an end and a label")
-    if stated and written and stated != written:
-        raise DataError(f"{path} gives its events in {written}, but data.events_unit is {stated}")
-    if not (stated or written) and all(row.start.is_integer() and row.end.is_integer() for row in rows):
+    if not any(units) and all(row.start.is_integer() and row.end.is_integer() for row in rows):
         raise DataError(f"{path} may count seconds or frames: set data.events_unit=seconds or data.events_unit=frames")
-    spelled: dict[str, Row] = {}
-    owned: list[list[Row]] = [[] for _ in range(len(recordings))]
-    owners: dict[tuple[tuple[str, str], ...], int] = {}
-    for row in rows:
-        first = spelled.setdefault(spelling(row.label) if len(row.label) > 2 else row.label, row)
-        if first.label != row.label:
-            raise DataError(f"{path}, row {row.number}: {row.label!r} is spelled {first.label!r} in row {first.number}")
-        if (key := tuple(row.owner.items())) not in owners:
-            owners[key] = _recording(recordings, row.owner, f"{path}, row {row.number}")
-        if row.label and fold(row.label) not in idle:
-            owned[owners[key]].append(row)
-
+    owned = _by_recording(recordings, rows, idle)
     lengths = [len(x) for x in recordings.sequences]
     marked = [[(row.start, row.end, row.label) for row in own] for own in owned]
-    if (stated or written) != "frames":
+    if "frames" not in units:
         pace, ends = measured(timed, None), np.cumsum(lengths)
         for place, own in enumerate(owned):
             span = slice(ends[place] - lengths[place], ends[place])
@@ -74,9 +74,25 @@ def added(
             if np.isnan(pace.rates[place]) or (rate and abs(pace.rates[place] / rate - 1) > 0.1):
                 seconds = np.arange(lengths[place]) / (rate or pace.usual or np.nan)
             marked[place] = [*_in_frames(path, own, seconds)]  # type: ignore[list-item]
-    found = events.checked(marked, lengths, lambda place, event: f"{path}, row {owned[place][event].number}")
+    found = events.checked(marked, lengths, lambda place, event: owned[place][event].where)
     notes = (*recordings.notes, f"took {sum(map(len, found))} events from {path.name}")
     return timed._replace(recordings=replace(recordings, events=found, labels=np.full(len(found), ""), notes=notes))
+
+
+def _by_recording(recordings: Recordings, rows: list[Row], idle: Collection[str]) -> list[list[Row]]:
+    spelled: dict[str, Row] = {}
+    owned: list[list[Row]] = [[] for _ in range(len(recordings))]
+    owners: dict[str, int] = {}
+    several = len({row.owner.get("sequence") for row in rows}) > 1
+    for row in rows:
+        first = spelled.setdefault(spelling(row.label) if len(row.label) > 2 else row.label, row)
+        if first.label != row.label:
+            raise DataError(f"{row.where}: {row.label!r} is spelled {first.label!r} in {first.where}")
+        if (key := str(row.owner)) not in owners:
+            owners[key] = _recording(recordings, row.owner, row.where, several)
+        if row.label and fold(row.label) not in idle:
+            owned[owners[key]].append(row)
+    return owned
 
 
 def _in_frames(path: Path, rows: list[Row], seconds: np.ndarray) -> Iterator[events.Event]:
@@ -94,23 +110,26 @@ def _in_frames(path: Path, rows: list[Row], seconds: np.ndarray) -> Iterator[eve
         if not edges[0] - early - step <= row.start < edges[-1] or not row.start <= row.end <= edges[-1] + step:
             cause = "ends before it starts" if row.end < row.start else "lies outside the recording"
             raise DataError(
-                f"{path}, row {row.number}: the event from {row.start:.12g} to {row.end:.12g} s {cause}; "
+                f"{row.where}: the event from {row.start:.12g} to {row.end:.12g} s {cause}; "
                 f"the recording runs from {edges[0]:.12g} to {edges[-1]:.12g} s"
             )
         if row.end == row.start:
-            raise DataError(f"{path}, row {row.number}: the event is a point in time; give it a start and an end")
+            raise DataError(f"{row.where}: the event is a point in time; give it a start and an end")
         start, stop = np.round(np.interp([row.start, row.end], edges, np.arange(len(edges))))
         start = min(start, len(seconds) - 1)
         yield int(start), int(max(stop, start + 1)), row.label
 
 
-def _recording(recordings: Recordings, owner: dict[str, str], where: str) -> int:
-    """The one recording that fits a row's subject, session and sequence. A file's name stands for its sequence."""
+def _recording(recordings: Recordings, owner: dict[str, str], where: str, several: bool) -> int:
+    """The one recording that fits a row's subject, session and sequence. A file's name stands for its sequence.
+
+    Unless the rows name `several`, a lone recording may go by another name, such as its video's.
+    """
     fits = np.ones(len(recordings), dtype=bool)
     for role, given in owner.items():
         names = {"subject": recordings.subjects, "session": recordings.sessions, "sequence": recordings.names}[role]
         forms = {spelling(given), spelling(re.sub(r"\.[a-zA-Z]\w{1,4}$", "", given.replace("\\", "/")))}
-        if role == "sequence" and len(recordings) > 1:
+        if role == "sequence" and (len(recordings) > 1 or several):
             paths = [f"/{spelling(name)}" for name in names]
             exact = np.array([path[1:] in forms for path in paths])
             fits &= exact if exact.any() else [path.endswith(tuple(f"/{form}" for form in forms)) for path in paths]
@@ -157,7 +176,7 @@ def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
         owner = {role: tidy(cells[places[role][0]]) for role in ("subject", "session", "sequence") if places[role]}
         owner = {role: name for role, name in owner.items() if name}
         end += 0 if places["end"] else start
-        rows += [Row(line, start, end, tidy(cells[place]), owner) for place in labels]  # ELAN: a column for each tier
+        rows += [Row(f"{path}, row {line}", start, end, tidy(cells[at]), owner) for at in labels]  # or ELAN's tiers
     clocks = any(":" in cells[edges[0]] for _, cells in table)
     return rows, "seconds" if size or clocks else "frames" if re.search(r"frame|sample", title) else None
 
@@ -185,7 +204,7 @@ def _headerless(path: Path, delimiter: str, options: Options) -> tuple[list[Row]
         elif not label:
             raise DataError(f"{where}: the event has no label; a row is a start, an end and a label")
         start, end = (_time(cell, where, 1e-3 if elan and cell.isdigit() else 1, options) for cell in times[:2])
-        rows.append(Row(line, start, end, label, owner))
+        rows.append(Row(where, start, end, label, owner))
     decimals = "\t" in text and all(re.search(r"[.,]\d{6}$", cells[0]) for _, cells in table)  # as Audacity's have
     return rows, "seconds" if elan or decimals else None
 

@@ -79,7 +79,10 @@ def _timed(
     runs: bool,
     idle: list[str],
 ) -> Timed:
-    files = [file for file in members(source) if not (marks and file.samefile(marks))] if source.is_dir() else [source]
+    apart = {file.resolve() for file in annotations.tables(marks)} if marks else ()
+    files = (
+        [file for file in members(source) if not apart or file.resolve() not in apart] if source.is_dir() else [source]
+    )
     suffixes = {file.suffix.lower() for file in files}
     stored, series = source.is_file() and suffixes <= _HDF5, ".ts" in suffixes and not suffixes & {".csv", ".tsv"}
     if (stored or series) and (pattern or options.row_frames):

@@ -257,3 +257,15 @@ def test_columns_of_a_data_frame_may_differ_in_case_alone():
     frame = pd.DataFrame({"x": [1, 3], "X": [2, 0]})
     assert frames.read([frame]).channels == ("x", "X")
     assert frames.read([frame], ["X", "x"]).sequences[0].tolist() == [[2, 1], [0, 3]]
+
+
+def test_phyphox_saves_times_from_zero_and_a_folder_of_notes(read, tmp_path):
+    (tmp_path / "ann/wave/meta").mkdir(parents=True)
+    (tmp_path / "ann/wave/meta/device.csv").write_text('"property";"value"\n"version";"1.1"\n')
+    for name, unit in (("Accelerometer", "m/s^2"), ("Gyroscope", "rad/s")):
+        rows = "".join(f"{step * 2},0E-2;{step % 3},5E-1\n" for step in range(20))
+        (tmp_path / f"ann/wave/{name}.csv").write_text(f'"Time (s)";"X ({unit})"\n{rows}')
+    found = read(tmp_path, pattern=BY_SENSOR)
+    assert (found.rate, found.sequences[0].shape, found.sequences[0][1, 1]) == (50, (20, 2), pytest.approx(0.15))
+    with pytest.raises(DataError, match=r"data\.pattern joins"):
+        read(tmp_path)

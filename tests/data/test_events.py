@@ -61,7 +61,7 @@ def test_seconds_follow_the_times_across_a_pause_or_else_the_rate(marked):
         ("2.5,2,a\n", "row 2: .* ends before it starts"),
         ("2.5,2.5,a\n", "row 2: the event is a point"),
         ("1.5,soon,a\n", "row 2, column end: 'soon' is not a time"),
-        ("1.5,2,wave\n3,4,Wave\n", "row 3: 'Wave' is spelled 'wave' in row 2"),
+        ("1.5,2,wave\n3,4,Wave\n", "row 3: 'Wave' is spelled 'wave' in .*row 2"),
         ("1,2,a\n", "set data.events_unit"),
         ("", "holds no events"),
     ],
@@ -83,6 +83,14 @@ def test_a_row_says_which_recording_it_belongs_to(read, tmp_path):
     wanted = [[], [(1, 5, "a"), (3, 9, "a")], [(2, 4, "b")]]
     assert found("file,start,end,label\ntue.csv,1,5,a\nann/tue,3,9,a\nbob/mon.csv,2,4,b\n") == wanted
     assert found("subject,recording,start,end,label\nann,tue,1,5,a\nann,tue,3,9,a\nbob,mon,2,4,b\n") == wanted
+    (tmp_path / "marks.csv").unlink()
+    (tmp_path / "ann/tue.txt").write_text(FORMS["audacity"])
+    (tmp_path / "bob/mon.txt").write_text("")
+    assert read(tmp_path, events=str(tmp_path)).events == [[], RIGHT, []]
+    with pytest.raises(DataError, match="row 3: no recording has sequence tue"):
+        (tmp_path / "two.csv").write_text("file,start,end,label\nmon,1.5,2,a\ntue,3,4,a\n")
+        read(tmp_path / "ann/mon.csv", events=str(tmp_path / "two.csv"))
+    (tmp_path / "two.csv").unlink()
     for name, message in (("mon", "row 2: the event could belong to any of 2"), ("wed", "row 2: no recording has")):
         with pytest.raises(DataError, match=message):
             found(f"file,start,end,label\n{name},1,5,a\n")

@@ -47,7 +47,7 @@ def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> list[str]:
             file, name = table.rows["file"][start], channels[empty.argmax()]
             cause = f"{table.place(start)}, column {name}: the channel has no values in the sequence that starts here"
             if missing[table.rows["file"] == file, empty.argmax()].all():
-                cause = f"{file} has no numbers for the channel {name}"
+                cause = f"{file} has no numbers for the channel {name} (data.pattern joins the files of sensors)"
             raise DataError(f"{cause}; remove it, or list the column in data.ignore")
         filled += fill(frames[start:stop], table.rows["time"][start:stop])
     row, column = divmod(missing.argmax(), len(channels))

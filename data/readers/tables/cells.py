@@ -85,7 +85,8 @@ def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list
         elif shared[fold(name)] > 1 and not fault and pd.Series(values).nunique() <= 1:
             table.notes.append(f"dropped columns named {name} that never vary")
         elif (other := first.setdefault(fold(name), place) + 1) != place + 1:
-            table.faults[fold(name)] = f"{table.rows['file'][0]}: columns {other} and {place + 1} are both named {name}"
+            cause = f"columns {other} and {place + 1} are both named {name}; rename one, or list it in data.ignore"
+            table.faults[fold(name)] = f"{table.rows['file'][0]}: {cause}"
         else:
             table.channels[name] = values
             table.faults |= {fold(name): f"{table.place(fault[0])}, column {name}: {fault[1]}"} if fault else {}

@@ -63,7 +63,7 @@ def _counts_time(name: str, values: np.ndarray, sequence: np.ndarray, visit: np.
         return False
     if not steps.any() and hinted(name):  # a date, a serial number, or a finger named index that did not move
         return bool(_CLOCK.search(words(name)) or jumps.any())
-    rises = (steps >= 0).all() or (steps > 0).mean() >= 0.95
+    rises = (steps > 0).sum() >= 19 * (steps < 0).sum()  # a counter may wrap
     if hinted(name) and (rises or _is_shuffled_clock(name, values, sequence)):
         return True
     if name == "channel_0" and len(steps) > 2 and (steps == 1).mean() >= 0.9:  # a headerless file's row count

@@ -25,6 +25,7 @@ def read(root: Path, files: list[Path], pattern: str | None, options: Options, s
     names = {path: tidy(path.relative_to(root).as_posix()) for path in files}
     suffixes = {*cells.SUFFIXES, Path(pattern or "").suffix.lower() or ".csv"}
     found = [path for path in files if path.suffix.lower() in suffixes and not path.name.lower().startswith(_OTHER)]
+    found = [path for path in found if "/meta/" not in f"/{names[path]}"]  # phyphox's
     if not found:
         raise DataError(f"{root} holds no recordings: no file in it ends in {', '.join(cells.SUFFIXES)} or .ts")
     if pattern is None:
