@@ -14,9 +14,9 @@ from gesturezoo.data.files import located
 from gesturezoo.data.readers import annotations, ts
 from gesturezoo.data.readers.members import members
 from gesturezoo.data.readers.tables import cells, folder
-from gesturezoo.data.readers.tables.assemble import assemble
 from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import ROLES, Options
+from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
 from gesturezoo.data.timing import Timed, paced, windowed

@@ -1,1 +1,1 @@
-"""Users' tables: `grid` parses a file, `table` reads its columns, and `assemble` makes recordings of tables."""
+"""Users' tables: `grid` parses a file, `cells` reads its columns, and `table` makes recordings of the rows."""

@@ -72,26 +72,22 @@ def synonym(name: str) -> tuple[str | None, int]:
 
 def lay_out(path: Path | str, header: list[str], options: Options) -> Layout:
     """Give each column its part. No column with a name like `participant` or `frame` is left to be a channel."""
-
     folded = [fold(name) for name in header]
 
     def find(names: Sequence[str], setting: str, strict: bool = True) -> list[int]:
         found = []
         for name in names:
-            places = [place for place, each in enumerate(folded) if each == fold(name)]
-            found += places or ([int(name)] if name.isdecimal() and int(name) < len(header) else [])
-            if strict and not places and not (name.isdecimal() and int(name) < len(header)):
-                has = listed(filter(None, header), 30)
-                raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {has}")
+            places = [at for at, each in enumerate(folded) if fold(name) == (each if fold(name) in folded else str(at))]
+            if strict and not places:
+                raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {listed(header, 30)}")
+            found += places
         return found
 
     ignored = find(options.ignore, "data.ignore", options.strict)
     roles = {role: find([name], f"data.columns.{role}")[:1] for role, name in options.columns.items()}
     chosen = find(options.channels, "data.channels", options.strict)
     needed = set(map(fold, options.needed))
-    taken = {
-        places[0] for role, places in roles.items() if role != "session" or synonym(header[places[0]])[0] != "label"
-    }
+    taken = {at for role, (at,) in roles.items() if role != "session" or synonym(header[at])[0] != "label"}
     free = [place for place in range(len(header)) if place not in (*taken, *chosen, *ignored)]
     parts = {place: (None, 0) if folded[place] in needed else synonym(header[place]) for place in free}
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.tables.assemble import assemble
 from gesturezoo.data.readers.tables.cells import build
 from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import Options, lay_out
+from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import Recordings, fold, listed
 from gesturezoo.data.timing import paced
