@@ -37,7 +37,7 @@ def mlp(examples: Examples) -> Epoch:
 
 
 def ours(examples: Examples, **guide: object) -> Epoch:
-    _, parts, _ = Classifier(model={"name": "hbnn", "hidden": HIDDEN}, guide=guide).assemble()
+    parts = Classifier(model={"name": "hbnn", "hidden": HIDDEN}, guide=guide).assemble().parts
     svi = parts["inference"]
     problem = svi.problem(Program.of(parts["model"], examples), parts["guide"], examples)[1]
     return svi.descend(problem, 100).__next__
