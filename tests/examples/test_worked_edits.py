@@ -14,7 +14,7 @@ from tests import toys
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = [argument for argument in toys.QUICK_ARGUMENTS if argument != "model=hbnn"]
-NEW = toys.gestures(["new"], swapped=["new"])
+TRAIN, NEW = toys.gestures("abcd"), toys.gestures(["new"], swapped=["new"])
 
 
 @pytest.fixture
@@ -69,3 +69,46 @@ def test_the_concentrations_follow_their_edited_prior(use):
     recorded = use("model=concentration_prior", "concentration_prior.ihcrf", *settings, personalize=False).diagnostics()
     concentrations = [values[:, -10:].mean() for name, values in recorded.items() if name.startswith("concentration/")]
     assert len(concentrations) == 6 and min(concentrations) > 7  # Gamma(2, 2) has mean 1
+
+
+def test_an_encoder_learns_from_frames(use):
+    settings = ["inference.fewest_steps=160", "inference.draws=8", "inference.learning_rate=0.1", "model.width=16"]
+    assert use("model=encoder", "encoder.encoder", *settings).score(TRAIN, TRAIN.labels) > 0.9
+
+
+def test_a_new_left_hander_needs_no_labels(command, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    store.write(tmp_path / "train.h5", toys.gestures("abcdef", swapped="ace"))
+    store.write(tmp_path / "new.h5", NEW)
+    people = "subject,hand\n" + "".join(f"{name},{'left' if name in 'ace' else 'right'}\n" for name in "abcdef")
+    (tmp_path / "people.csv").write_text(people)
+    edit = [f"--config-dir={EXAMPLES / 'conf'}", "model=covariates", "data=file"]
+    small = [argument for argument in SMALL if not argument.startswith("model")]
+    assert "of_hand" in command("task=check", *edit, *small, "data.path=train.h5").out
+    path = command("task=fit", *edit, *small, "data.path=train.h5").folder / "model.h5"
+
+    def accuracy(path, hand):
+        (tmp_path / "people.csv").write_text(f"{people}new,{hand}\n")
+        run = command("task=predict", f"checkpoint={path}", *edit, "data.path=new.h5")
+        return np.mean(pd.read_csv(run.folder / "predictions.csv")["prediction"] == NEW.labels)
+
+    assert "has no 'new'" in command("task=predict", f"checkpoint={path}", *edit, "data.path=new.h5").message
+    assert accuracy(path, "right") < 0.5 < 0.8 < accuracy(path, "left")
+    assert (
+        accuracy(
+            command("task=personalize", f"checkpoint={path}", *edit, "data.path=new.h5").folder / "model.h5", "left"
+        )
+        > 0.9
+    )
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::UserWarning:arviz")
+def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
+    pytest.importorskip("arviz")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    differing = toys.gestures("abcd", each=8, swapped="ab")
+    table = importlib.import_module("compare_by_loo").compare(
+        differing, warmup=20, samples=25, max_depth=3, progress=False
+    )
+    assert list(table.index) == ["hierarchical", "pooled"]
+    assert table["elpd_diff"].max() > 2 * table["dse"].max() and (table["p_loo"] > 0).all()
