@@ -9,6 +9,7 @@ import arviz
 
 import gesturezoo
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.store import shoulder
 
 MODELS = {"pooled": {"name": "bnn", "hidden": []}, "hierarchical": {"name": "hbmr"}}
 
@@ -24,5 +25,5 @@ def compare(recordings: Recordings, **nuts: Any) -> Any:
 
 
 if __name__ == "__main__":
-    shoulder = gesturezoo.data.shoulder()
-    print(compare(shoulder.take(range(0, len(shoulder), 5)), warmup=100, samples=100, max_depth=5))
+    data = shoulder()
+    print(compare(data.take(range(0, len(data), 5)), warmup=100, samples=100, max_depth=5))

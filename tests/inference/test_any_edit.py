@@ -1,0 +1,215 @@
+"""Models drawn from a grammar of edits: each scheme agrees with stock Pyro, or refuses by the name of a site."""
+
+import random
+from dataclasses import fields, replace
+
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from pyro import poutine
+
+from gesturezoo.inference.base import Who
+from gesturezoo.models.batch import Batch, Examples, Ragged
+from gesturezoo.models.chain import Weights, log_partition
+from gesturezoo.models.constants import statistic
+from gesturezoo.models.errors import ModelError
+from gesturezoo.models.network import linear
+from gesturezoo.models.one_hot import OneHotNormal
+from tests import toys
+
+GRAMMAR = {
+    "shared": ["normal", "shifted", "student", "mixture", "factor"],
+    "spread": ["fixed", "shared", "own"],
+    "own": ["normal", "laplace", "factor", "covariate"],
+    "extra": ["none", "sessions", "scaled", "no mask", "statistic"],
+}
+FAULTS = {"batch mean": "label", "own param": "bias", "index": "label", "discrete": "coin", "per example": "jitter"}
+PLAIN = {slot: options[0] for slot, options in GRAMMAR.items()} | {"fault": None}
+GUIDES = ["local_reparam", "mean_field", "auto_normal"]
+SHIFT = {"a": 1.0, "b": -1.0, "new": 1.5}
+DATA = Examples(
+    x=torch.tensor([[1.0], [0.6], [1.4], [0.8], [1.2], [0.2], [1.5]]),
+    y=torch.tensor([0, 0, 0, 1, 1, 1, 1]),
+    subject=torch.tensor([0, 0, 0, 0, 0, 0, 1]),
+    n_subjects=2,
+    n_classes=2,
+    session=torch.tensor([0, 0, 0, 1, 1, 1, 0]),
+    names=("a", "b"),
+)
+
+
+def drawn(seed):
+    """Five seeds in a row have every option of every slot."""
+    order = {slot: random.Random(f"{slot}{seed // 5}").sample(each, len(each)) for slot, each in GRAMMAR.items()}
+    return PLAIN | {slot: options[seed % len(options)] for slot, options in order.items()}
+
+
+def shared_site(kind, name, shape):
+    zero = torch.zeros(shape)
+    halves = dist.Normal(torch.stack([zero - 1.0, zero - 0.3]), 0.6).to_event(2)
+    prior = {
+        "normal": dist.Normal(zero, 1.0).to_event(2),
+        "shifted": dist.Normal(zero + 1.5, 0.5).to_event(2),
+        "student": dist.StudentT(6.0, zero - 1, 0.5).to_event(2),
+        "mixture": dist.MixtureSameFamily(dist.Categorical(torch.ones(2)), halves),
+        "factor": dist.Normal(zero, 1.5).to_event(2),
+    }[kind]
+    value = pyro.sample(name, prior)
+    if kind == "factor":
+        pyro.factor("on_shared", -2 * (value - 1.5).square().sum((-1, -2)))
+    return value
+
+
+def inputs(edits, x, real):
+    if edits["extra"] == "statistic":
+        return x / statistic("size", lambda: 2 * real().mean())
+    return x - real().mean() if edits["fault"] == "batch mean" else x
+
+
+def observe(edits, batch, label, scores):
+    if edits["fault"] == "own param":
+        scores = scores + pyro.param("bias", torch.zeros(batch.n_subjects, 1, 2))[batch.subjects]
+    if edits["fault"] == "index":
+        scores = scores * (1 + batch.subjects[:, None, None])
+    if edits["fault"] == "discrete":
+        pyro.sample("coin", dist.Bernoulli(0.5))
+    mask = poutine.mask(mask=True if edits["extra"] == "no mask" else batch.mask)
+    with pyro.plate("examples", batch.n_examples, dim=-1):
+        if edits["fault"] == "per example":
+            pyro.sample("jitter", dist.Normal(0.0, 1.0))
+        with mask, poutine.scale(scale=3.0 if edits["extra"] == "scaled" else 1.0):
+            pyro.sample("label", label(scores), obs=batch.y)
+
+
+def ridge(edits):
+    def model(batch):
+        shared = shared_site(edits["shared"], "shared", (1, 2))
+        spread = dist.LogNormal(-0.5, 0.2)
+        gamma = pyro.sample("gamma", spread)[..., None, None] if edits["spread"] == "shared" else 0.8
+        x = inputs(edits, batch.x, lambda: batch.x[batch.mask])
+        with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
+            gamma = pyro.sample("gamma", spread)[..., None, None] if edits["spread"] == "own" else gamma
+            if edits["own"] == "covariate":
+                shared = shared + torch.tensor([SHIFT[name] for name in batch.names]).view(-1, 1, 1, 1)
+            family = dist.Laplace if edits["own"] == "laplace" else dist.Normal
+            weight = pyro.sample("weight", family(shared, gamma).to_event(2))
+            if edits["own"] == "factor":  # its normaliser is constant, so a subject without data tells nothing
+                pyro.factor("on_own", -((weight - shared) / gamma - 1.5).square().sum((-1, -2)) / 2)
+            scores = linear("weight", x, weight)
+            if edits["extra"] == "sessions":
+                with pyro.plate("sessions", batch.n_sessions, dim=-1):
+                    scores = scores + batch.by_session(pyro.sample("day", dist.Normal(0.0, 1.0).expand([2]).to_event()))
+            observe(edits, batch, lambda loc: OneHotNormal(loc, 1.5, sharpness=2.0), scores)
+
+    return model
+
+
+class Particles(Batch):
+    def by_session(self, value):
+        return value.take_along_dim(self.session[None, ..., None], -2)
+
+
+def importance_sampled(model, particles=60_000):
+    """The mean and deviation of the weights of both subjects and a fresh one, weighting stock Pyro's prior draws."""
+    batch = DATA.batch()
+    three = {name: getattr(batch, name)[[0, 1, 1]] for name in ("x", "y", "mask", "session")}
+    batch = replace(batch, subjects=torch.arange(3), n_subjects=3, names=tuple(SHIFT), **three)
+    batch.mask[2] = False
+    with pyro.plate("particles", particles, dim=-3):
+        trace = poutine.trace(model).get_trace(Particles(*(getattr(batch, field.name) for field in fields(batch))))
+    trace.compute_log_prob()
+    terms = [trace.nodes[name]["log_prob"] * (batch.mask if name == "label" else 1) for name in trace.observation_nodes]
+    shares = sum(term.sum((1, 2)) for term in terms).softmax(0)[:, None, None]
+    weight = trace.nodes["weight"]["value"].reshape(particles, 3, 2)
+    mean = (shares * weight).sum(0)
+    return mean, (shares * (weight - mean).square()).sum(0).sqrt()
+
+
+def scheme(name):
+    settings = {
+        "svi": {"kl_weight": 1.0, "fewest_steps": 240, "learning_rate": 0.07},
+        "nuts": {"chains": 1, "warmup": 30, "samples": 110, "max_depth": 3},
+        "lbfgs": {"restarts": 1, "iterations": 200},
+        "beam": {"chains": 1, "warmup": 1, "samples": 2, "initial_states": 2},
+    }
+    return toys.part("inference", name, **settings[name] | {"progress": False} if name in settings else {})
+
+
+@pytest.fixture(autouse=True)
+def own_parameters():
+    with pyro.get_param_store().scope():
+        yield
+
+
+def check_ridge(edits, name, guide):
+    model = ridge(edits)
+    try:
+        posterior = scheme(name).fit(model, toys.part("guide", guide) if name == "svi" else None, DATA)
+    except ModelError as error:
+        gaussian = edits["shared"] == edits["own"] == "normal" and edits["spread"] != "own"
+        assert name == "exact" and not (gaussian and edits["extra"] in ("none", "statistic")), error
+        assert any(f"site '{site}'" in str(error) for site in poutine.trace(model).get_trace(DATA.batch()).nodes)
+        return
+    draws = posterior.personalize(toys.calibration(DATA.x[:0], DATA.y[:0]), Who(2, name="new")).draws(110)
+    if name == "exact" and "gamma" in draws:  # which takes one value of each scale
+        model = poutine.do(model, {"gamma": draws["gamma"][0, 0]})
+    (mean, deviation), weight = importance_sampled(model), draws["weight"].reshape(-1, 3, 2)
+    assert ((weight.mean(0) - mean).abs() < 0.55 * deviation).all()
+    assert 0.65 < (weight.std(0) / deviation)[2].mean() < 1.35
+
+
+@pytest.mark.parametrize("name", ["svi", "nuts", "exact"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_hierarchy_has_the_posterior_that_pyro_gives_it(seed, name):
+    check_ridge(drawn(seed), name, GUIDES[seed % 3])
+
+
+@pytest.mark.parametrize("edits", [{}, {"spread": "shared", "extra": "statistic"}])
+def test_exact_takes_the_gaussian_edits(edits):
+    check_ridge(PLAIN | edits, "exact", None)
+
+
+def chain(edits):
+    def model(batch):
+        x = shared_site(edits["shared"], "theta_x", (1, 2))
+        y = pyro.sample("theta_y", dist.Normal(0.0, 1.0).expand([2, 2]).to_event(2))
+        f = replace(batch.x, frames=inputs(edits, batch.x.frames, batch.x.packed))
+        scores = log_partition(f, Weights(x, y, torch.zeros(2, 3, 2)))
+        observe(edits, batch, lambda logits: dist.Categorical(logits=logits), scores)
+
+    return model
+
+
+FRAMES = replace(DATA, x=Ragged.of([torch.stack([x, 2 * x - y]) for x, y in zip(DATA.x, DATA.y, strict=True)]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_chain_is_at_the_mode_that_pyro_gives_it(seed):
+    model = chain(drawn(seed))
+    sites = {name: v[0, 0].requires_grad_() for name, v in scheme("lbfgs").fit(model, None, FRAMES).draws(1).items()}
+    log_joint = poutine.trace(poutine.condition(model, sites)).get_trace(FRAMES.pooled().batch()).log_prob_sum()
+    assert max(gradient.abs().max() for gradient in torch.autograd.grad(log_joint, list(sites.values()))) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_beam_sampler_refuses_what_is_added_to_its_model(seed):
+    edits, ihcrf = drawn(seed), toys.part("model", "ihcrf", max_states=3)
+
+    def model(batch):
+        shared_site(edits["shared"], "added", (1, 2))
+        ihcrf(batch)
+
+    with pytest.raises(ModelError, match="site 'added'"):
+        scheme("beam").fit(model, None, FRAMES)
+
+
+@pytest.mark.parametrize("name", ["svi", "nuts", "exact", "lbfgs"])
+@pytest.mark.parametrize(("seed", "fault"), list(enumerate(FAULTS)))
+def test_a_fault_is_refused_among_any_other_edits(seed, fault, name):
+    edits = drawn(seed) | {"fault": fault} | ({"extra": "none"} if fault == "batch mean" else {})
+    if name == "lbfgs" and fault == "index":
+        pytest.skip("a pooled model has one subject")
+    model, data = (chain(edits), FRAMES) if name == "lbfgs" else (ridge(edits), DATA)
+    with pytest.raises(ModelError, match=f"'{FAULTS[fault]}'"):
+        scheme(name).fit(model, toys.part("guide", "local_reparam"), data)
