@@ -66,9 +66,10 @@ class Run(Messenger):
             return
         name, kind = msg["name"], msg["type"]
         self.messages.append(msg)
+        if (kind in NAMED and name in self.sites) or (kind == "sample" and name in self.values):
+            raise ModelError(f"site {name!r} shares its name with another site or a parameter; give each its own")
         if kind == "sample":
-            if self.sites.setdefault(name, msg) is not msg:
-                raise ModelError(f"site {name!r} is sampled twice; give each its own name")
+            self.sites[name] = msg
             if name == LABEL and msg["value"] is None:  # a draw would make the random stream depend on the batch
                 msg["value"] = torch.zeros_like(self.batch.mask, dtype=torch.long)
         if msg["value"] is None and kind in NAMED:

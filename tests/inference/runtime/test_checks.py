@@ -48,6 +48,7 @@ def noisy(batch):
         ({"inputs": lambda b: b.x / b.n_examples}, "'label'.*size"),
         ({"shift": lambda b: 0.0 if b.y is None else b.y}, r"'label'.*batch\.y"),
         ({"shift": lambda b: pyro.factor("wall", ZERO) or 0.0}, "'wall'.*gradient"),
+        ({"shift": lambda b: pyro.param("slope", ZERO)}, "'slope' shares its name"),
         ({"subsample": False}, r"'slope'.*subsample=batch\.subjects"),
         ({"prior": dist.Normal(0.0, 1.0).mask(False)}, "'slope' has a flat prior"),
     ],
