@@ -44,6 +44,22 @@ def _unexpanded(tensor: Tensor) -> Tensor:
     return origin.view(tensor.shape) if same else tensor
 
 
+def drawn_around(mean: Tensor, value: Tensor) -> Tensor:
+    """A guide's draw, marked with its mean so that `centre` can find it."""
+    value.__dict__["centre"] = mean
+    return value
+
+
+def centre(prior: Distribution) -> Tensor | None:
+    """The mean of the prior's location, if that location is a guide's untouched draw, as W0 is for Wg."""
+    parts = location_scale(prior)
+    if parts is None or not parts[0].is_contiguous():
+        return None
+    origin = parts[0] if parts[0]._base is None else parts[0]._base
+    mean = origin.__dict__.get("centre")
+    return mean.reshape(parts[0].shape) if mean is not None and mean.numel() == parts[0].numel() else None
+
+
 def standardised(prior: Distribution, scale: Tensor | float = 1.0) -> Any:
     """A location-scale prior moved to location 0 and `scale`. Any other prior is returned as it is."""
     if location_scale(prior) is None:
@@ -92,11 +108,14 @@ def typical(prior: Distribution) -> Tensor:
         return prior.sample((255,)).median(0).values
 
 
-def step_size(site: Site, prior: Distribution) -> float:
-    """The scale on which a site's values start and move: the prior's, but for a weight matrix at most 1/√inputs."""
+def step_size(site: Site, prior: Distribution, most: float | None = None) -> float:
+    """The scale on which a site's values start and move: the prior's, but for a weight matrix at most `most`.
+
+    That is 1/√inputs unless it is given.
+    """
     parts = location_scale(prior)
     scale = 1.0 if parts is None else float(parts[1].mean())
-    return min(scale, site.shape[-2] ** -0.5) if len(prior.event_shape) >= 2 else scale
+    return min(scale, most or site.shape[-2] ** -0.5) if len(prior.event_shape) >= 2 else scale
 
 
 def pace(sites: Iterable[Site]) -> float:

@@ -3,6 +3,7 @@
 Passes over the matrix cost as much as the network's products do, so the gradients here are written out to need few.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, Normal, kl_divergence
 
-from gesturezoo.guides.families import is_normal, location_scale
+from gesturezoo.guides.families import drawn_around, is_normal, location_scale
 from gesturezoo.models.structure import unwrap
 
 
@@ -68,12 +69,13 @@ def draw(mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
 class Gaussian:
     """Normal(base + offset, spread · exp(log_variance / 2)), kept in parts because most of them cancel in the KL.
 
-    `anchor` is (base, spread): the prior's location, and a multiple of its scale. None stands for (0, 1).
+    `anchor` is (base, spread), and None stands for (0, 1). With `follows`, the base is the prior's location.
     """
 
     offset: Tensor
     log_variance: Tensor
     anchor: tuple[Tensor, Tensor] | None
+    follows: bool
 
     @cached_property
     def moments(self) -> Moments:
@@ -84,11 +86,27 @@ class Gaussian:
     def spread(self) -> Tensor:
         return self.offset.new_ones(()) if self.anchor is None else self.anchor[1]
 
+    @property
+    def shape(self) -> torch.Size:
+        return self.offset.shape
+
     def normal(self) -> Normal:
         return Normal(self.moments.mean, self.spread * self.moments.variance.sqrt())
 
     def rsample(self) -> Tensor:
-        return draw(self.moments.mean, self.spread, self.moments.variance)
+        return drawn_around(self.moments.mean, draw(self.moments.mean, self.spread, self.moments.variance))
+
+    def products(self, a: Tensor) -> Tensor:
+        """A draw of `a @ w`, with a `w` of its own for each row of `a`: Normal(a · mean, a² · variance)."""
+        mean, variance, spread = self.moments.mean, self.moments.variance, self.spread
+        if spread.dim():
+            variance, spread = variance * spread.square(), spread.new_ones(())
+        shape = (-1, *self.shape[-2:])
+        return draw(a @ mean.reshape(shape), spread, (a * a) @ variance.reshape(shape))
+
+    def entropy(self) -> Tensor:
+        size = self.offset.numel()
+        return self.moments.log_width / 2 + size * (self.spread.log().mean() + math.log(2 * math.pi * math.e) / 2)
 
     def kl(self, prior: Distribution) -> Tensor:
         """KL(self ‖ prior): in closed form if torch knows one, and otherwise from one draw."""
@@ -98,14 +116,20 @@ class Gaussian:
         try:
             return kl_divergence(q, unwrap(prior)).sum()
         except NotImplementedError:
-            return -q.entropy().sum() - prior.log_prob(q.rsample()).sum()
+            return -self.entropy() - prior.log_prob(self.rsample()).sum()
 
     def _kl_to_isotropic(self, loc: Tensor, scale: Tensor) -> Tensor:
-        _, _, distance, width, log_width = self.moments
-        if self.anchor is None and not _is_zero(loc):
-            distance = torch.nn.functional.mse_loss(self.offset, loc.expand_as(self.offset), reduction="sum")
+        mean, _, distance, width, log_width = self.moments
+        if not self.follows:
+            distance = squared_distance(mean, loc)
         ratio = (self.spread / scale).square()
         return (distance / scale.square() + (ratio * width - self.offset.numel() * (1 + ratio.log()) - log_width)) / 2
+
+
+def squared_distance(value: Tensor, loc: Tensor) -> Tensor:
+    if _is_zero(loc):
+        return value.flatten() @ value.flatten()
+    return torch.nn.functional.mse_loss(value, loc.expand_as(value), reduction="sum")
 
 
 def _is_zero(tensor: Tensor) -> bool:

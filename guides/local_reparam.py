@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.distributions import Distribution, constraints
 
 from gesturezoo.guides.families import support
-from gesturezoo.guides.gaussian import Gaussian, draw
-from gesturezoo.guides.mean_field import GaussianFactor, MeanField
+from gesturezoo.guides.gaussian_factor import GaussianFactor, Q
+from gesturezoo.guides.mean_field import MeanField
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
 
@@ -23,12 +23,12 @@ class Unsampled(Tensor):
     """Stands for weights that are never drawn. Computing with it is refused, so no edit can use a wrong value."""
 
     site: str
-    q: Gaussian
+    q: Q
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__self__", None) is Tensor.shape:
-            return args[0].q.offset.shape
+            return args[0].q.shape
         given = [*args, *(kwargs or {}).values()]
         flat = [item for value in given for item in (value if isinstance(value, list | tuple) else [value])]
         site = next(item.site for item in flat if isinstance(item, cls))
@@ -39,26 +39,21 @@ class Unsampled(Tensor):
 
 
 class Preactivations(Messenger):
-    """Answers `linear(site, a, w)` with a draw from Normal(a · mean, a² · variance)."""
+    """Answers `linear(site, a, w)` as if each example had a draw of `w` of its own."""
 
     def _pyro_linear(self, msg: Any) -> None:
         a, w = msg["args"]
-        if not isinstance(w, Unsampled):
-            return
-        mean, variance, spread = w.q.moments.mean, w.q.moments.variance, w.q.spread
-        if spread.dim():
-            variance, spread = variance * spread.square(), spread.new_ones(())
-        shape = (-1, *w.shape[-2:])
-        msg["value"], msg["done"] = draw(a @ mean.reshape(shape), spread, (a * a) @ variance.reshape(shape)), True
+        if isinstance(w, Unsampled):
+            msg["value"], msg["done"] = w.q.products(a), True
 
 
 class LocalFactor(GaussianFactor):
-    def realise(self, site: Site, q: Gaussian) -> Tensor:
+    def real(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
         if not site.only_linear:
-            return q.rsample()
+            return super().real(site, q, prior)
         weights = torch.empty(0).as_subclass(Unsampled)
         weights.site, weights.q = site.name, q
-        return weights
+        return weights, q.kl(prior)
 
 
 class LocalReparam(MeanField):

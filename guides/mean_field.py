@@ -1,4 +1,4 @@
-"""Independent Gaussians, with an analytic KL divergence wherever there is one. Weights are sampled."""
+"""A Gaussian for each site, with an analytic KL divergence wherever there is one. Weights are sampled."""
 
 import math
 from dataclasses import dataclass
@@ -8,59 +8,13 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
 
-from gesturezoo.data.settings import require_positive
+from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.guides.base import Factor, Guide, Priors
-from gesturezoo.guides.families import is_positive, location_scale, pace, step_size, support, typical
-from gesturezoo.guides.gaussian import Gaussian
+from gesturezoo.guides.families import centre, is_positive, location_scale, pace, step_size, support, typical
+from gesturezoo.guides.gaussian_factor import GaussianFactor
 from gesturezoo.models.structure import Site, unwrap
 
-
-class GaussianFactor(Factor):
-    """A Gaussian for each site; a constrained site has it in unconstrained space, so q(γ) is log-normal."""
-
-    def __init__(self, centred: bool) -> None:
-        super().__init__()
-        self.centred = centred
-        self.earlier: GaussianFactor | None = None  # stands in for the prior after `continued`
-
-    def add(self, site: Site, offset: Tensor, sd: float, rate: float, log_rate: float) -> None:
-        log_variance = torch.full_like(offset, 2 * math.log(sd))
-        for part, value, multiplier in (("offset", offset, rate), ("log_variance", log_variance, log_rate)):
-            self.tensors[f"{site.name}.{part}"] = value.detach().clone(memory_format=torch.contiguous_format)
-            self.rates[f"{site.name}.{part}"] = multiplier
-
-    def gaussian(self, site: Site, prior: Distribution) -> Gaussian:
-        offset, anchor = self.tensors[f"{site.name}.offset"], None if self.centred else location_scale(prior)
-        if (tilt := self.tensors.get("tilt")) is not None:
-            offset = offset + tilt if is_positive(prior) else offset
-            anchor = anchor and (anchor[0], anchor[1] / tilt.exp())
-        return Gaussian(offset, self.tensors[f"{site.name}.log_variance"], anchor)
-
-    def sample(self, site: Site, prior: Distribution) -> Tensor:
-        return biject_to(prior.support)(self.gaussian(site, prior).rsample())
-
-    def train(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
-        q = self.gaussian(site, prior)
-        if support(prior) is constraints.real:
-            value, kl = self.realise(site, q), q.kl(prior)
-        else:
-            transform, z = biject_to(prior.support), q.rsample()
-            value = transform(z)
-            log_prior = prior.log_prob(value).sum() + transform.log_abs_det_jacobian(z, value).sum()
-            kl = -log_prior - (q.moments.log_width + z.numel() * math.log(2 * math.pi * math.e)) / 2
-        if self.earlier is not None:
-            kl = kl_divergence(q.normal(), self.earlier.gaussian(site, prior).normal()).sum()
-        return value, kl
-
-    def realise(self, site: Site, q: Gaussian) -> Tensor:
-        """What the model is given in training as the value of a real site."""
-        return q.rsample()
-
-    def continued(self) -> Factor:
-        copy = type(self)(self.centred)
-        copy.tensors = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
-        copy.rates, copy.earlier = self.rates, self
-        return copy
+Parts = dict[str, tuple[Tensor, float]]
 
 
 @dataclass(frozen=True)
@@ -70,43 +24,85 @@ class MeanField(Guide):
     That keeps the strong dependence of Wg on W0. It also frees γ: a weight that the data say nothing about has
     s = 1 and δ = 0 at any γ, so it does not hold γ at its start. A weight that the data pin down needs γ s to stay
     put instead, so one redundant parameter, the tilt, raises log γ and lowers log s together.
-    `centred` is the paper's q(Wg) = Normal(μ, σ).
+    A factor of at most `dense` values needs no tilt, and has a full covariance within each site: see `Dense`.
+
+    `centred` is the paper's independent q(Wg) = Normal(μ, σ). There γ² must stay near the mean of σ² + (μ − W0)², so
+    neither γ nor any one σ can move alone. Tied sites have the same family in coordinates that can: μ = E[W0] + δ,
+    and the tilt raises log γ and every log σ together.
     """
 
     centred: bool
     initial_scale: float
     initial_gamma: float | None
     log_rate: float
+    step: float | None = None
+    dense: int = 0
+    tied_rate: float = 0.0
+    tilt_rate: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("initial_scale", "initial_gamma", "log_rate"):
+        require_whole("guide.dense", self.dense, least=0)
+        for name in ("initial_scale", "initial_gamma", "log_rate", "step", "tilt_rate"):
             if getattr(self, name) is not None:
                 require_positive(f"guide.{name}", getattr(self, name))
+        if self.tied_rate != 0:
+            require_positive("guide.tied_rate", self.tied_rate)
 
     def blank(self) -> GaussianFactor:
         return GaussianFactor(self.centred)
 
     def factor(self, priors: Priors) -> Factor:
         factor = self.blank()
+        gamma = next((typical(prior).mean() for prior in priors.values() if is_positive(prior)), None)
+        dense = not self.centred and sum(site.shape.numel() for site in priors) <= self.dense
+        ties = self.centred and self.tied_rate and gamma is not None
+        tied = [site for site, prior in priors.items() if ties and centre(prior) is not None]
         for site, prior in priors.items():
-            start = typical(prior)
             if support(prior) is not constraints.real:
-                if self.initial_gamma is not None and is_positive(prior):
-                    start = torch.full_like(start, self.initial_gamma)
-                factor.add(site, biject_to(prior.support).inv(start), self.initial_scale, self.log_rate, self.log_rate)
-                continue
-            # Shared weights start at random, to tell hidden units apart; a subject's start where the prior has them.
-            step = step_size(site, prior)
-            offset = torch.zeros_like(start) if site.local else step * torch.randn_like(start)
-            anchor = None if self.centred else location_scale(prior)
-            if anchor is None:
-                factor.add(site, start + offset, self.initial_scale * step, step, self.log_rate)
+                factor.add(site, self._constrained(prior, sum(site.shape.numel() for site in tied)))
+            elif gamma is not None and site in tied:
+                factor.add(site, self._tied(site, prior, float(gamma)))
             else:
-                sd = step / float(anchor[1].mean()) * (1.0 if site.local else self.initial_scale)
-                factor.add(site, offset, sd, step * pace(priors), self.log_rate)
-        if not self.centred and (scales := [prior for prior in priors.values() if is_positive(prior)]):
-            factor.tensors["tilt"], factor.rates["tilt"] = typical(scales[0]).new_zeros(()), self.log_rate
+                factor.add(site, self._real(site, prior, pace(priors), dense))
+        if gamma is not None and (tied or not (self.centred or dense)):
+            factor.tensors["tilt"] = torch.zeros_like(gamma)
+            factor.rates["tilt"] = self.tilt_rate if tied and self.tilt_rate else self.log_rate
+            factor.brisk = {"tilt"} if tied else set()
         return factor
+
+    def _log_variance(self, like: Tensor, sd: float) -> Parts:
+        return {"log_variance": (torch.full_like(like, 2 * math.log(sd)), self.log_rate)}
+
+    def _constrained(self, prior: Distribution, tied: int) -> Parts:
+        """Given the other factors, `tied` values leave log γ a deviation of 1/√(2 tied): its start and its step."""
+        start = typical(prior)
+        if self.initial_gamma is not None and is_positive(prior):
+            start = torch.full_like(start, self.initial_gamma)
+        start = biject_to(prior.support).inv(start)
+        unit = (2 * tied) ** -0.5 if tied and is_positive(prior) else None
+        return {"offset": (start, self.log_rate * (unit or 1))} | self._log_variance(start, unit or self.initial_scale)
+
+    def _tied(self, site: Site, prior: Distribution, gamma: float) -> Parts:
+        """As the prior is at γ's start. `prior` was computed at `gamma`."""
+        parts = location_scale(prior)
+        assert parts is not None
+        zero, sd = parts[0].new_zeros(site.shape), float(parts[1].mean()) * (self.initial_gamma or gamma) / gamma
+        return {"tied": (zero, self.tied_rate * step_size(site, prior, self.step))} | self._log_variance(zero, sd)
+
+    def _real(self, site: Site, prior: Distribution, pace: float, dense: bool) -> Parts:
+        """Shared weights start at random, to tell hidden units apart; a subject's start where the prior has them."""
+        start, step = typical(prior), step_size(site, prior, self.step)
+        offset = torch.zeros_like(start) if site.local else step * torch.randn_like(start)
+        if self.centred or (parts := location_scale(prior)) is None:
+            return {"offset": (start + offset, step)} | self._log_variance(offset, self.initial_scale * step)
+        sd, size = step * (1.0 if site.local else self.initial_scale), offset.numel()
+        if not dense:
+            return {"offset": (offset, step * pace)} | self._log_variance(offset, sd / float(parts[1].mean()))
+        return {
+            "offset": (offset, step * pace),
+            "log_precision": (torch.full_like(offset, -2 * math.log(sd)), self.log_rate),
+            "shear": (offset.new_zeros(size, size), self.log_rate * pace / math.sqrt(size)),
+        }
 
     def describe(self, site: Site, prior: Distribution) -> str:
         if support(prior) is not constraints.real:

@@ -12,14 +12,14 @@ model:
   fan_in: false
 guide:
   centred: true
-  initial_gamma: 0.1     # not stated in the paper
-  log_rate: 0.04         # 1/√600, so that one rate serves every parameter
+  step: 1.0              # this and the next two are not stated in the paper; docs/hbnn.md says why W0 starts so large
+  initial_gamma: 0.1
+  log_rate: 4.0
 inference:
   optimizer: rmsprop
   epochs: 50
   kl_weight: 1.0
-  decay: false
-  learning_rate: 0.03    # 0.0012 in absolute terms; not stated in the paper
+  learning_rate: 0.025   # nor is this
   draws: 32
 protocol:
   split: random

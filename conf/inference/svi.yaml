@@ -7,16 +7,19 @@ inference:
   name: svi
   _target_: gesturezoo.inference.svi.scheme.SVI
   accepts:
-    guide: [local_reparam, mean_field, auto_normal, map]
+    guide: [local_reparam, mean_field, sampled_joint, auto_normal, map]
   epochs: null            # null: as many as make both fewest_epochs and fewest_steps
   fewest_epochs: 30
   fewest_steps: 600       # also the steps that fit a fresh subject to a prior given by pyro.factor
   batch_size: 128         # at most this many examples a step
   optimizer: adam         # or rmsprop
   adam_memory: 0.95       # Adam's β2: a subject gets few steps, so a poor start's large gradients must fade soon
+  rmsprop_memory: 0.9     # the same for RMSprop
   learning_rate: 0.02     # in units of each site's prior scale, which for a weight matrix is at most 1/√inputs
   decay: true             # anneal the rate to zero along a cosine
-  kl_weight: 0.01         # 1 is the ELBO proper; less is a tempered posterior, as if each label counted 1/kl_weight times
+  kl_weight: null         # 1 is the ELBO proper; less is tempered, as if each label counted 1/kl_weight times
+  untempered: 256         # null is 1 up to this many values, shared or of one subject; then (untempered / values)⁴,
+  least_kl_weight: 0.01   # but no less than this
   personalize_epochs: 50  # passes over a new subject's labels
   folds: 3                # one is held out of a first fit, if the model has a site to choose on held-out data
   draws: 64               # of the weights, averaged in a prediction

@@ -1,7 +1,7 @@
 # @package _global_
 # The pooled Bayesian neural network: one set of weights for everyone.
 defaults:
-  - /features: rocket
+  - /features: views
   - /inference: svi
 
 model:

@@ -1,7 +1,7 @@
 # @package _global_
 # Hierarchical Bayesian multinomial regression: the HBNN without a hidden layer.
 defaults:
-  - /features: rocket
+  - /features: views
   - /inference: svi
 
 model:

@@ -1,7 +1,7 @@
 # @package _global_
 # The hierarchical Bayesian neural network of Joshi et al. (2017).
 defaults:
-  - /features: rocket
+  - /features: views
   - /inference: svi
 
 model:

@@ -35,8 +35,14 @@ def _fingerprint(old: Contents) -> None:
     old.header["shapes"]["version"] = 1
 
 
+def _diagonal(old: Contents) -> None:
+    """Its Gaussian guides have no full covariance, and do not tie a subject's means to the shared ones."""
+    if {"centred", "log_rate"} <= (settings := old.header["options"]["guide"]["settings"]).keys():
+        settings |= {"dense": 0, "tied_rate": 0.0}
+
+
 # The steps from each version to the next. Each changes the header and the arrays in place.
-STEPS: dict[int, list[Callable[[Contents], None]]] = {1: [_people, _expected, _fingerprint]}
+STEPS: dict[int, list[Callable[[Contents], None]]] = {1: [_people, _expected, _diagonal, _fingerprint]}
 VERSION = max(STEPS) + 1
 
 

@@ -11,7 +11,7 @@ from gesturezoo.guides.base import Factor, Guide, Priors
 from gesturezoo.guides.families import is_positive
 from gesturezoo.inference.base import Calibration, Posterior, State, Who, nest
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, without
-from gesturezoo.inference.svi.training import Group, Problem, groups_of
+from gesturezoo.inference.svi.problem import Group, Problem, groups_of
 from gesturezoo.models.batch import Inputs
 
 if TYPE_CHECKING:

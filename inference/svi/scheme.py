@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,8 +17,9 @@ from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, Sta
 from gesturezoo.inference.folds import calibrated
 from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
 from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.svi.descent import Descent, Schedule
 from gesturezoo.inference.svi.posterior import Variational, at_level
-from gesturezoo.inference.svi.training import Problem, descend, groups_of
+from gesturezoo.inference.svi.problem import Problem, groups_of
 from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
@@ -31,31 +33,42 @@ class SVI(Inference):
     batch_size: int
     optimizer: str
     adam_memory: float
+    rmsprop_memory: float
     learning_rate: float
     decay: bool
-    kl_weight: float
+    kl_weight: float | None
+    untempered: int
+    least_kl_weight: float
     personalize_epochs: int
     folds: int
     draws: int
     progress: bool
 
     def __post_init__(self) -> None:
-        for name in ("fewest_epochs", "fewest_steps", "batch_size", "personalize_epochs", "draws"):
+        for name in ("fewest_epochs", "fewest_steps", "batch_size", "untempered", "personalize_epochs", "draws"):
             require_whole(f"inference.{name}", getattr(self, name))
         require_whole("inference.epochs", 1 if self.epochs is None else self.epochs)
         require_whole("inference.folds", self.folds, least=2)
         require_positive("inference.learning_rate", self.learning_rate)
-        require_positive("inference.kl_weight", self.kl_weight)
-        require_positive("inference.adam_memory", self.adam_memory, below=1)
+        require_positive("inference.kl_weight", 1 if self.kl_weight is None else self.kl_weight)
+        for name in ("adam_memory", "rmsprop_memory", "least_kl_weight"):
+            require_positive(f"inference.{name}", getattr(self, name), below=1)
         require_among("inference.optimizer", self.optimizer, ("adam", "rmsprop"))
 
-    def _optimizer(self, groups: list[dict]) -> torch.optim.Optimizer:
-        if self.optimizer == "adam":
-            return torch.optim.Adam(groups, betas=(0.9, self.adam_memory), fused=True)
-        return torch.optim.RMSprop(groups, foreach=True)
+    def weight(self, program: Program) -> float:
+        """The KL's. Independent Gaussians over many values underfit, so by default it falls with their number."""
+        if self.kl_weight is not None:
+            return self.kl_weight
+        size = max(sum(site.shape.numel() for site in program.structure.at(level)) for level in range(3))
+        return max((self.untempered / max(size, self.untempered)) ** 4, self.least_kl_weight)
 
-    def descend(self, problem: Problem, epochs: int) -> Iterator[tuple[float, float]]:
-        return descend(problem, epochs, self._optimizer, self.learning_rate, self.decay, self.kl_weight)
+    def descend(
+        self, problem: Problem, epochs: int, saves: Saves = NO_SAVES, name: str = "svi"
+    ) -> Iterator[tuple[float, float]]:
+        """Train in place, yielding each epoch's log likelihood and KL divergence."""
+        betas = (0.9, self.adam_memory) if self.optimizer == "adam" else (0.0, self.rmsprop_memory)
+        schedule = Schedule(epochs, self.learning_rate, self.decay, betas, self.weight(problem.program))
+        return Descent(problem, schedule, saves, name).epochs()
 
     def start(self, program: Program, guide: Any, sessions: Sequence[Path] = ()) -> Variational:
         """The posterior before any training."""
@@ -77,18 +90,19 @@ class SVI(Inference):
         return posterior, posterior.problem(posterior.parts(), groups, examples.x, examples.y)
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        program = calibrated(Program.of(model, examples), examples, self.folds, lambda p, e: self._fit(p, guide, e))
-        return self._fit(program, guide, examples)
+        trial = partial(self._fit, guide, saves, "svi-trial")
+        program = calibrated(Program.of(model, examples), examples, self.folds, trial)
+        return self._fit(guide, saves, "svi", program, examples)
 
-    def _fit(self, program: Program, guide: Any, examples: Examples) -> Variational:
+    def _fit(self, guide: Any, saves: Saves, name: str, program: Program, examples: Examples) -> Variational:
         posterior, problem = self.problem(program, guide, examples)
         epochs = self.epochs or max(self.fewest_epochs, math.ceil(self.fewest_steps / problem.n_batches()))
-        history, steps = [], self.descend(problem, epochs)
+        history, weight, steps = [], self.weight(program), self.descend(problem, epochs, saves, name)
         with tqdm(steps, "SVI", total=epochs, unit="epoch", disable=not self.progress, leave=False) as bar:
             for log_likelihood, kl in bar:
-                history.append((log_likelihood - self.kl_weight * kl, log_likelihood, kl))
+                history.append((log_likelihood - weight * kl, log_likelihood, kl))
                 bar.set_postfix_str(f"log likelihood {log_likelihood:.1f}, KL {kl:.1f}", refresh=False)
-        log.info("SVI, epoch %d: log likelihood %.1f, KL %.1f at weight %g", epochs, *history[-1][1:], self.kl_weight)
+        log.info("SVI, epoch %d: log likelihood %.1f, KL %.1f at weight %g", epochs, *history[-1][1:], weight)
         traces = torch.tensor(history, dtype=torch.float64).T
         return replace(posterior, history=dict(zip(("elbo", "log_likelihood", "kl"), traces, strict=True)))
 
@@ -116,4 +130,5 @@ class SVI(Inference):
             *(f"{name}: chosen on held-out examples" for name in posterior.program.structure.held_out),
             *(f"{name}: prior, weighted as the KL is" for name in posterior.program.structure.factors),
             *(f"{name}: a parameter, trained with the shared sites" for name in posterior.params),
+            f"the KL divergence has weight {self.weight(posterior.program):.3g}",
         ]

@@ -112,7 +112,7 @@ FIGURE_6 = (
     {"none", "active", "random", "pooled"},
 )
 EXPERIMENTS = {
-    "joshi_figure4": (JOSHI, "guide", {"local_reparam", "mean_field"}),
+    "joshi_figure4": ([*JOSHI, "protocol.fold=0", "task.depths=[1,2]"], "guide", {"local_reparam", "sampled_joint"}),
     "joshi_figure5": ([*JOSHI, "protocol.fold=0"], "setting", {"HBMR", "HBNN", "NBMA", "WBMA", "pooled"}),
     "joshi_figure6": FIGURE_6,
     "joshi_figure6_full": FIGURE_6,

@@ -18,7 +18,7 @@ from tests import toys
         ("model=hbnm", "hbnn"),
         ("model=hbnn model.hidden=64", "model.hidden must be a list"),
         ("model=hbnn inference.epochs=0", "inference.epochs must be a positive"),
-        ("model=hbnn inference.kl_weight=low", "inference.kl_weight must be a number"),
+        ("model=hbnn inference.kl_weight=low", "inference.kl_weight must be a positive number"),
         ("model=ihcrf inference=svi data=file", "it accepts inference=beam"),
         ("model=hbnn inference=nuts guide=map data=file", "guide=map works with inference=svi"),
         ("model=ihcrf device=cuda", "needs device=cpu"),

@@ -74,6 +74,13 @@ def test_every_released_format_opens_whole(path, tmp_path):
             assert np.abs(classifier.predict_proba(expected["x"], subject or None) - probs).mean() < 0.03
 
 
+@pytest.mark.parametrize("name", ["hbnn", "hbmr-centred"])
+def test_a_version_1_file_keeps_its_kl_weight_and_goes_on_learning(name):
+    old = load(FIXTURES / f"model-v1-{name}.h5")
+    assert old.inference["kl_weight"] == 0.01
+    assert old.personalize(NEW, NEW.labels, "other").score(NEW, NEW.labels, "other") > old.score(NEW, NEW.labels, "a")
+
+
 def edit_header(path, change):
     contents = container.read(path, FORMAT, VERSION, "cpu")
     change(contents.header)

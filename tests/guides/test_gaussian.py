@@ -19,7 +19,7 @@ def leaves(scale_shape=()):
 def test_kl_and_its_written_out_gradient_equal_torchs(centred, scale_shape):
     tensors = offset, log_variance, loc, scale = leaves(scale_shape)
     prior = dist.Normal(loc, scale).to_event(2)
-    ours = Gaussian(offset, log_variance, None if centred else location_scale(prior)).kl(prior)
+    ours = Gaussian(offset, log_variance, None if centred else location_scale(prior), not centred).kl(prior)
     sd = (log_variance / 2).exp()
     theirs = kl_divergence(Normal(offset, sd) if centred else Normal(loc + offset, scale * sd), prior.base_dist).sum()
     torch.testing.assert_close(ours, theirs)
@@ -31,7 +31,7 @@ def test_kl_and_its_written_out_gradient_equal_torchs(centred, scale_shape):
 def test_kl_equals_the_sampled_kl(family):
     offset, log_variance, loc, scale = leaves()
     prior = family(loc, scale).to_event(2)
-    q = Gaussian(offset, log_variance, location_scale(prior))
+    q = Gaussian(offset, log_variance, location_scale(prior), follows=True)
     reference = Normal(loc + offset, scale * (log_variance / 2).exp())
     values = reference.sample((100_000,))
     sampled = reference.log_prob(values).sum((1, 2)) - prior.log_prob(values)

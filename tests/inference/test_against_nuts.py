@@ -1,8 +1,9 @@
-"""SVI at KL weight 1 beside the exact sampler, on data simulated from a tiny HBMR."""
+"""SVI beside the exact sampler, on data simulated from a tiny HBMR."""
 
 import pytest
 import torch
 
+from gesturezoo.inference.acquisition import bald
 from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
@@ -27,7 +28,7 @@ def data():
 
 def svi(data, **guide):
     torch.manual_seed(1)
-    settings = {"kl_weight": 1.0, "epochs": 200, "learning_rate": 0.05, "personalize_epochs": 200, "draws": 200}
+    settings = {"epochs": 200, "learning_rate": 0.05, "personalize_epochs": 200, "draws": 200}
     inference = toys.part("inference", "svi", progress=False, **settings)
     return inference.fit(toys.HBMR, toys.part("guide", "local_reparam", **guide), data[0])
 
@@ -57,6 +58,20 @@ def gap(first, second, subjects):
 def test_class_probabilities_agree(variational, exact):
     assert gap(variational, exact, range(TRAINED)) < 0.05
     assert gap(variational, exact, [None]) < 0.08  # a fresh subject's draws add Monte Carlo error
+
+
+def uncertainty(posterior, examples):
+    """The deviation of each site, of the differences between its classes, and the epistemic entropy."""
+    draws = [value.flatten(0, 1) for name, value in posterior.draws(120).items() if name in ("shared", "weight")]
+    deviations = [w.std(0).mean() for value in draws for w in (value, value.diff(dim=-1))]
+    known = torch.cat([bald(posterior.predict(examples.x[examples.subject == g], Who(g))) for g in range(TRAINED)])
+    return torch.stack([*deviations, known.mean(), bald(posterior.predict(examples.x, Who())).mean()])
+
+
+def test_under_defaults_a_small_model_is_as_unsure_as_it_should_be(data, exact):
+    default = toys.part("inference", "svi").fit(toys.HBMR, toys.part("guide", "local_reparam"), data[0])
+    ratios = uncertainty(default, data[0]) / uncertainty(exact, data[0])
+    assert ((ratios > 0.5) & (ratios < 2)).all(), ratios
 
 
 def test_personalized_probabilities_agree(data, variational, exact):

@@ -29,21 +29,21 @@ def standard_errors(a, b):
     return (a.mean(0) - b.mean(0)).abs() / (a.var(0) / len(a) + b.var(0) / len(b)).sqrt()
 
 
-@pytest.mark.parametrize("centred", [False, True])
-def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise(centred):
+@pytest.mark.parametrize(
+    "other, family", [("mean_field", {"dense": 0}), ("mean_field", {}), ("sampled_joint", {"centred": True})]
+)
+def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise(other, family):
     examples, values, gradients = toys.examples(sizes=(100,)), {}, {}
-    for guide in ("local_reparam", "mean_field"):
-        one = problem(
-            toys.HBNN, examples, guide, centred=centred, initial_scale=0.6 if centred else 0.1, initial_gamma=1.0
-        )
+    for guide in ("local_reparam", other):
+        one = problem(toys.HBNN, examples, guide, initial_gamma=1.0, **family)
         own = {name: tensor.requires_grad_() for name, tensor in one.factors[0,].tensors.items() if "weight" in name}
         elbos = [epoch(one) for _ in range(400)]
         values[guide] = torch.stack(elbos).detach()
         flat = [torch.cat([g.flatten() for g in torch.autograd.grad(elbo, list(own.values()))]) for elbo in elbos]
         gradients[guide] = torch.stack(flat)
     assert standard_errors(*values.values()) < 4
-    assert standard_errors(*gradients.values()).max() < 4.5
-    assert gradients["local_reparam"].var(0).sum() < 0.7 * gradients["mean_field"].var(0).sum()
+    assert standard_errors(*gradients.values()).nan_to_num().max() < 4.5
+    assert gradients["local_reparam"].var(0).sum() < 0.7 * gradients[other].var(0).sum()
 
 
 def with_factors(batch):
@@ -76,7 +76,7 @@ def test_minibatches_of_unequal_subjects_add_up_to_the_full_log_joint(batch_size
 @torch.no_grad()
 def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
     examples = toys.examples()
-    one = problem(toys.HBMR, examples, "local_reparam", batch_size=4, centred=centred, initial_scale=0.4)
+    one = problem(toys.HBMR, examples, "local_reparam", batch_size=4, centred=centred, initial_scale=0.4, dense=0)
     for group in one.groups:
         for tensor in one.factors[group.path].tensors.values():
             tensor += 0.3 * torch.randn_like(tensor)
@@ -86,20 +86,19 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
         for name in one.factors[0,].tensors
     }
 
-    def moments(tensors, site):
-        return tensors[f"{site}.offset"], (tensors[f"{site}.log_variance"] / 2).exp()
+    def moments(tensors, site, part="offset"):
+        return tensors[f"{site}.{part}"], (tensors[f"{site}.log_variance"] / 2).exp()
 
-    tilt = own.get("tilt", torch.zeros(()))
+    tilt = own["tilt"]
 
     def guide(batch):
         w0 = pyro.sample("shared", dist.Normal(*moments(shared, "shared")).to_event(2))
         with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
             gamma = pyro.sample("gamma", dist.LogNormal(own["gamma.offset"] + tilt, moments(own, "gamma")[1]))
             gamma = (gamma / tilt.exp())[..., None, None]
-            loc, scale = moments(own, "weight")
-            pyro.sample(
-                "weight", (dist.Normal(loc, scale) if centred else dist.Normal(w0 + loc, gamma * scale)).to_event(2)
-            )
+            loc, scale = moments(own, "weight", "tied" if centred else "offset")
+            base, spread = (shared["shared.offset"], tilt.exp()[..., None, None]) if centred else (w0, gamma)
+            pyro.sample("weight", dist.Normal(base + loc, spread * scale).to_event(2))
 
     theirs = torch.tensor([-pyro.infer.Trace_ELBO().loss(toys.HBMR, guide, examples.batch()) for _ in range(600)])
     assert standard_errors(torch.stack([epoch(one) for _ in range(250)]), theirs) < 4

@@ -1,13 +1,9 @@
-"""Figures 4 to 6 of Joshi, Ghosh, Betke, Sclaroff and Pfister (CVPR 2017)."""
+"""Figures 5 and 6 of Joshi, Ghosh, Betke, Sclaroff and Pfister (CVPR 2017)."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from gesturezoo import options
@@ -21,8 +17,6 @@ from gesturezoo.report.page import styled
 
 log = logging.getLogger(__name__)
 
-GUIDES = {"local_reparam": "local reparameterization", "mean_field": "sampled weights"}
-
 
 def _as_model(classifier: Classifier, name: str) -> Classifier:
     """The same settings under another model, as far as it has them."""
@@ -30,53 +24,16 @@ def _as_model(classifier: Classifier, name: str) -> Classifier:
     return clone(classifier).set_params(model={"name": name} | {key: classifier.model[key] for key in shared})
 
 
-def _protocol(job: Job, name: str) -> options.Option:
+def needed_protocol(job: Job, name: str) -> options.Option:
     if job.config["protocol"]["name"] != name:
         raise UsageError(f"this experiment needs protocol={name}")
     return job.config.option("protocol")
 
 
 @styled
-def plot_elbo(scores: pd.DataFrame) -> Figure:
-    """The ELBO is mostly KL, so a second row shows the likelihood's part of it."""
-    depths = list(dict.fromkeys(scores["depth"]))
-    figure, grid = figures.panels(len(depths), 2, height=2.5)
-    for depth, top, bottom in zip(depths, grid, grid[len(depths) :], strict=False):
-        for guide, label in GUIDES.items():
-            own = scores[(scores["depth"] == depth) & (scores["guide"] == guide)]
-            top.plot(own["epoch"], own["elbo"] / 1e6, label=label, linewidth=1)
-            bottom.semilogy(own["epoch"], -own["log_likelihood"], linewidth=1)
-        top.set(title=f"{depth} hidden layer{'s' * (depth > 1)}", ylabel="ELBO, in millions")
-        bottom.set(xlabel="epoch", ylabel="−E[log likelihood]")
-        bottom.yaxis.set_major_formatter("{x:g}")
-        bottom.yaxis.set_minor_formatter("")
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    return figure
-
-
-def figure4(job: Job, depths: Sequence[int]) -> dict[str, float]:
-    """The ELBO by epoch, with and without local reparameterization."""
-    classifier, recordings = job.sources.classifier(), job.sources.labelled()
-    settings = {key: value for key, value in classifier.guide.items() if key not in options.RESERVED}
-    parts = []
-    for depth, guide in product(depths, GUIDES):
-        model = classifier.model | {"hidden": classifier.model["hidden"][:1] * depth}
-        traces = (
-            clone(classifier).set_params(model=model, guide={"name": guide} | settings).fit(recordings).diagnostics()
-        )
-        part = pd.DataFrame({name: traces[name] for name in ("elbo", "log_likelihood", "kl")})
-        parts.append(part.assign(depth=depth, guide=guide, epoch=np.arange(1, len(part) + 1)))
-    scores = pd.concat(parts)
-    ends = scores.groupby(["depth", "guide"]).tail(10).drop(columns="epoch")
-    last = ends.groupby(["depth", "guide"], as_index=False).mean()
-    publish(job, scores, last, plot_elbo(scores))
-    return {f"elbo_{row['guide']}_{row['depth']}": row["elbo"] for row in last.to_dict("records")}
-
-
-@styled
 def figure5(job: Job) -> dict[str, float]:
     """F1 on known subjects, for each model and for the HBNN with the subject hidden."""
-    classifier, protocol = job.sources.classifier(), _protocol(job, "known_subjects").build()
+    classifier, protocol = job.sources.classifier(), needed_protocol(job, "known_subjects").build()
     recordings, parts = job.sources.labelled(), []
     for name, model in (
         ("HBMR", _as_model(classifier, "hbmr")),
@@ -99,7 +56,7 @@ def figure5(job: Job) -> dict[str, float]:
 @styled
 def figure6(job: Job) -> dict[str, float]:
     """F1 on a new subject by number of labels, picked by BALD or at random, beside the pooled network."""
-    classifier, protocol = job.sources.classifier(), _protocol(job, "new_subjects").build()
+    classifier, protocol = job.sources.classifier(), needed_protocol(job, "new_subjects").build()
     recordings, seed = job.sources.labelled(), job.config["seed"]
     evaluation = protocol.run(classifier, recordings, seed)
     pooled = table(protocol.run(_as_model(classifier, "bnn"), recordings, seed).trials, protocol.split)

@@ -1,7 +1,7 @@
-"""Gradient steps on the ELBO, one subject at a time."""
+"""The ELBO, in minibatches of one subject each."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,32 +18,6 @@ from gesturezoo.inference.runtime.run import PER_EXAMPLE, is_scaled, level
 from gesturezoo.models.batch import Inputs
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
-
-Optimizer = Callable[[list[dict]], torch.optim.Optimizer]
-
-
-class Descent:
-    """An optimizer for one factor alone, so that momentum never moves a subject who is not in the batch."""
-
-    def __init__(self, optimizer: Optimizer, tensors: State, rates: dict[str, float]) -> None:
-        by_rate: dict[float, list[Tensor]] = {}
-        for name, rate in rates.items():
-            by_rate.setdefault(rate, []).append(tensors[name].requires_grad_())
-        groups = [{"params": params, "multiplier": rate} for rate, params in by_rate.items()]
-        self.optimizer = optimizer(groups) if groups else None
-        self.trained = [tensors[name] for name in rates]
-
-    def step(self, learning_rate: float) -> None:
-        if self.optimizer is not None:
-            for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate * group["multiplier"]
-            self.optimizer.step()
-        for tensor in self.trained:
-            tensor.grad = None
-
-    def finish(self) -> None:
-        for tensor in self.trained:
-            tensor.requires_grad_(False)
 
 
 @dataclass(frozen=True)
@@ -133,41 +107,10 @@ class Problem:
         parts = (share * term for path, share, term in zip(paths, shares, kl, strict=True) if path not in self.frozen)
         return log_likelihood, torch.as_tensor(sum(parts), device=log_likelihood.device)
 
-
-def descend(
-    problem: Problem, epochs: int, optimizer: Optimizer, learning_rate: float, decay: bool, kl_weight: float
-) -> Iterator[tuple[float, float]]:
-    """Train in place, yielding each epoch's log likelihood and KL divergence."""
-    # Until a block this large has been freed, glibc gives each step's temporaries back to the system and faults them in
-    # again, which takes a tenth of the time.
-    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
-    trained = {path: problem.factors[path] for path in problem.sizes if path not in problem.frozen}
-    descents = {path: [Descent(optimizer, factor.tensors, factor.rates)] for path, factor in trained.items()}
-    if () in descents:
-        descents[()].append(Descent(optimizer, problem.params, _rates(problem.program)))
-    for epoch in range(epochs):
-        rate = learning_rate * ((1 + math.cos(math.pi * epoch / epochs)) / 2 if decay else 1.0)
-        weight = kl_weight * problem.program.structure.prior_weight((epoch + 1) / epochs)
-        batches, parts = problem.minibatches(), []
-        for index, rows in batches:
-            with torch.enable_grad():
-                log_likelihood, kl = problem.terms(index, rows, len(batches))
-                if (loss := weight * kl - log_likelihood).requires_grad:
-                    loss.backward()
-            for path in problem.groups[index].paths:
-                for descent in descents.get(path, ()):
-                    descent.step(rate)
-            parts.append(torch.stack([log_likelihood.detach(), kl.detach()]))
-        total = torch.stack(parts).double().sum(0)
-        if not total.isfinite().all():
-            raise ModelError(f"the ELBO is not finite in epoch {epoch + 1}; lower inference.learning_rate")
-        yield float(total[0]), float(total[1])
-    for descent in (descent for own in descents.values() for descent in own):
-        descent.finish()
-
-
-def _rates(program: Program) -> dict[str, float]:
-    """A module's weights move in units of 1/√inputs, as a weight matrix with a prior does."""
-    params = program.structure.params
-    inputs = {name: p.first[0].numel() for name, p in params.items() if p.in_module and p.first.dim() > 1}
-    return {name: inputs.get(name, 1) ** -0.5 for name in params}
+    def parameters(self) -> Factor:
+        """`params`, to train. A module's weights move in units of 1/√inputs, as a weight matrix with a prior does."""
+        factor = Factor()
+        factor.tensors = self.params
+        for name, param in self.program.structure.params.items():
+            factor.rates[name] = param.first[0].numel() ** -0.5 if param.in_module and param.first.dim() > 1 else 1.0
+        return factor

@@ -1,0 +1,98 @@
+"""Figure 4 of Joshi, Ghosh, Betke, Sclaroff and Pfister (CVPR 2017), and the gradient noise behind it."""
+
+import logging
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from sklearn.base import clone
+
+from gesturezoo import inputs, options
+from gesturezoo.classifier import Classifier
+from gesturezoo.cli.job import Job
+from gesturezoo.cli.papers.joshi import needed_protocol
+from gesturezoo.cli.papers.results import publish
+from gesturezoo.data.recordings import Recordings
+from gesturezoo.evaluation.settings import chosen_folds
+from gesturezoo.inference.svi.problem import Problem, groups_of
+from gesturezoo.isolation import isolated
+from gesturezoo.report import figures
+from gesturezoo.report.page import styled
+
+log = logging.getLogger(__name__)
+
+GUIDES = {"local_reparam": "local reparameterization", "sampled_joint": "sampled log joint"}
+
+
+def gradient_variance(problem: Problem, draws: int) -> float:
+    """Of the ELBO's gradient in one mean of a subject's weights, on a fixed minibatch: the mean over both."""
+    batches, variances = problem.minibatches(), []
+    for index, rows in dict(batches).items():
+        own = problem.factors[problem.groups[index].path].tensors
+        means = [t.requires_grad_() for name, t in own.items() if name.endswith((".tied", ".offset")) and t.dim() > 2]
+        gradients = []
+        for _ in range(draws):
+            log_likelihood, kl = problem.terms(index, rows, len(batches))
+            gradients.append(torch.cat([g.flatten() for g in torch.autograd.grad(log_likelihood - kl, means)]))
+        variances.append(float(torch.stack(gradients).var(0).mean()))
+    return float(np.mean(variances))
+
+
+def compare(classifier: Classifier, train: Recordings, draws: int) -> pd.DataFrame:
+    """Each guide's traces from the same start, and its gradient's variance where the first guide ended."""
+    settings = {key: value for key, value in classifier.guide.items() if key not in options.RESERVED}
+    parts: list[pd.DataFrame] = []
+    state: Any = None
+    for name in GUIDES:
+        assembly = clone(classifier).set_params(guide={"name": name} | settings).assemble()
+        model, guide, svi = (assembly.parts[group] for group in ("model", "guide", "inference"))
+        with isolated(assembly.seed, "fit", assembly.device):
+            examples = assembly.prepare(inputs.sequences(train), train.labels, train.subjects, train.sessions).examples
+            fitted = svi.fit(model, guide, examples)
+            state = state or fitted.state()
+            same = svi.restore(model, guide, state)
+            groups = groups_of(same.program, examples.subject, examples.session)
+            variance = gradient_variance(same.problem(same.parts(), groups, examples.x, examples.y), draws)
+        traces = pd.DataFrame({key: trace.numpy() for key, trace in fitted.history.items()})
+        parts.append(traces.assign(guide=name, epoch=traces.index + 1, gradient_variance=variance))
+    return pd.concat(parts)
+
+
+@styled
+def plot(scores: pd.DataFrame) -> Figure:
+    """Means over the splits, in a band from the least to the most."""
+    depths = list(dict.fromkeys(scores["depth"]))
+    figure, [*grid, noise] = figures.panels(len(depths) + 1, width=2.9, height=2.9)
+    for guide, label in GUIDES.items():
+        own = scores[scores["guide"] == guide].assign(loss=lambda rows: -rows["elbo"])
+        for depth, axes in zip(depths, grid, strict=True):
+            loss = own[own["depth"] == depth].groupby("epoch")["loss"].agg(["mean", "min", "max"])
+            axes.semilogy(loss.index, loss["mean"], linewidth=1, label=label)
+            axes.fill_between(loss.index, loss["min"], loss["max"], alpha=0.25, linewidth=0)
+            axes.set(title=f"{depth} hidden layer{'s' * (depth > 1)}", xlabel="epoch", ylabel="−ELBO")
+        variance = own.groupby("depth")["gradient_variance"].agg(["mean", "min", "max"])
+        noise.semilogy(variance.index, variance["mean"], marker="o", linewidth=1)
+        noise.fill_between(variance.index, variance["min"], variance["max"], alpha=0.25, linewidth=0)
+    noise.set(title="gradient of a weight's mean", xlabel="hidden layers", ylabel="variance", xticks=depths)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
+
+
+def figure4(job: Job, depths: Sequence[int], gradient_draws: int) -> dict[str, float]:
+    """The ELBO by epoch, with and without local reparameterization, on the training part of each split."""
+    classifier, protocol = job.sources.classifier(), needed_protocol(job, "known_subjects").build()
+    recordings, parts = job.sources.labelled(), []
+    for fold, depth in product(chosen_folds(protocol.fold, protocol.folds), depths):
+        log.info("Split %d, depth %d", fold, depth)
+        deep = clone(classifier).set_params(model=classifier.model | {"hidden": classifier.model["hidden"][:1] * depth})
+        train, _ = protocol.divide(recordings, job.config["seed"], fold)
+        parts.append(compare(deep, train, gradient_draws).assign(fold=fold, depth=depth))
+    scores = pd.concat(parts)
+    ends = scores.groupby(["depth", "guide", "fold"]).tail(5).drop(columns=["epoch", "fold"])
+    last = ends.groupby(["depth", "guide"], as_index=False).mean()
+    publish(job, scores, last, plot(scores))
+    return {f"elbo_{row['guide']}_{row['depth']}": row["elbo"] for row in last.to_dict("records")}

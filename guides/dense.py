@@ -1,0 +1,78 @@
+"""A Gaussian with a full covariance, for a small site: its prior, times a Gaussian that stands for the data.
+
+The prior has location m and scale c, and the stand-in has precision R Rᵀ. With z = (w − m) / c,
+
+    S = (I + c R Rᵀ c)⁻¹        z ~ Normal((δ + (I − S) (E[m] − m)) / c, S).
+
+So a direction that the data say nothing about follows the draws of m and c, and one that they pin down follows neither.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, MultivariateNormal
+
+from gesturezoo.guides.families import centre, drawn_around, is_normal, location_scale
+
+
+@dataclass
+class Dense:
+    """R is (I + the part of `shear` below its diagonal) · diag(exp(log_precision / 2)), over the flattened site."""
+
+    offset: Tensor  # δ
+    log_precision: Tensor
+    shear: Tensor
+    prior: Distribution
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.offset.shape
+
+    @cached_property
+    def _standard(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """m, c, z's mean, and a triangular root of S."""
+        parts = location_scale(self.prior)
+        assert parts is not None
+        loc, scale = (part.expand(self.shape).flatten() for part in parts)
+        eye = torch.eye(len(loc), dtype=torch.float64, device=loc.device)
+        r = scale[:, None] * (eye + self.shear.tril(-1)) * (self.log_precision.flatten() / 2).exp()
+        lower = torch.linalg.cholesky_ex(torch.addmm(eye, r, r.T)).L
+        root = torch.linalg.solve_triangular(lower, eye, upper=False).T.to(loc.dtype)
+        z = self.offset.flatten() / scale
+        if (mean := centre(self.prior)) is not None:
+            back = (mean.expand(self.shape).flatten() - loc) / scale
+            z = z + back - root @ (back @ root)
+        return loc, scale, z, root
+
+    def _mean_and_root(self) -> tuple[Tensor, Tensor]:
+        loc, scale, z, root = self._standard
+        return torch.addcmul(loc, scale, z), scale[:, None] * root
+
+    def normal(self) -> MultivariateNormal:
+        """Over the site's values in reverse, in which order the root is lower triangular."""
+        mean, root = self._mean_and_root()
+        return MultivariateNormal(mean.flip(0), scale_tril=root.flip(0, 1))
+
+    def rsample(self) -> Tensor:
+        mean, root = self._mean_and_root()
+        return drawn_around(mean, mean.view(self.shape) + (root @ torch.randn_like(mean)).view(self.shape))
+
+    def products(self, a: Tensor) -> Tensor:
+        """A draw of `a @ w`, with a `w` of its own for each row of `a`."""
+        mean, root = self._mean_and_root()
+        w = mean + a.new_empty(*a.shape[:-1], len(mean)).normal_() @ root.T
+        return (a[..., None] * w.unflatten(-1, self.shape[-2:])).sum(-2)
+
+    def entropy(self) -> Tensor:
+        _, scale, _, root = self._standard
+        return (scale * root.diagonal()).log().sum() + len(root) * math.log(2 * math.pi * math.e) / 2
+
+    def kl(self, prior: Distribution) -> Tensor:
+        """KL(self ‖ prior): in closed form for a Normal, and otherwise from one draw."""
+        if not is_normal(prior):
+            return -self.entropy() - prior.log_prob(self.rsample()).sum()
+        _, _, z, root = self._standard
+        return (z @ z + root.square().sum() - len(z)) / 2 - root.diagonal().log().sum()

@@ -1,0 +1,53 @@
+import pyro.distributions as dist
+import pytest
+import torch
+from torch.distributions import MultivariateNormal
+
+from gesturezoo.guides.dense import Dense
+from gesturezoo.guides.families import centre, drawn_around
+
+SHAPE, SIZE = (3, 2), 6
+
+
+def dense(prior):
+    return Dense(torch.randn(SHAPE), torch.randn(SHAPE), torch.randn(SIZE, SIZE), prior.to_event(2))
+
+
+def test_it_is_the_conjugate_posterior_of_its_stand_in():
+    """Whatever location is drawn, it is that prior times one and the same Gaussian."""
+    mean, scale = torch.randn(SHAPE), torch.rand(3, 1) + 0.5
+    q = dense(dist.Normal(drawn_around(mean, mean.clone()), scale))
+    r = (torch.eye(SIZE) + q.shear.tril(-1)) @ (q.log_precision.flatten() / 2).exp().diag()
+    prior_precision = scale.expand(SHAPE).flatten().pow(-2)
+    precision = prior_precision.diag() + r @ r.T
+    stand_in = precision @ (mean + q.offset).flatten() - prior_precision * mean.flatten()
+    loc = drawn_around(mean, torch.randn(SHAPE))
+    ours = Dense(q.offset, q.log_precision, q.shear, dist.Normal(loc, scale).to_event(2)).normal()
+    exact = MultivariateNormal(
+        torch.linalg.solve(precision, stand_in + prior_precision * loc.flatten()), precision_matrix=precision
+    )
+    torch.testing.assert_close(ours.mean.flip(0), exact.mean, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(ours.covariance_matrix.flip(0, 1), exact.covariance_matrix, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", [dist.Normal, dist.Laplace])
+def test_kl_equals_the_sampled_kl(family):
+    q = dense(family(torch.randn(SHAPE), 0.7))
+    values = q.normal().sample((50_000,))
+    sampled = q.normal().log_prob(values) - q.prior.log_prob(values.flip(1).view(-1, *SHAPE))
+    ours = torch.stack([q.kl(q.prior) for _ in range(500)])
+    assert (ours.mean() - sampled.mean()).abs() < 4 * (sampled.var() / len(sampled) + ours.var() / len(ours)).sqrt()
+
+
+def test_products_are_those_of_drawn_weights():
+    q, a = dense(dist.Normal(torch.randn(SHAPE), 0.7)), torch.randn(3)
+    ours, theirs = q.products(a.expand(1, 50_000, 3))[0], a @ q.normal().sample((50_000,)).flip(1).view(-1, *SHAPE)
+    torch.testing.assert_close(ours.mean(0), theirs.mean(0), atol=0.03, rtol=0)
+    torch.testing.assert_close(ours.T.cov(), theirs.T.cov(), atol=0.02, rtol=0.03)
+
+
+def test_only_an_untouched_draw_has_a_centre():
+    mean = torch.randn(2, 2)
+    value = drawn_around(mean, torch.randn(2, 2))
+    torch.testing.assert_close(centre(dist.Normal(value, torch.ones(1, 1, 1, 1)))[0, 0], mean)
+    assert all(centre(dist.Normal(loc, 1.0)) is None for loc in (2 * value, value.T, value[0], value[:1].expand(2, 2)))

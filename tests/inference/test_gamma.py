@@ -1,0 +1,39 @@
+"""Under the paper's settings, the data decide γ and the weights' variances, and their starts do not."""
+
+import numpy as np
+from omegaconf import OmegaConf
+
+from gesturezoo import Classifier, options
+from gesturezoo.data import store
+from tests import toys
+
+
+def paper(start, hidden, epochs):
+    joshi = OmegaConf.to_container(OmegaConf.load(options.CONF / "experiment" / "joshi.yaml"))
+    return Classifier(
+        model=joshi["model"] | {"name": "hbnn", "hidden": hidden},
+        guide=joshi["guide"] | {"name": "local_reparam", "initial_gamma": start},
+        inference=joshi["inference"] | {"name": "svi", "epochs": epochs, "progress": False},
+        features="resample",
+    )
+
+
+def ends(train, new, **size):
+    """Each subject's γ and the deviation of their first layer, from starts ten times apart."""
+    for start in (0.1, 1.0):
+        fitted = paper(start, **size).fit(train).personalize(new, new.labels, "new")
+        deviation = fitted.posterior(draws=8)["weight_0"][0].std(0, ddof=1).mean((1, 2))
+        yield np.stack([fitted.diagnostics()["subject/gamma"], deviation])
+
+
+def test_starts_ten_times_apart_end_alike():
+    low, high = ends(toys.gestures(noise=1.0), toys.gestures(["new"], each=3, noise=1.0), hidden=[32], epochs=100)
+    np.testing.assert_allclose(low, high, rtol=0.25)
+
+
+def test_they_do_on_real_data_at_the_papers_size(shared_data):
+    everyone = store.read(shared_data / "msrc12.h5")
+    *trained, last = sorted(set(everyone.subjects))[:4]
+    train, new = (everyone.take(np.flatnonzero(np.isin(everyone.subjects, who))[::4]) for who in (trained, [last]))
+    low, high = ends(train, new, hidden=[400, 400], epochs=70)
+    np.testing.assert_allclose(low, high, rtol=0.25)
