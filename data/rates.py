@@ -42,9 +42,15 @@ def resample(frames: np.ndarray, source: float | None, target: float | None) -> 
     """
     if (scale := factor(source, target)) == 1:
         return frames
-    places = np.arange(max(round(len(frames) * scale), 1)) / scale
-    width = max(1 / scale, 1)
-    reach = math.ceil(_LOBES * width)
+    return _at(frames, np.arange(max(round(len(frames) * scale), 1)) / scale, scale)
+
+
+def _reach(scale: float) -> int:
+    return math.ceil(_LOBES * max(1 / scale, 1))
+
+
+def _at(frames: np.ndarray, places: np.ndarray, scale: float) -> np.ndarray:
+    width, reach = max(1 / scale, 1), _reach(scale)
     total, weights = np.zeros((len(places), frames.shape[1])), np.zeros(len(places))
     nearest = frames[np.minimum(places.astype(np.int64), len(frames) - 1)].astype(np.float64)
     for offset in range(1 - reach, reach + 1):
@@ -54,3 +60,25 @@ def resample(frames: np.ndarray, source: float | None, target: float | None) -> 
         total += weight[:, None] * (frames[taps.clip(0, len(frames) - 1)] - nearest)  # a constant stays exact
         weights += weight
     return (nearest + total / weights[:, None]).astype(np.result_type(frames.dtype, np.float32))
+
+
+class Resampler:
+    """`resample` for frames that arrive a few at a time. A new frame comes once all that it is made of have come."""
+
+    def __init__(self, source: float | None, target: float | None) -> None:
+        self.scale, self.seen, self.made = factor(source, target), 0, 0
+        self.recent: np.ndarray | None = None
+
+    def needed(self, made: int) -> int:
+        """How many frames it takes to make so many."""
+        return made if self.scale == 1 else int((made - 1) / self.scale) + _reach(self.scale) + 1
+
+    def push(self, frames: np.ndarray, last: bool = False) -> np.ndarray:
+        self.seen += len(frames)
+        if self.scale == 1 or not self.seen:
+            return frames
+        frames = np.concatenate([frames[:0] if self.recent is None else self.recent, frames], dtype=np.float64)
+        places = np.arange(self.made, max(round(self.seen * self.scale), 1)) / self.scale
+        places = places if last else places[places.astype(np.int64) + _reach(self.scale) < self.seen]
+        self.recent, self.made = frames[-2 * _reach(self.scale) :].copy(), self.made + len(places)
+        return _at(frames, places - (self.seen - len(frames)), self.scale) if len(places) else frames[:0]

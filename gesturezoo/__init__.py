@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gesturezoo.classifier import Classifier, load
+    from gesturezoo.spotting.rule import Event
+    from gesturezoo.spotting.spotter import Spotter
 
-__all__ = ["Classifier", "load"]
+__all__ = ["Classifier", "Event", "Spotter", "load"]
+_HOMES = {"Event": "spotting.rule", "Spotter": "spotting.spotter"}
 
 # A clone links models/, data/ and the rest into this folder. Where git cannot make links, as on Windows, it leaves
 # small files in their place, and the subpackages are found beside this folder instead.
@@ -18,5 +21,5 @@ if Path(__file__).with_name("models").is_file():
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, which `--help` and `task=convert` should not pay.
     if name in __all__:
-        return getattr(import_module("gesturezoo.classifier"), name)
+        return getattr(import_module(f"gesturezoo.{_HOMES.get(name, 'classifier')}"), name)
     raise AttributeError(f"module 'gesturezoo' has no attribute {name!r}")

@@ -83,6 +83,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """The training subjects and then the personalized ones, in the order of `posterior`'s subject axis."""
         return [person.name for person in self._fitted.people]
 
+    def knows(self, subject: Name) -> bool:
+        """Whether this subject has a posterior of their own. Another spelling of one who has is refused."""
+        return self._fitted.index(subject) is not None
+
     @property
     def trained_subjects_(self) -> list[Name]:
         return self.subjects_[: self._fitted.n_trained]

@@ -41,7 +41,9 @@ class Config(dict[str, Any]):
                 raise UsageError(f"{key} is missing; a model's or inference's YAML must begin with # @package _global_")
         name, uses = self["task"]["name"], self["task"]["uses"]
         # A user's own model, named again for a checkpoint, is checked when that is loaded.
-        again = options.GROUPS if "checkpoint" in uses else ()
+        again: tuple[str, ...] = options.GROUPS if "checkpoint" in uses else ()
+        if self["protocol"]["name"] == "spotting" and name in ("fit", "personalize", "spot"):
+            again = (*again, "protocol")
         for key in self.overridden:
             if key.split(".")[0] not in (*ALWAYS, *uses) and key not in again:
                 raise UsageError(f"{key} has no effect on task={name}, which uses {', '.join(uses)}")

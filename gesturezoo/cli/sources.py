@@ -30,7 +30,7 @@ class Sources:
         """The configured classifier, unfitted but known to be workable."""
         from gesturezoo.classifier import Classifier
 
-        self._limit_threads()
+        self.limit_threads()
         classifier = Classifier(**{key: self.config[key] for key in (*options.GROUPS, "seed", "device", "averaging")})
         classifier.assemble()
         return classifier
@@ -48,31 +48,33 @@ class Sources:
     def checkpoint(self) -> "Classifier":
         from gesturezoo.classifier import load
 
-        self._limit_threads()
+        self.limit_threads()
         classifier = load(self.checkpoint_path(), device=self.config["device"], **self.own())
         return classifier.set_params(
             **{x: self.config[x] for x in ("seed", "averaging") if x in self.config.overridden}
         )
 
-    def _limit_threads(self) -> None:
+    def limit_threads(self) -> None:
         """For the libraries that have been imported since the job began."""
         import torch
 
         threadpool_limits(self.config["threads"])
         torch.set_num_threads(self.config["threads"])
 
-    def recordings(self, expected: "Expected | None" = None, classes: Sequence[Any] = ()) -> "Recordings":
+    def recordings(
+        self, expected: "Expected | None" = None, classes: Sequence[Any] = (), resampled: bool = True
+    ) -> "Recordings":
         """Read the data and any `labels`, with the channels, rate and `classes` of a model, and say what was read."""
         from gesturezoo.data.sheets import apply_labels
 
-        data = self.config.option("data")
+        data, rate = self.config.option("data"), expected.rate if expected and resampled else None
         if expected is not None and "data" not in self.config.overridden and data.name == "shoulder":
             raise UsageError(f"task={self.config['task']['name']} needs recordings: add data=file data.path=PATH")
         if expected is not None and data.target == options.packaged("data", "file").target:
-            data = replace(data, settings=data.settings | {"needs": (expected.channels, expected.rate)})
+            data = replace(data, settings=data.settings | {"needs": (expected.channels, rate)})
         recordings = data.build()
         if expected is not None:
-            recordings = recordings.with_channels(expected.channels or recordings.channels).at_rate(expected.rate)
+            recordings = recordings.with_channels(expected.channels or recordings.channels).at_rate(rate)
         if self.config["labels"] is not None:
             recordings = apply_labels(recordings, self.config["labels"], classes, self.config["data"].get("encoding"))
         log.info("%s", recordings.summary())

@@ -9,6 +9,7 @@ from hydra.types import RunMode
 
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
+from gesturezoo.cli.tasks import spotting
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.settings import require_whole
 from gesturezoo.data.sheets import write_sheet
@@ -43,6 +44,8 @@ def _write_suspects(job: Job, found: suspects.Suspects, recordings: Recordings) 
 
 
 def evaluate(job: Job) -> dict[str, float]:
+    if spotting.is_evaluated(job):
+        return spotting.evaluate(job)
     classifier, protocol = job.sources.classifier(), job.config.option("protocol").build()
     scores, report = job.outputs.path("scores.csv"), job.outputs.path("report.html")
     folds = _label_folds(job.config["label_folds"])

@@ -8,6 +8,7 @@ import numpy as np
 from gesturezoo.classifier import Classifier
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.sources import labelled
+from gesturezoo.cli.tasks import spotting
 from gesturezoo.cli.tasks.people import introduce
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.data.settings import require_among
@@ -43,6 +44,8 @@ def _with_classes(classifier: Classifier, recordings: Recordings, new: list[str]
 
 
 def personalize(job: Job) -> None:
+    if spotting.is_checkpoint(job):
+        return spotting.personalize(job)
     before, new = job.sources.checkpoint(), job.config["new_classes"]
     new = [str(label) for label in (new if isinstance(new, list) else [new])]
     require_among("unlabelled", job.config["unlabelled"], (True, False))
@@ -75,6 +78,7 @@ def personalize(job: Job) -> None:
 def forget(job: Job) -> None:
     if job.config["subject"] is None:
         raise UsageError("subject is not set: add subject=NAME")
-    classifier = job.sources.checkpoint().forget(str(job.config["subject"]))
-    classifier.save(job.outputs.path("model.h5", classifier.require_may_replace))
+    before = spotting.checkpoint(job) if spotting.is_checkpoint(job) else job.sources.checkpoint()
+    after = before.forget(str(job.config["subject"]))
+    after.save(job.outputs.path("model.h5", after.require_may_replace))
     log.info("Removed %s. The checkpoint still has them: delete it once you have the new file", job.config["subject"])

@@ -1,0 +1,112 @@
+"""Scoring a stream's candidates: the scout picks one a step, and the classifier gives a second opinion.
+
+The joint probabilities are the normalised geometric mean of the two, weighted by `share`. A score is the log odds of
+the likeliest gesture, rounded to a multiple of GRAIN.
+
+A float32 classifier's last digits depend on what else is in its batch. So a score that lies within DOUBT of rounding
+the other way, or of having another label, is worked out again alone. It is then the same in every batch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from gesturezoo import names
+from gesturezoo.classifier import Classifier
+from gesturezoo.inference.base import State
+from gesturezoo.names import Name
+from gesturezoo.spotting import scout
+from gesturezoo.spotting.grid import Grid
+from gesturezoo.spotting.rule import Candidate
+
+NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
+STRANGER = "(a new person)"
+GRAIN, DOUBT = 1 / 8, 1e-3
+LEAST = 1e-12  # probability that either opinion is taken to give
+BLOCK = 2048  # steps that are scored at once
+
+
+@dataclass(frozen=True)
+class Judge:
+    grid: Grid
+    classes: list[Name]
+    scout: State
+    classifier: Classifier  # of segments; its labels are the classes as text, and NOTHING
+    gate: float
+    share: float
+    subject: Name = STRANGER
+    session: str = ""
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The classifier's column for each class, and then for nothing."""
+        known = self.classifier.classes_.tolist()
+        return [known.index(label) for label in (*names.keys(self.classes, "label"), NOTHING)]
+
+    @cached_property
+    def _trusting(self) -> Classifier:
+        return self.classifier.trusting()
+
+    @torch.inference_mode()
+    def _scouted(self, frames: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each stop, the length with the likeliest gesture, and its log probabilities."""
+        ends, lengths = torch.from_numpy(stops).double(), torch.tensor(self.grid.lengths)
+        sums = scout.running_sums(self.scout, torch.from_numpy(frames))
+        starts = (ends[:, None] - lengths).flatten()
+        found = scout.scores(self.scout, sums, starts, ends.repeat_interleave(len(lengths))).numpy()
+        found = found.reshape(len(stops), len(lengths), -1)
+        best = found[..., :-1].max(2).argmax(1)
+        return lengths.numpy()[best], found[np.arange(len(stops)), best]
+
+    def _odds(self, segments: list[np.ndarray], scouted: np.ndarray) -> np.ndarray:
+        """The log odds `[segments, classes]`."""
+        probs = self._trusting.predict_proba(segments, self.subject, self.session)[:, self.columns]
+        joint = np.maximum(np.exp(scouted), LEAST) ** self.share * np.maximum(probs, LEAST) ** (1 - self.share)
+        return np.log(joint / (joint @ (1 - np.eye(len(self.columns)))))[:, :-1]
+
+    def candidates(self, frames: np.ndarray, stops: np.ndarray, first: int, floor: float) -> list[Candidate]:
+        """Those that end at `stops` and score `floor` or more. `frames` begin at the stream's frame `first`."""
+        lengths, scouted = self._scouted(frames, stops - first)
+        rows = np.flatnonzero((np.exp(scouted[:, -1]) <= 1 - self.gate) & (stops > 0))
+        if not len(rows):
+            return []
+        starts, stops, scouted = (stops - lengths)[rows].tolist(), stops[rows].tolist(), scouted[rows]
+        segments = [self.grid.segment(frames, a - first, b - first) for a, b in zip(starts, stops, strict=True)]
+        odds = self._odds(segments, scouted)
+        best = odds.max(1)
+        close = (np.abs(best % GRAIN - GRAIN / 2) < DOUBT) | ((odds > best[:, None] - 2 * DOUBT).sum(1) > 1)
+        for row in np.flatnonzero(close & (best > floor - GRAIN)) if len(rows) > 1 else ():
+            odds[row] = self._odds([segments[row]], scouted[[row]])[0]
+        found = zip(starts, stops, odds.argmax(1), (np.round(odds.max(1) / GRAIN) * GRAIN).tolist(), strict=True)
+        return [
+            Candidate(max(start, 0), stop, self.classes[label], score, stop + self.grid.after)
+            for start, stop, label, score in found
+            if score >= floor
+        ]
+
+
+class Follower:
+    """Gives a judge the steps of one unbroken stream, of which it keeps only the grid's `history`."""
+
+    def __init__(self, judge: Judge, floor: float) -> None:
+        self.judge, self.floor, self.seen = judge, floor, 0
+        self.recent: np.ndarray | None = None
+
+    def push(self, frames: np.ndarray) -> list[Candidate]:
+        grid, found = self.judge.grid, []
+        for start in range(0, len(frames), BLOCK * grid.step):
+            block = frames[start : start + BLOCK * grid.step]
+            earlier = block[:1].repeat(grid.history, 0) if self.recent is None else self.recent
+            both = np.concatenate([earlier, block], dtype=np.float64)
+            steps = np.arange(self.seen // grid.step + 1, (self.seen + len(block)) // grid.step + 1) * grid.step
+            if len(steps):
+                found += self.judge.candidates(both, steps - grid.after, self.seen - grid.history, self.floor)
+            self.recent, self.seen = both[-grid.history :].copy(), self.seen + len(block)
+        return found
+
+    def finish(self, frames: np.ndarray) -> list[Candidate]:
+        """Push the last frames, and hold the very last until every candidate that ends by then has been scored."""
+        last = frames[-1:] if len(frames) or self.recent is None else self.recent[-1:]
+        return self.push(np.concatenate([frames, last.repeat(self.judge.grid.after, 0)]))

@@ -1,0 +1,155 @@
+"""Following a stream of text, a frame to a line. A line that is unreadable is logged, and counts as a dropped frame."""
+
+import csv
+import logging
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gesturezoo.data import rates
+from gesturezoo.data.readers.tables import times
+from gesturezoo.data.readers.tables.columns import Options, lay_out
+from gesturezoo.data.readers.tables.numbers import number
+from gesturezoo.data.recordings import fold, listed
+from gesturezoo.errors import DataError
+from gesturezoo.expected import Expected
+from gesturezoo.spotting.rule import Event
+from gesturezoo.spotting.spotter import Spotter
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 50  # unreadable lines before the first frame, after which the input is refused
+TIMED = 32  # frames, or a second's if that is more, whose times give the rate
+OTHER_RATE = 1.15  # a rate that is measured so briefly must be this far from the model's to be believed
+PAUSE_SECONDS, PAUSE_STEPS = 0.25, 2.5  # a step of the times that is longer than both has dropped frames
+
+
+class Row(NamedTuple):
+    line: int
+    frame: list[float] | None  # None if it is unreadable
+    time: float = math.nan
+
+
+class Reader:
+    """A header that names the model's channels may come first. Without one, a line has just those, in their order."""
+
+    def __init__(self, expects: Expected) -> None:
+        self.expects, self.width, self.columns = expects, expects.n_channels, list(range(expects.n_channels))
+        self.time: int | None = None
+        self.time_name = ""
+
+    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
+        begun, faults = False, list[str]()  # the first of the present run of faults
+        count = 0
+        for place, line in enumerate(lines, 1):
+            if not (cells := _cells(line)):
+                continue
+            try:
+                row = self._row(place, cells)
+            except DataError as error:
+                if self._is_header(cells):
+                    continue
+                count += 1
+                if not faults:
+                    log.warning("Line %d %s; leaving it out, and any like it that follow", place, error)
+                    faults.append(f"line {place} {error}")
+                if not begun and count >= PATIENCE:
+                    break
+                yield from [Row(place, None)] * (begun or any(math.isfinite(number(cell, None)) for cell in cells))
+            else:
+                begun, faults = True, []
+                yield row
+        if not begun:
+            raise DataError(f"no frame could be read: {faults[0] if faults else 'the input is empty'}")
+        if count:
+            log.warning("Left out %d lines that could not be read", count)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        named = self.expects.channels or ()
+        if any(math.isfinite(number(cell, None)) for cell in cells if cell not in named):
+            return False
+        if not {*map(fold, named)} <= {*map(fold, cells)}:
+            return False
+        layout = lay_out("the stream", cells, Options(needed=named))
+        exact = {fold(cell): place for place, cell in enumerate(cells)} | {x: place for place, x in enumerate(cells)}
+        columns = [exact[name if name in exact else fold(name)] for name in named] or layout.channels
+        if len(columns) != self.expects.n_channels or not any(math.isinf(number(cell, None)) for cell in cells):
+            return False
+        self.width, self.columns, self.time = len(cells), columns, layout.roles.get("time", [None])[0]
+        self.time_name = "" if self.time is None else cells[self.time]
+        return True
+
+    def _row(self, place: int, cells: list[str]) -> Row:
+        names = self.expects.channels or [str(column) for column in range(self.expects.n_channels)]
+        if len(cells) != self.width:
+            raise DataError(f"has {len(cells)} values, not {self.width}, for the channels {listed(names)}")
+        frame = [number(cells[column], None) for column in self.columns]
+        for name, column, value in zip(names, self.columns, frame, strict=True):
+            if not math.isfinite(value):
+                raise DataError(f"has {cells[column][:40]!r}, which is no number, for the channel {name}")
+        return Row(place, frame, math.nan if self.time is None else self._time(cells[self.time]))
+
+    def _time(self, cell: str) -> float:
+        if not math.isinf(value := number(cell, None)):
+            return value
+        self.time_name = "seconds"
+        if math.isnan(value := times.clock(cell)) and pd.notna(stamp := pd.to_datetime(cell, errors="coerce")):
+            return stamp.timestamp()
+        return value
+
+
+def _cells(line: str) -> list[str]:
+    line = line.strip(" \r\n\0").removeprefix("[").removesuffix("]")
+    if (delimiter := next((mark for mark in "\t;," if mark in line), None)) is None:
+        return line.split()
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
+    except csv.Error:
+        return [line]
+
+
+def _pace(first: list[Row], name: str, rate: float, fixed: bool) -> tuple[float, float]:
+    """The frames a second, and the usual step of the times, which is NaN if there are none."""
+    values = np.array([row.time for row in first])
+    steps = np.diff(values)
+    if not (steps := steps[steps >= 0]).any():
+        return rate, math.nan
+    unit = times.unit(name, values[np.isfinite(values)], bare=True)
+    longest = max(
+        PAUSE_STEPS * np.median(steps[steps > 0]), PAUSE_SECONDS / unit if unit else PAUSE_SECONDS * rate * steps.mean()
+    )
+    step = float(steps[steps <= longest].mean())
+    if unit is None:
+        return rate, step
+    if not fixed and abs(math.log(step * unit * rate)) > math.log(OTHER_RATE):
+        log.info("The times give %.4g frames a second, so resampling to the model's %.4g", 1 / (step * unit), rate)
+        rate = 1 / (step * unit)
+    return rate, 1 / (rate * unit)
+
+
+def follow(
+    lines: Iterable[str], spotter: Spotter, subject: str | None, rate: float | None
+) -> Iterator[tuple[Event, float]]:
+    """Each event as soon as it is decided, with the frames a second that it counts in."""
+    reader, given = Reader(spotter.classifier_.expects_), rates.checked(rate, "data.rate")
+    rows, rate = reader.rows(lines), given or spotter.judge(subject).grid.rate
+    first = list(islice(rows, 1))
+    first += islice(rows, 0 if reader.time is None else max(TIMED, round(rate)))
+    rate, step = _pace(first, reader.time_name, rate, fixed=given is not None)
+    stream, then = spotter.stream(subject, rate=rate), math.nan
+    for row in chain(first, rows):
+        events, steps = [], (row.time - then) / step
+        if steps > (longest := max(PAUSE_STEPS, PAUSE_SECONDS * rate)):
+            log.warning("About %d frames were dropped before line %d; going on after them", round(steps) - 1, row.line)
+            events += stream.skip(round(steps) - 1)
+        elif steps < -longest:
+            log.warning("The time goes back at line %d; going on as if after a gap", row.line)
+            events += stream.interrupt()
+        then = then + step if math.isnan(row.time) else row.time
+        events += stream.skip(1) if row.frame is None else stream.push([row.frame])
+        yield from ((event, rate) for event in events)
+    yield from ((event, rate) for event in stream.close())

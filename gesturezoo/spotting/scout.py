@@ -1,0 +1,100 @@
+"""A small network that scores every candidate cheaply, so that the classifier need see only a few.
+
+It reads the mean level and the mean speed of each channel in bins: some before the candidate, some that stretch with
+it, and some after. Every mean is the difference of two running sums, which all candidates share.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout, linear, pad
+
+from gesturezoo.inference.base import State
+from gesturezoo.spotting.grid import Grid
+
+BINNED, BINS = 160, (4, 24)  # bins × channels within a candidate, and the range of the bins
+BEFORE, AFTER = (1, 0.6, 0.3, 0.12), (0.5, 1)  # the edges of the other bins, as shares of `reach` and `after`
+FLOORS = (0.05, 0.1, 0.3)  # added to a candidate's size, to a move in units of that size, and to a speed
+LIMIT = 1e3  # usual spreads or speeds; keeps a glitch from swamping the running sums
+LAYERS = 3
+BLOCK = 512  # candidates that are described at once
+
+
+def begin(recordings: Sequence[np.ndarray], grid: Grid, n_classes: int, width: int) -> State:
+    """Its recipe, and random weights. The last output is for nothing."""
+    frames = torch.from_numpy(np.concatenate(recordings, dtype=np.float64))
+    scales = torch.cat([frames.std(0), frames.diff(dim=0).abs().mean(0)])
+    usual = grid.lengths[len(grid.lengths) // 2]
+    bins = int(np.clip(min(BINNED // frames.shape[1], usual // 2), *BINS))
+    state = {
+        "centre": frames.mean(0),
+        "gain": torch.where(scales > 1e-12 * frames.mean(0).abs().repeat(2), 1 / scales, 0),
+        "before": grid.reach * torch.tensor(BEFORE if grid.reach else ()).double(),
+        "within": torch.linspace(0, 1, bins + 1).double(),
+        "after": grid.after * torch.tensor(AFTER if grid.after else ()).double(),
+        "usual": torch.tensor(float(usual)).double(),
+        "floors": torch.tensor(FLOORS).double(),
+    }
+    edge = torch.ones(1).double()
+    blank = bin_means(running_sums(state, frames[:2]), edges(state, 0 * edge, edge))
+    sizes = [describe(state, blank, edge).shape[1], *[width] * (LAYERS - 1), n_classes + 1]
+    for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
+        state[f"weight/{layer}"] = (2 * torch.rand(outputs, inputs).double() - 1) / inputs**0.5
+        state[f"bias/{layer}"] = torch.zeros(outputs).double()
+    return state
+
+
+def running_sums(state: State, frames: Tensor) -> Tensor:
+    """`[frames + 1, 2 × channels]`, of each channel's level and speed."""
+    both = torch.cat([frames - state["centre"], (frames - torch.cat([frames[:1], frames[:-1]])).abs()], 1)
+    return pad((both * state["gain"]).clamp(-LIMIT, LIMIT), (0, 0, 1, 0)).cumsum(0)
+
+
+def edges(state: State, starts: Tensor, stops: Tensor, within: Tensor | None = None) -> Tensor:
+    """`[candidates, bins + 1]`. Training passes its own, uneven `within`."""
+    starts, stops, within = starts[:, None], stops[:, None], state["within"] if within is None else within
+    return torch.cat([starts - state["before"], starts + (stops - starts) * within, stops + state["after"]], 1)
+
+
+def bin_means(sums: Tensor, places: Tensor) -> Tensor:
+    """`[candidates, bins, 2 × channels]`. An edge may lie within a frame."""
+    whole = places.floor().clamp(0, len(sums) - 2)
+    rows = whole.long().flatten()
+    at = sums.index_select(0, rows).lerp(sums.index_select(0, rows + 1), (places - whole).view(-1, 1))
+    at = at.view(*places.shape, -1)
+    return (at[:, 1:] - at[:, :-1]) / (places[:, 1:] - places[:, :-1])[..., None]
+
+
+def describe(state: State, means: Tensor, lengths: Tensor) -> Tensor:
+    """`[candidates, features]`: shape, direction and pace, each free of the place and size that follow them."""
+    (level, speed), floors = means.chunk(2, 2), state["floors"].to(means.dtype)
+    own = slice(len(state["before"]), len(state["before"]) + len(state["within"]) - 1)
+    place = level[:, own].mean(1, keepdim=True)
+    shape = level - place
+    size = shape[:, own].square().mean((1, 2), keepdim=True).sqrt() + floors[0]
+    move = level[:, 1:] - level[:, :-1]
+    direction = move / (move.square().mean(2, keepdim=True).sqrt() + floors[1] * size)
+    pace = (speed + floors[2]).log()
+    vigour = pace[:, own].mean(1, keepdim=True)
+    shape = shape / (size * size + shape.square() / 9).sqrt()
+    duration = 2 * (lengths / state["usual"]).log().to(means.dtype)[:, None]
+    parts = (shape, direction, pace - vigour, place, vigour, size.log(), duration)
+    return torch.cat([part.flatten(1) for part in parts], 1)
+
+
+def network(state: State, x: Tensor, dropped: float = 0.0) -> Tensor:
+    """Log probabilities `[candidates, classes + 1]`."""
+    for layer in range(LAYERS):
+        x = x.relu() if layer else x
+        x = dropout(x, dropped if layer else dropped / 2) if dropped else x
+        x = linear(x, state[f"weight/{layer}"], state[f"bias/{layer}"])
+    return x.log_softmax(1)
+
+
+def scores(state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
+    """The same for these candidates, in float64, so that their number makes no difference to speak of."""
+    blocks = zip(starts.split(BLOCK), stops.split(BLOCK), strict=True)
+    return torch.cat([network(state, describe(state, bin_means(sums, edges(state, a, b)), b - a)) for a, b in blocks])

@@ -1,0 +1,221 @@
+"""The estimator that finds gestures in continuous recordings."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+
+from gesturezoo import inputs, names, options
+from gesturezoo.classifier import Classifier
+from gesturezoo.data.files import locked
+from gesturezoo.data.recordings import UNNAMED, Recordings, listed
+from gesturezoo.errors import DataError, UsageError
+from gesturezoo.isolation import usable_device
+from gesturezoo.modelfile import container, replacing
+from gesturezoo.names import Name
+from gesturezoo.people import original
+from gesturezoo.spotting import file, marked, operating
+from gesturezoo.spotting.grid import Grid
+from gesturezoo.spotting.judge import NOTHING, STRANGER, Judge
+from gesturezoo.spotting.rule import Event, Rule
+from gesturezoo.spotting.settings import Settings
+from gesturezoo.spotting.stream import Stream, Stretch, check_units
+from gesturezoo.spotting.training import Training
+
+log = logging.getLogger(__name__)
+
+
+class Spotter(BaseEstimator):
+    """Reports each gesture in a stream once, and says how many false alarms to expect.
+
+        spotter = Spotter().fit(recordings, events, subjects=subjects, rate=50.0)
+        mine = spotter.personalize(her_recordings, her_events, subject="ann")
+        mine.spot(recording, subject="ann")
+        mine.stream(subject="ann").push(frames)
+
+    A recording is a `[frames, channels]` array or a data frame. `Recordings` bring their own events, subjects, sessions
+    and rate. `events` has a list of `(start, stop, label)` for each recording, in frames: none for an idle recording,
+    and one that spans a cut gesture. `classifier` is any `Classifier`, of which a copy is fitted. `false_alarms` asks
+    for a rate a minute in place of the best F1, and `settings` changes those of `conf/spotter`.
+    """
+
+    fitted_: file.Fitted
+
+    def __init__(
+        self,
+        classifier: Classifier | None = None,
+        false_alarms: float | None = None,
+        seed: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.classifier = classifier
+        self.false_alarms = false_alarms
+        self.seed = seed
+        self.settings = settings
+
+    def assemble(self) -> tuple[Classifier, Settings]:
+        """The unfitted classifier and the settings. Refuses what cannot work, before any data is needed."""
+        if not isinstance(self.classifier, Classifier | None):
+            raise UsageError(f"classifier must be a gesturezoo.Classifier, not {type(self.classifier).__name__}")
+        classifier = Classifier() if self.classifier is None else clone(self.classifier)
+        classifier.set_params(**{} if self.seed is None else {"seed": options.plain(self.seed)}).assemble()
+        asked = {} if self.false_alarms is None else {"false_alarms": self.false_alarms}
+        given = {"name": options.default("spotter"), **(self.settings or {}), **asked}
+        return classifier, options.from_mapping("spotter", options.plain(given)).build()
+
+    def fit(
+        self, recordings: Any, events: Any = None, subjects: Any = None, sessions: Any = None, rate: float | None = None
+    ) -> Self:
+        classifier, settings = self.assemble()
+        given = inputs.sequences(recordings, rate=rate)
+        known = marked.read(recordings, given, events, subjects, sessions)
+        if given.rate is None:
+            raise DataError("a spotter needs the frames a second: pass rate= or, on the command line, data.rate")
+        if not (labels := {label for one in known for *_, label in one.events}) or NOTHING in labels:
+            raise DataError(f"the label {NOTHING} is the spotter's own" if labels else "no recording has an event")
+        if subjects is None and not isinstance(recordings, Recordings):
+            warnings.warn(f"no subjects were given, so all recordings count as one subject, {UNNAMED!r}", stacklevel=2)
+        training = Training(settings, Grid.of(known, given.rate, settings), given.channels, classifier.setting("seed"))
+        rule, promise = operating.choose(training, classifier, known)
+        judge, trained = training.judge(classifier, known), frozenset(map(original, given.ids()))
+        self.fitted_ = file.Fitted(settings, training.seed, judge, rule, promise, trained)
+        log.log(logging.INFO if promise.person is None else logging.WARNING, "%s", promise)
+        return self
+
+    def personalize(
+        self, recordings: Any, events: Any, subject: Name, session: Any = None, rate: float | None = None
+    ) -> Self:
+        """A new spotter that has also learned these recordings of one subject, in which every gesture is marked.
+
+        Nobody else's events change. A recording that is given again counts once.
+        """
+        if (name := names.key(subject)) is None:
+            raise DataError("personalize needs the subject's name")
+        fitted, judge, given = self._fitted, self.judge(subject), self._sequences(recordings, rate)
+        own, new = dict(fitted.given.get(name, {})), []
+        known = marked.read(recordings, given, events, subject, session, judge.grid.rate)
+        for row, (identifier, one) in enumerate(zip(map(original, given.ids()), known, strict=True)):
+            marks = [[start, stop, names.key(label)] for start, stop, label in one.events]
+            if unknown := {label for *_, label in marks} - {*names.keys(judge.classes, "label")}:
+                has = listed(map(str, judge.classes))
+                raise DataError(f"recording {row} has the unknown label {unknown.pop()!r}; the spotter has {has}")
+            if own.get(identifier, marks) != marks:
+                raise DataError(f"recording {row} was given before with other events; forget({name!r}), and begin anew")
+            if identifier not in own and identifier not in fitted.trained:
+                own[identifier] = marks
+                new.append(one)
+        if len(new) < len(known):
+            log.warning("Leaving out %d recordings that the spotter has learned already", len(known) - len(new))
+        if not new:
+            return copy.copy(self)
+        training = Training(fitted.settings, judge.grid, self.classifier_.expects_.channels, fitted.seed)
+        mine = training.personalized(judge, new, name)
+        return self._with(
+            judge=replace(fitted.judge, classifier=mine.classifier),
+            given=fitted.given | {name: own},
+            scouts=fitted.scouts | ({} if mine.scout is judge.scout else {name: mine.scout}),
+        )
+
+    def forget(self, subject: Name) -> Self:
+        """A new spotter without this subject, as in `Classifier.forget`."""
+        fitted, name = self._fitted, str(names.key(subject))
+        return self._with(
+            judge=replace(fitted.judge, classifier=self.classifier_.forget(name)),
+            given={other: own for other, own in fitted.given.items() if other != name},
+            scouts={other: own for other, own in fitted.scouts.items() if other != name},
+            forgotten=fitted.forgotten | {name},
+        )
+
+    def spot(
+        self, recording: Any, subject: Name | None = None, session: Name | None = None, rate: float | None = None
+    ) -> list[Event]:
+        """The events of one recording, in its own frames: those of a `stream` that is given it and then closed.
+
+        A subject whom the spotter does not know, or None, is taken as a new person.
+        """
+        if isinstance(recording, Recordings):
+            if len(recording) != 1:
+                raise DataError(f"spot takes one recording, not {len(recording)}; pick each with take([row])")
+            subject = recording.subjects[0] if subject is None and recording.subjects[0] != UNNAMED else subject
+            session = recording.sessions[0] if session is None else session
+        given = self._sequences(recording if isinstance(recording, Recordings) else [recording], rate)
+        judge = self.judge(subject, session)
+        check_units(judge, given.at_rate(judge.grid.rate).arrays[0])
+        return Stretch(judge, self.rule_, given.rate, 0).push(given.arrays[0], last=True)
+
+    def stream(self, subject: Name | None = None, session: Name | None = None, rate: float | None = None) -> Stream:
+        """A live stream, whose `push(frames)` returns the events that those frames decide."""
+        return Stream(self.judge(subject, session), self.rule_, rate)
+
+    def judge(self, subject: Name | None = None, session: Name | None = None) -> Judge:
+        """What scores this subject's candidates."""
+        fitted, name = self._fitted, names.key(subject) or STRANGER
+        scout = fitted.scouts.get(name, fitted.judge.scout) if self.classifier_.knows(name) else fitted.judge.scout
+        return replace(fitted.judge, scout=scout, subject=name, session=names.key(session) or "")
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file. One that is there stays if it cannot be read, or has personal labels that this lacks."""
+        contents = file.packed(self._fitted)
+        with locked(Path(path).expanduser().resolve().parent):
+            self.require_may_replace(path)
+            container.write(path, replacing.SPOTTER, contents)
+
+    def require_may_replace(self, path: str | Path) -> None:
+        """Raise what `save` would for the file that is now at `path`."""
+        fitted = self._fitted
+        replacing.require_nothing_lost(path, None, fitted.trained.union(*fitted.given.values()), fitted.forgotten)
+
+    @classmethod
+    def load(cls, path: str | Path, *, device: str | None = None, **own: Any) -> Self:
+        """Read a model file. Your own `model`, `guide`, `inference` or `features` must be passed again."""
+        if unknown := own.keys() - {*options.GROUPS}:
+            raise UsageError(f"load takes device, {', '.join(options.GROUPS)}, not {listed(unknown)}")
+        fitted = file.read(path, own, usable_device(device or options.default("device")))
+        settings = asdict(fitted.settings)
+        spotter = cls(clone(fitted.judge.classifier), settings.pop("false_alarms"), fitted.seed, settings)
+        spotter.fitted_ = fitted
+        return spotter
+
+    @property
+    def expected_false_alarms_(self) -> float:
+        """A minute, of a new person or, if `promise_.person` names one, of that person only."""
+        return self.promise_.false_alarms
+
+    @property
+    def promise_(self) -> operating.Promise:
+        return self._fitted.promise
+
+    @property
+    def rule_(self) -> Rule:
+        return self._fitted.rule
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self._fitted.judge.classes)
+
+    @property
+    def classifier_(self) -> Classifier:
+        """The fitted classifier of segments."""
+        return self._fitted.judge.classifier
+
+    @property
+    def _fitted(self) -> file.Fitted:
+        if not hasattr(self, "fitted_"):
+            raise NotFittedError("this Spotter is not fitted: call fit(recordings, events), or Spotter.load(path)")
+        return self.fitted_
+
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        other.fitted_ = replace(self._fitted, **changes)
+        return other
+
+    def _sequences(self, recordings: Any, rate: float | None) -> inputs.Sequences:
+        expected = self.classifier_.expects_
+        return inputs.sequences(recordings, None, rate, expected.n_channels, expected.channels)
