@@ -1,0 +1,19 @@
+# @package _global_
+# Gaussian classes with effects of subjects and sessions. It adapts with labels or without, and learns new classes.
+defaults:
+  - /features: views
+  - /inference: effects
+
+model:
+  name: hgauss
+  _target_: gesturezoo.models.hgauss.hgauss
+  needs: vectors
+  accepts:
+    inference: [effects]
+  # Scales of half-normal priors, in units of the scatter among one person's repetitions:
+  mean_scale: 2.0     # on how far apart the classes are
+  subject_scale: 1.0  # on how people differ
+  session_scale: 0.4  # on how one person's sessions differ
+  noise_scale: 1.5    # on that scatter itself
+  class_spread: 0.4   # log deviation of the factors by which one class varies more than another
+  tails: 30.0         # degrees of freedom of the Student-t that weighs the classes of an example

@@ -1,0 +1,12 @@
+"""Exact inference for a model whose examples are sums of Gaussian effects of their class, subject and session.
+
+form         reads such a model from runs of its function, and refuses any other
+groups       which training examples the shared parts are learned from, and which are held out together
+coordinates  the scores and components that the model is given in place of the features
+cells        the Gaussian algebra
+density      what a person's next example should look like, and so which class it is
+pool         the likely classes of unlabelled examples
+familiarity  how usual an example looks
+held_out     the sharpness and the familiarity, from held-out training subjects
+posterior, scheme
+"""

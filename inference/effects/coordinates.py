@@ -1,0 +1,122 @@
+"""The few coordinates that stand for thousands of features: a ridge's score for each class, then components.
+
+The scores find what tells the known classes apart. A training example's own are fitted too well, so the model learns
+from those that it gets when its subject is held out. The components keep what else there is: they are principal
+components, scaled by the scatter among one person's repetitions and turned so that people differ independently in each.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot, pad
+
+from gesturezoo.inference.effects.groups import NEVER, evenly
+
+BLOCK = 2048  # examples whose features are copied at once
+INTERCEPT = 0.2  # the ridge's constant input; the features together have a length of about 1
+COMPONENTS_FROM = 3000  # examples
+
+
+def relevance(x: Tensor, rows: Tensor, y: Tensor, power: float) -> Tensor:
+    """A weight for each feature that grows with its variance between classes, beyond what chance would give."""
+    count = y.bincount()
+    totals, squares = x.new_zeros(len(count), x.shape[1]), x.new_zeros(x.shape[1])
+    for own, labels in zip(rows.split(BLOCK), y.split(BLOCK), strict=True):
+        totals.index_add_(0, labels, block := x[own])
+        squares += block.square_().sum(0)
+    mean = totals.sum(0) / len(y)
+    variance = (squares / len(y) - mean.square()).clamp(min=1e-12)
+    between = (totals.square() / count.clamp(min=1)[:, None]).sum(0) / len(y) - mean.square()
+    chance = (len(count) - 1 + 3 * (2 * len(count) - 2) ** 0.5) / len(y)
+    share = (between / variance - chance).clamp(0, 1)
+    weight = ((share + 0.02) / (1.05 - share)) ** power
+    return weight / (weight.square() @ variance).sqrt().clamp(min=1e-3)
+
+
+def span(x: Tensor, rows: Tensor, y: Tensor, power: float, rank: int) -> tuple[Tensor, Tensor]:
+    """A map `[features, rank]` that keeps distances within the span of `rank` examples, and all examples under it."""
+    weight = relevance(x, rows, y, power)
+    some = x[rows[evenly(y, rank)]].mul_(weight)
+    gram = (some @ some.T).double()
+    gram.diagonal().add_(1e-4 * (1 + gram.diagonal().max()))
+    basis = torch.linalg.solve_triangular(torch.linalg.cholesky(gram).float(), some, upper=False).mul_(weight).T
+    return basis, torch.cat([x[own] @ basis for own in rows.split(BLOCK)])
+
+
+class Ridge:
+    """Regression of one-hot labels, with rare classes weighted up, and its scores without some of the examples."""
+
+    def __init__(self, z: Tensor, y: Tensor, n_classes: int, penalty: float) -> None:
+        count = y.bincount()[y]
+        self.root = (count.float().mean() / count)[:, None] ** 0.25
+        design, self.targets = pad(z, (0, 1), value=INTERCEPT).mul_(self.root), one_hot(y, n_classes) * self.root
+        gram = (design.T @ design).double()
+        gram.diagonal().add_(penalty + 1e-6 * gram.diagonal().max())
+        lower = torch.linalg.cholesky(gram).float()
+        self.white = torch.linalg.solve_triangular(lower.T, design, upper=True, left=False)
+        pull = self.white.T @ self.targets
+        self.weights = torch.linalg.solve_triangular(lower.T, pull, upper=True)
+        self.misses = self.targets - self.white @ pull
+
+    def without(self, rows: Tensor) -> Tensor:
+        """These examples' scores, from all the others."""
+        white, misses = self.white[rows], self.misses[rows]
+        tall = len(rows) > white.shape[1]
+        kept = -(white.T @ white if tall else white @ white.T)
+        kept.diagonal().add_(1 + 1e-6)
+        misses = (
+            misses + white @ torch.linalg.solve(kept, white.T @ misses) if tall else torch.linalg.solve(kept, misses)
+        )
+        return (self.targets[rows] - misses) / self.root[rows]
+
+    def held_out(self, group: Tensor) -> Tensor:
+        """Each example's scores without its group."""
+        scores = (self.targets - self.misses) / self.root
+        for index in group[group != NEVER].unique():
+            rows = (group == index).nonzero()[:, 0]
+            scores[rows] = self.without(rows)
+        return scores
+
+    def one_out(self, group: Tensor) -> Tensor:
+        """Each example's scores without it alone, which are like those of its subject's next example."""
+        leverage = self.white.square().sum(1).clamp(max=1 - 1e-4).where(group != NEVER, 0.0)
+        return (self.targets - self.misses / (1 - leverage[:, None])) / self.root
+
+
+def about_means(z: Tensor, key: Tensor) -> tuple[Tensor, int]:
+    """Each row less the mean of those with its key, and the degrees of freedom that leaves."""
+    key = key.unique(return_inverse=True)[1]
+    means = z.new_zeros(int(key.max()) + 1, z.shape[1]).index_add_(0, key, z) / key.bincount()[:, None]
+    return z - means[key], len(z) - len(means)
+
+
+class Affine(NamedTuple):
+    matrix: Tensor
+    offset: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.offset, x, self.matrix)
+
+
+def score_units(scores: Tensor, cell: Tensor) -> Affine:
+    """What centres the scores and gives them a scatter of about 1 within a cell."""
+    apart, freedom = about_means(scores, cell)
+    gain = ((apart.square().mean(1).sum() + 0.01) / (freedom + 1)).rsqrt()
+    return Affine(gain * torch.eye(scores.shape[1], device=scores.device), -gain * scores.mean(0))
+
+
+def components(z: Tensor, y: Tensor, cell: Tensor, size: int, shrinkage: float) -> Affine:
+    """`size` of them, in order of how much people differ. A `cell` is one person's repetitions of a class."""
+    centre = z.mean(0)
+    basis = torch.svd_lowrank(z[evenly(y, COMPONENTS_FROM)] - centre, size, niter=1)[2]
+    basis = pad(basis, (0, size - basis.shape[1]))
+    z = (z @ basis - centre @ basis).double()
+    (repeated, freedom), (varied, _) = about_means(z, cell), about_means(z, y)
+    within, between = repeated.T @ repeated / max(freedom, 1), varied.T @ varied / len(z)
+    floor = shrinkage * within.diagonal().mean() + z.square().mean() * (1e-3 + 1 / (1 + freedom)) + 1e-12
+    within.diagonal().add_(floor)
+    between.diagonal().add_(2.5 * floor)
+    whiten = torch.linalg.inv(torch.linalg.cholesky(within)).T
+    matrix = basis @ (whiten @ torch.linalg.eigh(whiten.T @ between @ whiten).eigenvectors.flip(1)).float()
+    return Affine(matrix, -centre @ matrix)

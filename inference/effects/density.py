@@ -1,0 +1,65 @@
+"""What the next example of one person in one session should look like, and so which class it is.
+
+All that is applied to an example here is a plain function of tensors.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gesturezoo.inference.effects.cells import Gaussian, Variances
+
+
+class Temper(NamedTuple):
+    """The model's `TemperedNormal`, for the two parts of the coordinates: the scores and the components."""
+
+    sharpness: Tensor  # [parts]
+    tails: Tensor
+
+
+class Fit(NamedTuple):
+    """How well examples fit each class in each part. All broadcast to `[examples, classes, parts]`."""
+
+    distance: Tensor  # squared, in standard deviations
+    volume: Tensor  # the log determinant of the covariance
+    unsettled: Tensor  # the sum of the shares of the variance that more labels would remove
+    size: Tensor  # the number of coordinates
+
+    def log_densities(self, tails: Tensor) -> Tensor:
+        return -(self.volume + (tails + self.size) * (1 + self.distance / tails).log()) / 2
+
+    def probs(self, temper: Temper, normals: Tensor) -> Tensor:
+        """`[draws, examples, classes]`. `normals` scatter each class's log density as doubt about its mean would."""
+        logits = (self.log_densities(temper.tails) * temper.sharpness).sum(-1)
+        doubt = ((self.unsettled * temper.sharpness.square()).sum(-1) + 1e-12).sqrt()
+        return (logits + doubt * normals[:, None]).softmax(-1)
+
+
+class Density(NamedTuple):
+    mean: Tensor  # [classes, coordinates]
+    doubt: Tensor  # the variance of that mean
+    noise: Tensor  # the variance about it
+    parts: Tensor  # [coordinates, parts]: 1 where a coordinate is in a part
+
+    @classmethod
+    def of(cls, means: Gaussian, variances: Variances, n_scores: int) -> "Density":
+        scores = torch.arange(len(means.mean), device=means.mean.device) < n_scores
+        doubt = means.covariance.diagonal(dim1=1, dim2=2).T.clamp(min=0)
+        return cls(means.mean.T, doubt, variances.noise, torch.stack([scores, ~scores], 1).double())
+
+    def fit(self, z: Tensor) -> Fit:
+        z, variance = z.double(), self.doubt + self.noise
+        weight = self.parts[:, None] / variance.T[..., None]  # [coordinates, classes, parts]
+        pull = self.mean.T[..., None] * weight
+        distance = (z.square() @ weight.flatten(1) - 2 * z @ pull.flatten(1)).unflatten(1, weight.shape[1:])
+        distance = (distance + (self.mean.T[..., None] * pull).sum(0)).relu()
+        volume, unsettled = variance.log() @ self.parts, (self.doubt / variance) @ self.parts
+        return Fit(distance, volume[None], unsettled[None], self.parts.sum(0))
+
+    def fit_without(self, z: Tensor, shares: Tensor) -> Fit:
+        """As if each example had not been among those that moved the means, by its `shares` `[examples, classes]`."""
+        kept = (1 - shares[..., None] * (self.doubt / self.noise)).clamp(min=1e-3)
+        variance = self.noise + self.doubt / kept
+        distance = (((z[:, None] - self.mean) / kept).square_() / variance) @ self.parts
+        return Fit(distance, variance.log() @ self.parts, (1 - self.noise / variance) @ self.parts, self.parts.sum(0))

@@ -1,0 +1,178 @@
+"""Fit a sum of Gaussian effects: its coordinates, then its scales, its means, and its calibration."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gesturezoo.data.settings import UsageError, require_positive, require_whole
+from gesturezoo.inference.base import NO_SAVES, Inference, Saves, State, nest
+from gesturezoo.inference.effects import cells, coordinates, groups, held_out
+from gesturezoo.inference.effects.cells import Cells
+from gesturezoo.inference.effects.coordinates import Affine
+from gesturezoo.inference.effects.density import Temper
+from gesturezoo.inference.effects.familiarity import Reference
+from gesturezoo.inference.effects.form import Form, refuse
+from gesturezoo.inference.effects.posterior import Added, EffectsPosterior, Person, Settings
+from gesturezoo.inference.exact.scheme import even_normals
+from gesturezoo.inference.runtime.run import Run
+from gesturezoo.models.batch import Examples, Model
+
+MOST_VALUES = 2**22  # in all subjects' covariances together, while the scales are fitted
+MOST_SESSIONS = 12  # of one subject, likewise
+
+
+@dataclass(frozen=True)
+class Effects(Inference):
+    examples: int
+    rank: int
+    relevance: float
+    penalty: float
+    components: int
+    shrinkage: float
+    subjects: int
+    steps: int
+    folds: int
+    labels_each: list[int]
+    evidence: float
+    heats: list[float]
+    guessing: list[float]
+    cues: list[float]
+    trust: float
+    margin: float
+    draws: int
+
+    def __post_init__(self) -> None:
+        least = {"examples": 100, "rank": 2, "components": 1, "subjects": 1, "steps": 1, "folds": 2, "draws": 2}
+        for name in least:
+            require_whole(f"inference.{name}", getattr(self, name), least[name])
+        if self.draws % 2:
+            raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
+        for name in ("relevance", "penalty", "shrinkage", "evidence", "trust", "margin"):
+            require_positive(f"inference.{name}", getattr(self, name))
+        for name, size in {"labels_each": None, "heats": None, "guessing": 2, "cues": 5}.items():
+            values = getattr(self, name)
+            if not isinstance(values, list) or not values or len(values) != (size or len(values)):
+                raise UsageError(f"inference.{name} must be a list of {size or 'some'} numbers, not {values!r}")
+            for value in values:
+                (require_whole if name == "labels_each" else require_positive)(f"each of inference.{name}", value)
+
+    @torch.no_grad()
+    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> EffectsPosterior:
+        rows, blind = groups.sample(examples, self.examples), groups.sessions_name_classes(examples)
+        form, size = self._read(model, examples, len(rows)), self._components(len(rows))
+        basis, z = coordinates.span(examples.x, rows, examples.y[rows], self.relevance, self.rank)
+        few = replace(examples, x=examples.y).take(rows)
+        y, group = few.y, groups.held_together(few, 2 * self.folds)
+        cell = groups.codes(few.subject, few.session * (not blind), y)
+        ridge = coordinates.Ridge(z, y, few.n_classes, self.penalty)
+        scores = ridge.held_out(group)
+        units, turn = coordinates.score_units(scores, cell), coordinates.components(z, y, cell, size, self.shrinkage)
+        few = replace(few, x=torch.cat([units(scores), turn(z)], 1))
+
+        def without(inside: Tensor) -> Tensor:
+            own = coordinates.components(z[inside], y[inside], cell[inside], size, self.shrinkage)
+            return torch.cat([units(scores), own(z)], 1)
+
+        scales = self._scales(form, few)
+        run = form.run(scales)
+        variances = form.variances(run)
+        folds = list(held_out.folds(few, group, self.folds, variances, without))
+        shared = cells.shared_means(held_out.cells_of(few), variances)
+        normals = even_normals(self.draws, few.n_classes).to(variances.noise)
+        scales |= self._sharpness(form, folds, normals, blind)
+        temper = form.temper(form.run(scales))
+        late = torch.randperm(few.n_classes)[: 6 * (few.n_classes > 3)].tolist()
+        unseen = {label: units(ridge.without((y == label).nonzero()[:, 0])) for label in late}
+        seen = folds or [held_out.Fold(few, torch.arange(len(y), device=y.device), shared, variances)]
+        reference = Reference.fit(*held_out.cues(seen, unseen, temper.tails), self.cues, self.trust, self.margin)
+
+        matrix = basis @ torch.cat([ridge.weights[:-1] @ units.matrix, turn.matrix], 1)
+        projection = Affine(matrix, torch.cat([units(coordinates.INTERCEPT * ridge.weights[-1:])[0], turn.offset]))
+        everyone = projection(examples.x)
+        everyone[rows, : few.n_classes] = units(ridge.one_out(group))
+        people = (
+            Person(own, Cells(own.count[:0], own.total[:0]), own.count.sum(0))
+            for own in held_out.cells_of(replace(examples, x=everyone))
+        )
+        heats, guessing = normals.new_tensor(self.heats), normals.new_tensor(self.guessing)
+        settings = Settings(form.concentrations(), normals, heats, guessing, torch.tensor(blind))
+        levels = form.program.structure.sites
+        effects = {f"{levels[name].level}/{name}": value for name, value in form.effect_variances(run).items()}
+        added = Added(shared.mean[:, :0], shared.mean[:, :0], y[:0])
+        sites = nest("scale", scales) | nest("effect", effects)
+        fitted = EffectsPosterior(projection, variances, shared, temper, reference, settings, added, sites, (*people,))
+        return EffectsPosterior.restore({key: value.contiguous() for key, value in fitted.state().items()})
+
+    def restore(self, model: Model, guide: Any, state: State) -> EffectsPosterior:
+        return EffectsPosterior.restore(state)
+
+    def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
+        form = self._read(model, examples, min(len(examples.y), self.examples))
+        structure = form.program.structure
+        summed = [name for name in structure.sites if name not in (*form.effects, *form.scales)]
+        return [
+            *(f"{name}: its posterior mode, with the effects integrated out" for name in form.scales),
+            *(f"{name}: chosen on held-out training subjects" for name in structure.held_out),
+            *(f"{name}: Gaussian, updated in closed form" for name in form.effects),
+            *(f"{name}: summed out, where examples have no labels" for name in summed),
+            f"{form.observed}: {examples.n_classes} scores of a ridge and "
+            f"{form.batch.n_features - examples.n_classes} components of the features",
+        ]
+
+    def _components(self, n_examples: int) -> int:
+        return max(1, min(self.components, self.rank, n_examples // 2))
+
+    def _read(self, model: Model, examples: Examples, n_examples: int) -> Form:
+        few = replace(examples, x=examples.y).take(torch.linspace(0, len(examples.y) - 1, 8).long())
+        x = torch.randn(8, examples.n_classes + self._components(n_examples)).to(examples.y.device)
+        form = Form.of(model, replace(few, x=x))
+        for name in form.program.structure.statistics:
+            refuse(name, "it is a statistic, and the coordinates are already centred and scaled")
+        return form
+
+    def _scales(self, form: Form, examples: Examples) -> State:
+        most = min(self.subjects, max(2, MOST_VALUES // (examples.x.shape[1] * examples.n_classes**2)))
+        rows = torch.arange(len(examples.y), device=examples.y.device)
+        session = groups.codes(examples.subject, examples.session)
+        first = torch.zeros_like(session).index_copy_(0, session, examples.subject)[: int(session.max()) + 1]
+        examples = replace(examples, session=groups.places(first)[session])
+        few = examples.take(held_out.of_some_subjects(examples.subject, rows[examples.session < MOST_SESSIONS], most))
+        people = [own.grown(int(few.session.max()) + 1, few.n_classes) for own in held_out.cells_of(few)]
+        stacked = Cells(*map(torch.stack, zip(*people, strict=True)))
+        squares = torch.zeros_like(stacked.total[0, 0]).double().index_add_(0, few.y, few.x.double().square())
+
+        def likelihood(run: Run) -> Tensor:
+            return cells.log_likelihood(stacked, squares, form.variances(run))
+
+        return form.mode(form.scales, likelihood, self.steps, _pace(form, stacked.count.double()))
+
+    def _sharpness(self, form: Form, folds: list[held_out.Fold], normals: Tensor, blind: bool) -> State:
+        names = tuple(form.program.structure.held_out)
+        if not folds:
+            return form.mode(names, lambda run: torch.zeros(()), self.steps, {})
+        fit, y = held_out.fits(folds, self.labels_each, blind)
+        weight = 1 / y.bincount()[y]
+        weight *= min(self.evidence, len(y) / 2) / weight.sum()
+
+        def likelihood(run: Run) -> Tensor:
+            probs = fit.probs(Temper(*(value.float() for value in form.temper(run))), normals.float())
+            return weight @ (probs.mean(0).gather(1, y[:, None])[:, 0] + 1e-5).log()
+
+        return form.mode(names, likelihood, 8, dict.fromkeys(names, torch.tensor(0.2)))
+
+
+def _pace(form: Form, count: Tensor) -> State:
+    """For each scale, about the standard error of its logarithm: one over the root of how many values it governs."""
+    run = form.run({})
+    values = {name: run.values[name].clone().requires_grad_() for name in form.scales}
+    with torch.enable_grad():
+        common, own, noise = form.variances(form.run(values))
+        sessions, each = (count.sum(2) > 0).sum(), count.sign().sum((0, 1))
+        governed = (count.sum((0, 1)) @ noise.log()).sum() + (own[0] + 1e-9).log().sum()
+        governed += sessions * (common[1:].sum(0) + 1e-9).log().sum() + (each @ (own[1:].sum(0) + 1e-9).log()).sum()
+        slopes = torch.autograd.grad(governed, list(values.values()), materialize_grads=True) if values else ()
+    return {
+        name: ((slope * values[name]).abs().detach() + 4).rsqrt() for name, slope in zip(values, slopes, strict=True)
+    }
