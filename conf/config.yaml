@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - task: evaluate
-  - model: hridge
+  - model: hgauss
   - data: shoulder
   - protocol: new_subjects
   - spotter: scouted

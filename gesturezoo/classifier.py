@@ -123,7 +123,8 @@ class Classifier(Estimator):
         known = [name for name in names.keys(self.subjects_, "subject") if name in set(owners)]
         codes = torch.zeros(len(owners), dtype=torch.long) if y is None else self._codes(y, query)
         people = list(dict.fromkeys([*known, *owners]))
-        examples, _ = lay_out(query.x, codes, len(fitted.classes), people, owners, query.sessions)
+        x = fitted.posterior.inputs(query.x)
+        examples, _ = lay_out(x, codes, len(fitted.classes), people, owners, query.sessions)
         batch = (examples if self.adapts_ else examples.pooled()).batch()
         return replace(batch, y=None) if y is None else batch
 

@@ -74,6 +74,10 @@ class Posterior(ABC):
         A site in the subject plate is `[chain, draw, subject, ...]`.
         """
 
+    def inputs(self, x: Inputs) -> Inputs:
+        """What the model function is given for these features."""
+        return x
+
     @abstractmethod
     def state(self) -> State:
         """All that `Inference.restore` needs, diagnostics included. Keys are any strings."""

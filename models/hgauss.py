@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gesturezoo.models.batch import Batch
+from gesturezoo.models.constants import held_out
 from gesturezoo.models.tempered import TemperedNormal
 
 
@@ -18,6 +19,7 @@ def hgauss(
     subject_scale: float,
     session_scale: float,
     noise_scale: float,
+    least_style: float,
     class_spread: float,
     tails: float,
 ) -> None:
@@ -52,10 +54,11 @@ def hgauss(
     shift_scale, style_scale = (scale(name, subject_scale) for name in ("shift", "style"))
     session_shift_scale, session_style_scale = (scale(f"session_{name}", session_scale) for name in ("shift", "style"))
     sharpness = [
-        pyro.sample(f"{part}_sharpness", dist.LogNormal(math.log(usual), 0.3), infer={"held_out": True})
+        held_out(f"{part}_sharpness", dist.LogNormal(math.log(usual), 0.25))
         for part, usual in (("score", 0.5), ("component", 0.1))
     ]
-    # A class that is added later can stand apart in a coordinate where all the known ones agree.
+    # A new person, or a class that is added later, can stand apart in a coordinate where all the known ones agree.
+    style_scale = (style_scale.square() + least_style**2).sqrt()
     apart = (scale("mean", mean_scale).square() + mean_scale**2 / 4).sqrt()
     mean = effect("mean", apart.expand(n_classes, -1))
 

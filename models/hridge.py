@@ -1,4 +1,4 @@
-"""Hierarchical ridge regression on one-hot labels: the default model."""
+"""Hierarchical ridge regression on one-hot labels."""
 
 import pyro
 import pyro.distributions as dist

@@ -15,5 +15,6 @@ model:
   subject_scale: 1.0  # on how people differ
   session_scale: 0.4  # on how one person's sessions differ
   noise_scale: 1.5    # on that scatter itself
+  least_style: 0.4    # the least scale of a person's style
   class_spread: 0.4   # log deviation of the factors by which one class varies more than another
   tails: 30.0         # degrees of freedom of the Student-t that weighs the classes of an example

@@ -8,6 +8,7 @@ coordinates]`. The effects' scales and the noise may be any functions of further
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import pyro
@@ -16,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
-from gesturezoo.guides.families import is_normal, typical
+from gesturezoo.guides.families import is_normal
 from gesturezoo.inference.base import State
 from gesturezoo.inference.effects.cells import Variances
 from gesturezoo.inference.effects.density import Temper
@@ -28,7 +29,7 @@ from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import plates, unwrap
 from gesturezoo.models.tempered import TemperedNormal
 
-QUANTILES = 9  # of the prior on the Dirichlet's concentration, over which it is summed
+QUANTILES = 7  # of the prior on the Dirichlet's concentration, over which it is summed
 
 
 def refuse(site: str, reason: str) -> NoReturn:
@@ -65,6 +66,7 @@ class Form:
         effects = tuple(name for name, slope in zip(structure.sites, slopes, strict=True) if slope is not None)
         form = cls(program, batch, observed, effects, tuple(s.name for s in structure.at(0) if s.name not in effects))
         form._verify()
+        assert len(form.concentrations)  # reading them refuses a wrong prior on the labels
         return form
 
     def run(self, values: Mapping[str, Tensor], answer: Callable[[Any], Tensor] | None = None) -> Run:
@@ -78,15 +80,15 @@ class Form:
             return Run(self.program.model, self.batch, self.program.constants | dict(values), sample=answer or plain)
 
     def effect_variances(self, run: Run) -> State:
-        """Each effect's, `[coordinates]` or `[classes, coordinates]`."""
-        priors = {name: run.sites[name]["fn"] for name in self.effects}
+        """Each effect's, `[coordinates]` or `[classes, coordinates]`, under LEVEL/NAME."""
+        priors = {f"{level(run.sites[name])}/{name}": run.sites[name]["fn"] for name in self.effects}
         return {name: unwrap(fn).scale.reshape(-1, *fn.event_shape)[0].double().square() for name, fn in priors.items()}
 
     def variances(self, run: Run) -> Variances:
         noise = unwrap(run.sites[self.observed]["fn"]).scale[0].double().square()
         common, own = [0 * noise[0].detach()] * 3, [0 * noise.detach()] * 3
         for name, variance in self.effect_variances(run).items():
-            sums, depth = common if variance.dim() == 1 else own, level(run.sites[name])
+            sums, depth = common if variance.dim() == 1 else own, int(name[0])
             sums[depth] = sums[depth] + variance
         return Variances(torch.stack(common), torch.stack(own), noise)
 
@@ -97,6 +99,7 @@ class Form:
             refuse(self.observed, "it needs two numbers of 0 or more as its sharpness, and a positive one as its tails")
         return Temper(torch.stack(values[:2]), values[2])
 
+    @cached_property
     def concentrations(self) -> Tensor:
         """Equally likely values of the concentration of the prior on a subject's class shares."""
         run, sites = self.run({}, fixed_value), self.program.structure.sites
@@ -121,33 +124,6 @@ class Form:
         if (found != found[:, :1]).any():
             refuse(shares[0], "its concentration must be the same for every class")
         return found[:, 0].double()
-
-    def mode(self, names: tuple[str, ...], likelihood: Callable[[Run], Tensor], steps: int, pace: State) -> State:
-        """The values of these sites with the highest posterior density of their logarithms, by L-BFGS.
-
-        `pace` is how far each logarithm is expected to be uncertain, which puts them all on one footing.
-        """
-        first = self.run({}, lambda msg: typical(msg["fn"]))
-        if not names:
-            return {}
-        maps = {name: biject_to(first.sites[name]["fn"].support) for name in names}
-        starts = {name: maps[name].inv(first.values[name]) for name in names}
-        moves = {name: torch.zeros_like(start, requires_grad=True) for name, start in starts.items()}
-        optimizer = torch.optim.LBFGS(moves.values(), max_iter=steps, max_eval=steps, line_search_fn="strong_wolfe")
-
-        def free(name: str) -> Tensor:
-            return starts[name] + 10 * torch.tanh(moves[name] * pace.get(name, 1.0) / 10)
-
-        def loss() -> Tensor:
-            optimizer.zero_grad()
-            run = self.run({name: maps[name](free(name)) for name in names})
-            stretch = sum(maps[name].log_abs_det_jacobian(free(name), run.values[name]).sum() for name in names)
-            total = -(likelihood(run) + stretch + sum(run.log_density(name).sum() for name in names))
-            total.backward()
-            return total.detach()
-
-        optimizer.step(loss)
-        return {name: maps[name](free(name)).detach() for name in names}
 
     def _verify(self) -> None:
         """Run the model on two subjects with two sessions each, at made-up effects."""
@@ -183,12 +159,11 @@ class Form:
         again = replace(self, batch=crowd).run(kept | held_out, wild)
         if not all(map(_same, self.temper(again), self.temper(self.run(held_out)))):
             refuse(self.observed, "its sharpness and tails must be numbers, or depend on held-out sites alone")
-        for name, variance in self.effect_variances(first).items():
+        for name, variance in zip(self.effects, self.effect_variances(first).values(), strict=True):
             if not _same(
                 unwrap(run.sites[name]["fn"]).scale.double().square(), variance.expand(run.values[name].shape)
             ):
                 refuse(name, "its scale must be the same for every subject and session")
-        self.concentrations()
 
     def _each(self, run: Run, name: str) -> Tensor:
         """An effect's value for each example."""

@@ -62,6 +62,9 @@ class EffectsPosterior(Posterior):
     def rule(self) -> str:
         return "doubt settled"
 
+    def inputs(self, x: Inputs) -> Tensor:
+        return self.coordinates(vectors(x))
+
     def density(self, who: Who) -> Density:
         """A session that holds one class counts as a fresh one, since its name would give that class away."""
         key = who[:2] if who.subject is not None else (None, None)
@@ -79,21 +82,21 @@ class EffectsPosterior(Posterior):
         return self._densities[key]
 
     def predict(self, x: Inputs, who: Who) -> Tensor:
-        return self.density(who).fit(self.coordinates(vectors(x))).probs(self.temper, self.settings.normals).float()
+        return self.density(who).fit(self.inputs(x)).probs(self.temper, self.settings.normals).float()
 
     def familiarity(self, x: Inputs, who: Who) -> Tensor:
-        density, z = self.density(who), self.coordinates(vectors(x))
+        density, z = self.density(who), self.inputs(x)
         return self.reference(familiarity.cues(density, z, self.temper.tails, 0 * density.mean[:, 0])).float()
 
     def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
-        density, z = self.density(who), self.coordinates(vectors(x))
+        density, z = self.density(who), self.inputs(x)
         probs = density.fit(z).probs(self.temper, self.settings.normals).mean(0)
         return suggesting.choose(z, probs, density, self._person(who.subject).labels, n)
 
     def personalize(self, given: Calibration, who: Who) -> "EffectsPosterior":
         assert who.subject is not None
         trained, known = self._person(who.subject).trained, given.y != UNLABELLED
-        z = self.coordinates(vectors(given.x)) if len(given.y) else self.coordinates.offset[None][:0]
+        z = self.inputs(given.x) if len(given.y) else self.coordinates.offset[None][:0]
         own = Cells.of(z[known], one_hot(given.y[known], self._n_classes), given.session[known])
         so_far = trained.plus(own)
         if not known.all():

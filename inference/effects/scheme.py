@@ -15,12 +15,10 @@ from gesturezoo.inference.effects.density import Temper
 from gesturezoo.inference.effects.familiarity import Reference
 from gesturezoo.inference.effects.form import Form, refuse
 from gesturezoo.inference.effects.posterior import Added, EffectsPosterior, Person, Settings
+from gesturezoo.inference.effects.scales import fit_scales, mode
 from gesturezoo.inference.exact.scheme import even_normals
 from gesturezoo.inference.runtime.run import Run
 from gesturezoo.models.batch import Examples, Model
-
-MOST_VALUES = 2**22  # in all subjects' covariances together, while the scales are fitted
-MOST_SESSIONS = 12  # of one subject, likewise
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Effects(Inference):
             own = coordinates.components(z[inside], y[inside], cell[inside], size, self.shrinkage)
             return torch.cat([units(scores), own(z)], 1)
 
-        scales = self._scales(form, few)
+        scales = fit_scales(form, few, self.subjects, self.steps)
         run = form.run(scales)
         variances = form.variances(run)
         folds = list(held_out.folds(few, group, self.folds, variances, without))
@@ -97,11 +95,9 @@ class Effects(Inference):
             for own in held_out.cells_of(replace(examples, x=everyone))
         )
         heats, guessing = normals.new_tensor(self.heats), normals.new_tensor(self.guessing)
-        settings = Settings(form.concentrations(), normals, heats, guessing, torch.tensor(blind))
-        levels = form.program.structure.sites
-        effects = {f"{levels[name].level}/{name}": value for name, value in form.effect_variances(run).items()}
+        settings = Settings(form.concentrations, normals, heats, guessing, torch.tensor(blind))
         added = Added(shared.mean[:, :0], shared.mean[:, :0], y[:0])
-        sites = nest("scale", scales) | nest("effect", effects)
+        sites = nest("scale", scales) | nest("effect", form.effect_variances(run))
         fitted = EffectsPosterior(projection, variances, shared, temper, reference, settings, added, sites, (*people,))
         return EffectsPosterior.restore({key: value.contiguous() for key, value in fitted.state().items()})
 
@@ -132,26 +128,10 @@ class Effects(Inference):
             refuse(name, "it is a statistic, and the coordinates are already centred and scaled")
         return form
 
-    def _scales(self, form: Form, examples: Examples) -> State:
-        most = min(self.subjects, max(2, MOST_VALUES // (examples.x.shape[1] * examples.n_classes**2)))
-        rows = torch.arange(len(examples.y), device=examples.y.device)
-        session = groups.codes(examples.subject, examples.session)
-        first = torch.zeros_like(session).index_copy_(0, session, examples.subject)[: int(session.max()) + 1]
-        examples = replace(examples, session=groups.places(first)[session])
-        few = examples.take(held_out.of_some_subjects(examples.subject, rows[examples.session < MOST_SESSIONS], most))
-        people = [own.grown(int(few.session.max()) + 1, few.n_classes) for own in held_out.cells_of(few)]
-        stacked = Cells(*map(torch.stack, zip(*people, strict=True)))
-        squares = torch.zeros_like(stacked.total[0, 0]).double().index_add_(0, few.y, few.x.double().square())
-
-        def likelihood(run: Run) -> Tensor:
-            return cells.log_likelihood(stacked, squares, form.variances(run))
-
-        return form.mode(form.scales, likelihood, self.steps, _pace(form, stacked.count.double()))
-
     def _sharpness(self, form: Form, folds: list[held_out.Fold], normals: Tensor, blind: bool) -> State:
         names = tuple(form.program.structure.held_out)
         if not folds:
-            return form.mode(names, lambda run: torch.zeros(()), self.steps, {})
+            return mode(form, names, lambda run: torch.zeros(()), self.steps, {})
         fit, y = held_out.fits(folds, self.labels_each, blind)
         weight = 1 / y.bincount()[y]
         weight *= min(self.evidence, len(y) / 2) / weight.sum()
@@ -160,19 +140,4 @@ class Effects(Inference):
             probs = fit.probs(Temper(*(value.float() for value in form.temper(run))), normals.float())
             return weight @ (probs.mean(0).gather(1, y[:, None])[:, 0] + 1e-5).log()
 
-        return form.mode(names, likelihood, 8, dict.fromkeys(names, torch.tensor(0.2)))
-
-
-def _pace(form: Form, count: Tensor) -> State:
-    """For each scale, about the standard error of its logarithm: one over the root of how many values it governs."""
-    run = form.run({})
-    values = {name: run.values[name].clone().requires_grad_() for name in form.scales}
-    with torch.enable_grad():
-        common, own, noise = form.variances(form.run(values))
-        sessions, each = (count.sum(2) > 0).sum(), count.sign().sum((0, 1))
-        governed = (count.sum((0, 1)) @ noise.log()).sum() + (own[0] + 1e-9).log().sum()
-        governed += sessions * (common[1:].sum(0) + 1e-9).log().sum() + (each @ (own[1:].sum(0) + 1e-9).log()).sum()
-        slopes = torch.autograd.grad(governed, list(values.values()), materialize_grads=True) if values else ()
-    return {
-        name: ((slope * values[name]).abs().detach() + 4).rsqrt() for name, slope in zip(values, slopes, strict=True)
-    }
+        return mode(form, names, likelihood, 8, dict.fromkeys(names, torch.tensor(0.2)))

@@ -78,6 +78,12 @@ class GaussianPosterior(Posterior):
         update = Update((start + self._shift(rows, root, errors)).contiguous(), *rows, root)
         return replace(self, updates=self.updates | {subject: update})
 
+    def forget(self, subject: int) -> "GaussianPosterior":
+        own = self.solution.own
+        updates = {index - (index > subject): update for index, update in self.updates.items() if index != subject}
+        solution = self.solution._replace(own=torch.cat([own[:subject], own[subject + 1 :]]))
+        return replace(self, solution=solution, updates=updates)
+
     def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
         """Prefer a doubtful example whose label would also settle the scores of other doubtful ones."""
         subject = who.subject
