@@ -4,13 +4,14 @@ import math
 
 import pyro
 import pyro.distributions as dist
+import torch
 from pyro import poutine
 from torch import Tensor
 from torch.nn.functional import pad
 
 from gesturezoo.models.batch import Batch
 from gesturezoo.models.constants import held_out
-from gesturezoo.models.tempered import TemperedNormal
+from gesturezoo.models.tempered import Temper, TemperedNormal
 
 
 def hgauss(
@@ -20,6 +21,7 @@ def hgauss(
     session_scale: float,
     noise_scale: float,
     least_style: float,
+    least_noise: float,
     class_spread: float,
     tails: float,
 ) -> None:
@@ -53,12 +55,15 @@ def hgauss(
     noise, varied = scale("noise", noise_scale) * breadth("noise"), breadth("style")
     shift_scale, style_scale = (scale(name, subject_scale) for name in ("shift", "style"))
     session_shift_scale, session_style_scale = (scale(f"session_{name}", session_scale) for name in ("shift", "style"))
-    sharpness = [
-        held_out(f"{part}_sharpness", dist.LogNormal(math.log(usual), 0.25))
-        for part, usual in (("score", 0.5), ("component", 0.1))
-    ]
+    temper = Temper(
+        score_sharpness=held_out("score_sharpness", dist.LogNormal(math.log(0.5), 0.3)),
+        component_sharpness=held_out("component_sharpness", dist.LogNormal(math.log(0.1), 0.25)),
+        tails=tails,
+        odds_tails=held_out("odds_tails", dist.LogNormal(math.log(5.0), 0.3)),
+    )
     # A new person, or a class that is added later, can stand apart in a coordinate where all the known ones agree.
     style_scale = (style_scale.square() + least_style**2).sqrt()
+    noise = (noise.square() + least_noise**2 * (torch.arange(n_coordinates) >= n_scores)).sqrt()
     apart = (scale("mean", mean_scale).square() + mean_scale**2 / 4).sqrt()
     mean = effect("mean", apart.expand(n_classes, -1))
 
@@ -72,4 +77,4 @@ def hgauss(
         with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
             y = pyro.sample("label", dist.Categorical(shares), obs=batch.y)
             loc = batch.by_session(own).take_along_dim(y[..., None, None], -2)[..., 0, :]
-            pyro.sample("x", TemperedNormal(loc, noise[y], sharpness=sharpness, tails=tails).to_event(1), obs=batch.x)
+            pyro.sample("x", TemperedNormal(loc, noise[y], temper=temper).to_event(1), obs=batch.x)

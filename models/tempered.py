@@ -1,25 +1,30 @@
 """A Gaussian likelihood for coordinates, with what makes its densities into fair class probabilities."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyro.distributions as dist
 from torch import Tensor
 
 
-class TemperedNormal(dist.Normal):
-    """Normal wherever a class is given. Where it is asked for, independent Gaussian coordinates are too sure of it.
+class Temper(NamedTuple):
+    """Independent Gaussian coordinates are too sure of an example's class. These four numbers say how much less to be.
 
-    So the scores and the components each count as one Student-t vector with `tails` degrees of freedom, raised to the
-    power of its own `sharpness`.
+    The scores and the components each count as one Student-t vector, raised to the power of its sharpness. A class
+    whose log density is then `gap` below the best has the odds (1 + gap / odds_tails) ** -odds_tails.
     """
 
-    def __init__(
-        self, loc: Tensor, scale: Tensor, validate_args: bool | None = None, *, sharpness: Sequence[Any], tails: Any
-    ) -> None:
-        self.sharpness, self.tails = sharpness, tails
+    score_sharpness: Any
+    component_sharpness: Any
+    tails: Any  # the Student-t's degrees of freedom
+    odds_tails: Any
+
+
+class TemperedNormal(dist.Normal):
+    """Normal wherever an example's class is given, and tempered where it is asked for."""
+
+    def __init__(self, loc: Tensor, scale: Tensor, validate_args: bool | None = None, *, temper: Temper) -> None:
+        self.temper = temper
         super().__init__(loc, scale, validate_args)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "TemperedNormal":
-        loc, scale = self.loc.expand(batch_shape), self.scale.expand(batch_shape)
-        return type(self)(loc, scale, sharpness=self.sharpness, tails=self.tails)
+        return type(self)(self.loc.expand(batch_shape), self.scale.expand(batch_shape), temper=self.temper)

@@ -25,7 +25,7 @@ inference:
   draws: 16         # of the classes' densities, averaged in a prediction; an even number
   # Unlabelled examples
   heats: [0.5, 0.6, 0.75, 0.9, 1.0]  # a round each, in which their classes are guessed with this part of the sharpness
-  guessing: [1.0, 0.4]  # further factors on that of the scores and the components, which mislead more easily
+  guessing: 0.4     # a further factor on that of the components, which mislead more easily than the scores
   # Familiarity
   cues: [0.35, 0.1, 0.1, 0.35, 0.1]  # usual weights: density of the scores and components, ratios of both, plain scores
   trust: 2.0        # in held-out classes to change those weights

@@ -58,6 +58,7 @@ class Ridge:
         pull = self.white.T @ self.targets
         self.weights = torch.linalg.solve_triangular(lower.T, pull, upper=True)
         self.misses = self.targets - self.white @ pull
+        self.fitted = (self.targets - self.misses) / self.root
 
     def without(self, rows: Tensor) -> Tensor:
         """These examples' scores, from all the others."""
@@ -72,15 +73,15 @@ class Ridge:
 
     def held_out(self, group: Tensor) -> Tensor:
         """Each example's scores without its group."""
-        scores = (self.targets - self.misses) / self.root
+        scores = self.fitted.clone()
         for index in group[group != NEVER].unique():
             rows = (group == index).nonzero()[:, 0]
             scores[rows] = self.without(rows)
         return scores
 
-    def one_out(self, group: Tensor) -> Tensor:
-        """Each example's scores without it alone, which are like those of its subject's next example."""
-        leverage = self.white.square().sum(1).clamp(max=1 - 1e-4).where(group != NEVER, 0.0)
+    def one_out(self) -> Tensor:
+        """Each example's scores without it alone."""
+        leverage = self.white.square().sum(1).clamp(max=1 - 1e-4)
         return (self.targets - self.misses / (1 - leverage[:, None])) / self.root
 
 

@@ -9,13 +9,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.inference.effects.cells import Gaussian, Variances
-
-
-class Temper(NamedTuple):
-    """The model's `TemperedNormal`, for the two parts of the coordinates: the scores and the components."""
-
-    sharpness: Tensor  # [parts]
-    tails: Tensor
+from gesturezoo.models.tempered import Temper
 
 
 class Fit(NamedTuple):
@@ -29,11 +23,18 @@ class Fit(NamedTuple):
     def log_densities(self, tails: Tensor) -> Tensor:
         return -(self.volume + (tails + self.size) * (1 + self.distance / tails).log()) / 2
 
+    def logits(self, temper: Temper) -> Tensor:
+        return _weighed(self.log_densities(temper.tails), temper, 1)
+
     def probs(self, temper: Temper, normals: Tensor) -> Tensor:
         """`[draws, examples, classes]`. `normals` scatter each class's log density as doubt about its mean would."""
-        logits = (self.log_densities(temper.tails) * temper.sharpness).sum(-1)
-        doubt = ((self.unsettled * temper.sharpness.square()).sum(-1) + 1e-12).sqrt()
-        return (logits + doubt * normals[:, None]).softmax(-1)
+        logits = self.logits(temper) + (_weighed(self.unsettled, temper, 2) + 1e-12).sqrt() * normals[:, None]
+        gap = logits.amax(-1, keepdim=True) - logits
+        return (-temper.odds_tails * (1 + gap / temper.odds_tails).log()).softmax(-1)
+
+
+def _weighed(parts: Tensor, temper: Temper, power: int) -> Tensor:
+    return parts[..., 0] * temper.score_sharpness**power + parts[..., 1] * temper.component_sharpness**power
 
 
 class Density(NamedTuple):
@@ -47,6 +48,11 @@ class Density(NamedTuple):
         scores = torch.arange(len(means.mean), device=means.mean.device) < n_scores
         doubt = means.covariance.diagonal(dim1=1, dim2=2).T.clamp(min=0)
         return cls(means.mean.T, doubt, variances.noise, torch.stack([scores, ~scores], 1).double())
+
+    @property
+    def unsettled(self) -> Tensor:
+        """The share of the variance that more labels would remove, on average."""
+        return (self.doubt / (self.doubt + self.noise)).mean()
 
     def fit(self, z: Tensor) -> Fit:
         z, variance = z.double(), self.doubt + self.noise

@@ -11,7 +11,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from gesturezoo.inference.effects.density import Density, Fit
+from gesturezoo.inference.effects.density import Density
 
 LEVELS = 200  # quantiles of the held-out examples that are kept
 PAIRS = 4000  # of a known and an unknown example
@@ -27,19 +27,34 @@ def cues(density: Density, z: Tensor, tails: Tensor, barred: Tensor) -> Tensor:
     plain = density._replace(doubt=0 * density.doubt, noise=torch.ones_like(density.noise)).fit(z).distance[..., :1]
     average = (fit.distance * (1 - barred[:, None])).sum(1) / (1 - barred).sum()
     ratio = ((average + 1) / ((fit.distance + far).amin(1) + 1)).log()
-    return torch.cat([(Fit.log_densities(fit, tails) - far).amax(1), ratio, -((plain + far).amin(1) + 1).log()], 1)
+    return torch.cat([(fit.log_densities(tails) - far).amax(1), ratio, -((plain + far).amin(1) + 1).log()], 1)
+
+
+class Ordinary(NamedTuple):
+    """Held-out examples, before or after their subjects' labels."""
+
+    cues: Tensor
+    unsettled: Tensor  # `Density.unsettled`, on average
 
 
 class Reference(NamedTuple):
-    """What turns cues into a familiarity."""
+    """What turns cues into a familiarity.
+
+    Calibration makes a person's examples look more usual, so their levels lie between those of held-out subjects before
+    and after some labels, as far as their density is settled.
+    """
 
     weights: Tensor  # [cues, 2]: the weighed cues, and the densities alone, which no ratio may overrule
     offset: Tensor  # [2]
-    levels: Tensor  # of the lower of those two, among held-out examples
+    levels: Tensor  # [2, LEVELS + 1]: quantiles of the lower of those two, before and after
+    unsettled: Tensor  # [2]
 
     @classmethod
-    def fit(cls, known: Tensor, unknown: Tensor, usual: list[float], trust: float, margin: float) -> "Reference":
-        """From the cues of ordinary examples, and of some whose class was held out, perhaps none."""
+    def fit(
+        cls, ordinary: list[Ordinary], unknown: Tensor, usual: list[float], trust: float, margin: float
+    ) -> "Reference":
+        """`unknown` are the cues of examples whose class was held out, perhaps none."""
+        known = ordinary[0].cues
         centre, gain = known.mean(0), 1 / (known.std(0, correction=0) + 0.1)
         weights = known.new_tensor(usual)
         if len(unknown):
@@ -48,16 +63,25 @@ class Reference(NamedTuple):
         weights = gain[:, None] * torch.stack([weights, (torch.arange(len(usual)) < 2).to(weights)], 1)
         weights = weights / ((known @ weights).std(0, correction=0) + 0.1)
         offset = known.new_tensor([0.0, margin]) - centre @ weights
-        # The lowest of n examples has 1 / (n + 1) of all others below it, and not none.
-        found = (known @ weights + offset).amin(1).sort().values
-        found = torch.cat([found[:1] - 1, found, found[-1:] + 1])
-        return cls(weights, offset, found.quantile(torch.linspace(0, 1, LEVELS + 1).to(found)))
+        levels = torch.stack([_levels((each.cues @ weights + offset).amin(1)) for each in ordinary])
+        return cls(weights, offset, levels, torch.stack([each.unsettled for each in ordinary]))
 
-    def __call__(self, cues: Tensor) -> Tensor:
+    def __call__(self, cues: Tensor, unsettled: Tensor) -> Tensor:
         usual = (cues @ self.weights + self.offset).amin(1, keepdim=True)
-        low, high = self.levels[:-1], self.levels[1:]
+        settled = ((self.unsettled[0] - unsettled) / (self.unsettled[0] - self.unsettled[1]).clamp(min=1e-3)).clamp(
+            0, 1
+        )
+        levels = self.levels[0] + settled * (self.levels[1] - self.levels[0])
+        low, high = levels[:-1], levels[1:]
         below = ((usual - low) / (high - low + 1e-9)).clamp(0, 1).sum(1)
         return (below + 0.1 / (1 + (low[0] - usual[:, 0]).relu())) / (len(low) + 0.1)  # the strangest keep their order
+
+
+def _levels(values: Tensor) -> Tensor:
+    """The lowest of n examples has 1 / (n + 1) of all others below it, and not none, so the ends reach further."""
+    reach = 1 + 20 / len(values) ** 0.5
+    ends = torch.stack([values.min() - reach, values.max() + 1])
+    return torch.cat([values, ends]).quantile(torch.linspace(0, 1, LEVELS + 1).to(values))
 
 
 def _separating(gaps: Tensor, usual: Tensor, trust: float) -> Tensor:

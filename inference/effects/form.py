@@ -20,14 +20,13 @@ from torch.distributions import biject_to
 from gesturezoo.guides.families import is_normal
 from gesturezoo.inference.base import State
 from gesturezoo.inference.effects.cells import Variances
-from gesturezoo.inference.effects.density import Temper
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value, is_factor
 from gesturezoo.inference.runtime.run import PER_EXAMPLE, Run, is_scaled, level
 from gesturezoo.models.batch import LABEL, Batch, Examples, Model
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import plates, unwrap
-from gesturezoo.models.tempered import TemperedNormal
+from gesturezoo.models.tempered import Temper, TemperedNormal
 
 QUANTILES = 7  # of the prior on the Dirichlet's concentration, over which it is summed
 
@@ -94,10 +93,10 @@ class Form:
 
     def temper(self, run: Run) -> Temper:
         stated = unwrap(run.sites[self.observed]["fn"])
-        values = [torch.as_tensor(v, device=stated.loc.device).double() for v in (*stated.sharpness, stated.tails)]
-        if len(values) != 3 or any(v.dim() or not 0 <= v < torch.inf for v in values) or not values[2] > 0:
-            refuse(self.observed, "it needs two numbers of 0 or more as its sharpness, and a positive one as its tails")
-        return Temper(torch.stack(values[:2]), values[2])
+        temper = Temper(*(torch.as_tensor(value, device=stated.loc.device).double() for value in stated.temper))
+        if any(value.dim() or not 0 <= value < torch.inf for value in temper) or not min(temper[2:]) > 0:
+            refuse(self.observed, "its temper must be single numbers, none negative and the tails positive")
+        return temper
 
     @cached_property
     def concentrations(self) -> Tensor:
@@ -158,7 +157,7 @@ class Form:
         held_out = {name: first.values[name] for name in structure.held_out}
         again = replace(self, batch=crowd).run(kept | held_out, wild)
         if not all(map(_same, self.temper(again), self.temper(self.run(held_out)))):
-            refuse(self.observed, "its sharpness and tails must be numbers, or depend on held-out sites alone")
+            refuse(self.observed, "its temper must be fixed numbers, or depend on held-out sites alone")
         for name, variance in zip(self.effects, self.effect_variances(first).values(), strict=True):
             if not _same(
                 unwrap(run.sites[name]["fn"]).scale.double().square(), variance.expand(run.values[name].shape)

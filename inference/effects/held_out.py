@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gesturezoo.inference.effects import cells, familiarity
+from gesturezoo.inference.effects import cells
 from gesturezoo.inference.effects.cells import Cells, Gaussian, Variances
 from gesturezoo.inference.effects.density import Density, Fit
+from gesturezoo.inference.effects.familiarity import Ordinary, cues
 from gesturezoo.inference.effects.groups import NEVER, codes, places
 from gesturezoo.models.batch import Examples
 
@@ -28,29 +31,43 @@ def of_some_subjects(subject: Tensor, rows: Tensor, most: int) -> Tensor:
     return rows[torch.isin(subject[rows], present[torch.randperm(len(present))[:most]])]
 
 
+class Trial(NamedTuple):
+    density: Density
+    z: Tensor  # what it is to predict
+    y: Tensor
+
+
 @dataclass(frozen=True)
 class Fold:
     examples: Examples  # all of them, in coordinates that were learned without the fold
+    inside: Tensor  # rows that were learned from
     rows: Tensor  # those of the fold that are scored
-    shared: Gaussian  # without it
     variances: Variances
 
-    def density(self, own: Cells | None = None) -> Density:
-        own = own or Cells.of(self.examples.x[:0], self.variances.noise.T[:0], self.rows[:0])
-        means = cells.session_means(cells.subject_means(self.shared, own, self.variances), own, 0, self.variances)
-        return Density.of(means, self.variances, self.examples.n_classes)
+    @cached_property
+    def shared(self) -> Gaussian:
+        return cells.shared_means(cells_of(self.examples.take(self.inside)), self.variances)
 
-    def trials(self, labels_each: list[int], blind: bool) -> Iterator[tuple[Density, Tensor]]:
-        """A density and the rows that it is to predict: before any labels, and after each subject has given a few."""
-        z, y, subject = self.examples.x, self.examples.y, self.examples.subject[self.rows]
-        yield self.density(), self.rows
-        for turn, index in enumerate(subject.unique().tolist()):
-            rows = self.rows[subject == index]
-            if not blind:
-                rows = rows[self.examples.session[rows] == self.examples.session[rows[turn % len(rows)]]]
-            given = places(y[rows]) < labels_each[turn % len(labels_each)]
-            shares = one_hot(y[rows[given]], self.examples.n_classes)
-            yield self.density(Cells.of(z[rows[given]], shares, 0 * rows[given])), rows[~given]
+    def trial(self, given: Tensor, rows: Tensor) -> Trial:
+        z, y = self.examples.x, self.examples.y
+        own = Cells.of(z[given], one_hot(y[given], self.examples.n_classes), 0 * given)
+        means = cells.session_means(cells.subject_means(self.shared, own, self.variances), own, 0, self.variances)
+        return Trial(Density.of(means, self.variances, self.examples.n_classes), z[rows], y[rows])
+
+    def before(self) -> Trial:
+        return self.trial(self.rows[:0], self.rows)
+
+    def after(self, labels_each: list[int], blind: bool) -> Iterator[Trial]:
+        """Each subject, after a few labels from one session, or after their examples that were not held out."""
+        y, subject, session = self.examples.y, self.examples.subject, self.examples.session * (not blind)
+        for turn, index in enumerate(subject[self.rows].unique().tolist()):
+            rows, trained = (own[subject[own] == index] for own in (self.rows, self.inside))
+            if len(trained) >= len(rows):
+                yield self.trial(trained, rows)
+                continue
+            rows = rows[session[rows] == session[rows[turn % len(rows)]]]
+            given = places(y[rows]) < min(labels_each[turn % len(labels_each)], int(y[rows].bincount().max()) // 2)
+            yield self.trial(rows[given], rows[~given])
 
 
 def folds(
@@ -67,29 +84,28 @@ def folds(
         rows = rows[torch.isin(examples.y[rows], examples.y[inside])]
         if len(rows):
             rows = rows[places(examples.subject[rows]) < max(MOST_EACH, 5 * examples.n_classes)]
-            yield Fold(seen, rows, cells.shared_means(cells_of(seen.take(inside)), variances), variances)
+            yield Fold(seen, inside, rows, variances)
 
 
-def fits(found: list[Fold], labels_each: list[int], blind: bool) -> tuple[Fit, Tensor]:
-    """How every held-out example fits each class, and its own class."""
-    trials = [(fold.examples, *trial) for fold in found for trial in fold.trials(labels_each, blind)]
-    each = [density.fit(examples.x[rows]) for examples, density, rows in trials]
+def fits(trials: list[Trial]) -> tuple[Fit, Tensor]:
+    """How every example fits each class, and its own class."""
+    each = [trial.density.fit(trial.z) for trial in trials]
     columns = (torch.cat([fit[i].expand_as(fit.distance) for fit in each]).float() for i in range(3))
-    return Fit(*columns, each[0].size.float()), torch.cat([examples.y[rows] for examples, _, rows in trials])
+    return Fit(*columns, each[0].size.float()), torch.cat([trial.y for trial in trials])  # type: ignore[call-arg]
 
 
-def cues(found: list[Fold], unseen: dict[int, Tensor], tails: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of held-out examples, and of examples whose class is held out too.
+def ordinary(trials: list[Trial], tails: Tensor) -> Ordinary:
+    found = [cues(density, z, tails, 0 * density.mean[:, 0]) for density, z, _ in trials]
+    return Ordinary(torch.cat(found), torch.stack([trial.density.unsettled for trial in trials]).mean())
 
-    `unseen` has, for some classes, the scores of their examples from a ridge without them.
-    """
-    known, unknown = [], []
+
+def unknown(found: list[Fold], unseen: dict[int, Tensor], tails: Tensor) -> Tensor:
+    """The cues of held-out examples whose class is held out too. `unseen` has their scores from a ridge without it."""
+    each = [tails.new_zeros(0, 5)]
     for fold in found:
-        z, y, density = fold.examples.x, fold.examples.y, fold.density()
-        barred = torch.eye(fold.examples.n_classes).to(density.mean)
-        known.append(familiarity.cues(density, z[fold.rows], tails, 0 * barred[0]))
+        density, z, y = fold.before()
         for label, scores in unseen.items():
-            rows = fold.rows[y[fold.rows] == label]
-            strange = torch.cat([scores[((y == label).cumsum(0) - 1)[rows]], z[rows, scores.shape[1] :]], 1)
-            unknown.append(familiarity.cues(density, strange, tails, barred[label]))
-    return torch.cat(known), torch.cat([known[0][:0], *unknown])
+            place = ((fold.examples.y == label).cumsum(0) - 1)[fold.rows[y == label]]
+            strange = torch.cat([scores[place], z[y == label, scores.shape[1] :]], 1)
+            each.append(cues(density, strange, tails, torch.eye(scores.shape[1])[label].to(tails)))
+    return torch.cat(each)

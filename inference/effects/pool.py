@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from gesturezoo.inference.effects.cells import Cells
-from gesturezoo.inference.effects.density import Density, Temper
+from gesturezoo.inference.effects.density import Density
+from gesturezoo.models.tempered import Temper
 
 BLOCK = 512  # examples that are judged at once
 
@@ -43,7 +44,7 @@ def infer(
         for index, density in zip(sessions, found, strict=True):
             for rows in (session == index).nonzero()[:, 0].split(BLOCK):
                 fit = density.fit_without(z[rows], probs[rows])
-                logits[rows] = heat * fit.log_densities(temper.tails) @ temper.sharpness
+                logits[rows] = heat * fit.logits(temper)
         probs = logits.softmax(1)
         for _ in range(3):
             probs = (logits + expected_shares(probs, concentrations).log()).softmax(1)

@@ -12,10 +12,11 @@ from gesturezoo.inference.base import UNLABELLED, Calibration, Posterior, State,
 from gesturezoo.inference.effects import cells, familiarity, pool, sampling, suggesting
 from gesturezoo.inference.effects.cells import Cells, Gaussian, Variances
 from gesturezoo.inference.effects.coordinates import Affine
-from gesturezoo.inference.effects.density import Density, Temper
+from gesturezoo.inference.effects.density import Density
 from gesturezoo.inference.effects.familiarity import Reference
 from gesturezoo.inference.effects.groups import one_class
 from gesturezoo.models.batch import Inputs, vectors
+from gesturezoo.models.tempered import Temper
 
 NOBODY = -1
 
@@ -40,7 +41,7 @@ class Settings(NamedTuple):
     concentrations: Tensor
     normals: Tensor  # [draws, classes]: the same for every prediction
     heats: Tensor  # [rounds]: the part of the sharpness with which each round guesses unlabelled examples' classes
-    guessing: Tensor  # [parts]: a further factor on it
+    guessing: Tensor  # a further factor on that of the components
     blind: Tensor  # whether a training session held one class
 
 
@@ -86,7 +87,8 @@ class EffectsPosterior(Posterior):
 
     def familiarity(self, x: Inputs, who: Who) -> Tensor:
         density, z = self.density(who), self.inputs(x)
-        return self.reference(familiarity.cues(density, z, self.temper.tails, 0 * density.mean[:, 0])).float()
+        cues = familiarity.cues(density, z, self.temper.tails, 0 * density.mean[:, 0])
+        return self.reference(cues, density.unsettled).float()
 
     def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
         density, z = self.density(who), self.inputs(x)
@@ -105,7 +107,7 @@ class EffectsPosterior(Posterior):
                 return self._after(so_far.plus(guessed), who.subject, sessions)
 
             concentrations, _, heats, guessing, _ = self.settings
-            temper = Temper(self.temper.sharpness * guessing, self.temper.tails)
+            temper = self.temper._replace(component_sharpness=guessing * self.temper.component_sharpness)
             own = own.plus(
                 pool.infer(z[~known], given.session[~known], densities, temper, concentrations, heats.tolist())
             )

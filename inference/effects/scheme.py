@@ -11,7 +11,6 @@ from gesturezoo.inference.base import NO_SAVES, Inference, Saves, State, nest
 from gesturezoo.inference.effects import cells, coordinates, groups, held_out
 from gesturezoo.inference.effects.cells import Cells
 from gesturezoo.inference.effects.coordinates import Affine
-from gesturezoo.inference.effects.density import Temper
 from gesturezoo.inference.effects.familiarity import Reference
 from gesturezoo.inference.effects.form import Form, refuse
 from gesturezoo.inference.effects.posterior import Added, EffectsPosterior, Person, Settings
@@ -19,6 +18,7 @@ from gesturezoo.inference.effects.scales import fit_scales, mode
 from gesturezoo.inference.exact.scheme import even_normals
 from gesturezoo.inference.runtime.run import Run
 from gesturezoo.models.batch import Examples, Model
+from gesturezoo.models.tempered import Temper
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Effects(Inference):
     labels_each: list[int]
     evidence: float
     heats: list[float]
-    guessing: list[float]
+    guessing: float
     cues: list[float]
     trust: float
     margin: float
@@ -47,9 +47,9 @@ class Effects(Inference):
             require_whole(f"inference.{name}", getattr(self, name), least[name])
         if self.draws % 2:
             raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
-        for name in ("relevance", "penalty", "shrinkage", "evidence", "trust", "margin"):
+        for name in ("relevance", "penalty", "shrinkage", "evidence", "guessing", "trust", "margin"):
             require_positive(f"inference.{name}", getattr(self, name))
-        for name, size in {"labels_each": None, "heats": None, "guessing": 2, "cues": 5}.items():
+        for name, size in {"labels_each": None, "heats": None, "cues": 5}.items():
             values = getattr(self, name)
             if not isinstance(values, list) or not values or len(values) != (size or len(values)):
                 raise UsageError(f"inference.{name} must be a list of {size or 'some'} numbers, not {values!r}")
@@ -65,7 +65,8 @@ class Effects(Inference):
         y, group = few.y, groups.held_together(few, 2 * self.folds)
         cell = groups.codes(few.subject, few.session * (not blind), y)
         ridge = coordinates.Ridge(z, y, few.n_classes, self.penalty)
-        scores = ridge.held_out(group)
+        # Holding out one of few examples takes away much of what the ridge knows of their class.
+        scores = ridge.held_out(group).lerp(ridge.fitted, 1 / y.bincount()[y, None])
         units, turn = coordinates.score_units(scores, cell), coordinates.components(z, y, cell, size, self.shrinkage)
         few = replace(few, x=torch.cat([units(scores), turn(z)], 1))
 
@@ -79,17 +80,25 @@ class Effects(Inference):
         folds = list(held_out.folds(few, group, self.folds, variances, without))
         shared = cells.shared_means(held_out.cells_of(few), variances)
         normals = even_normals(self.draws, few.n_classes).to(variances.noise)
-        scales |= self._sharpness(form, folds, normals, blind)
+        every = torch.arange(len(y), device=y.device)
+        seen = folds or [held_out.Fold(few, every, every, variances)]
+        before = [fold.before() for fold in seen]
+        after = [trial for fold in seen for trial in fold.after(self.labels_each, blind)]
+        scales |= self._temper(form, before + after, normals, self.evidence * bool(folds))
         temper = form.temper(form.run(scales))
         late = torch.randperm(few.n_classes)[: 6 * (few.n_classes > 3)].tolist()
         unseen = {label: units(ridge.without((y == label).nonzero()[:, 0])) for label in late}
-        seen = folds or [held_out.Fold(few, torch.arange(len(y), device=y.device), shared, variances)]
-        reference = Reference.fit(*held_out.cues(seen, unseen, temper.tails), self.cues, self.trust, self.margin)
+        ordinary = [held_out.ordinary(trials, temper.tails) for trials in (before, after)]
+        reference = Reference.fit(
+            ordinary, held_out.unknown(folds, unseen, temper.tails), self.cues, self.trust, self.margin
+        )
 
         matrix = basis @ torch.cat([ridge.weights[:-1] @ units.matrix, turn.matrix], 1)
         projection = Affine(matrix, torch.cat([units(coordinates.INTERCEPT * ridge.weights[-1:])[0], turn.offset]))
         everyone = projection(examples.x)
-        everyone[rows, : few.n_classes] = units(ridge.one_out(group))
+        everyone[rows, : few.n_classes] = units(
+            ridge.one_out().lerp(ridge.fitted, (cell.bincount()[cell, None] + 0.5) ** -0.5)
+        )
         people = (
             Person(own, Cells(own.count[:0], own.total[:0]), own.count.sum(0))
             for own in held_out.cells_of(replace(examples, x=everyone))
@@ -128,13 +137,10 @@ class Effects(Inference):
             refuse(name, "it is a statistic, and the coordinates are already centred and scaled")
         return form
 
-    def _sharpness(self, form: Form, folds: list[held_out.Fold], normals: Tensor, blind: bool) -> State:
-        names = tuple(form.program.structure.held_out)
-        if not folds:
-            return mode(form, names, lambda run: torch.zeros(()), self.steps, {})
-        fit, y = held_out.fits(folds, self.labels_each, blind)
+    def _temper(self, form: Form, trials: list[held_out.Trial], normals: Tensor, evidence: float) -> State:
+        names, (fit, y) = tuple(form.program.structure.held_out), held_out.fits(trials)
         weight = 1 / y.bincount()[y]
-        weight *= min(self.evidence, len(y) / 2) / weight.sum()
+        weight *= min(evidence, len(y) / 2) / weight.sum()
 
         def likelihood(run: Run) -> Tensor:
             probs = fit.probs(Temper(*(value.float() for value in form.temper(run))), normals.float())

@@ -6,8 +6,9 @@ from torch.nn.functional import normalize
 from gesturezoo.inference.effects.density import Density
 
 SHORTLIST = 1024  # the examples of a pool that are weighed against each other
+POWER = 0.5
 LEAST = 0.01  # the doubt that any example has
-COVERED = 0.1  # what a label is still worth in a class that has one
+COVERED = 0.02  # what a label is still worth in a class that has one
 
 
 def choose(z: Tensor, probs: Tensor, density: Density, labels: Tensor, n: int) -> list[int]:
@@ -23,7 +24,7 @@ def choose(z: Tensor, probs: Tensor, density: Density, labels: Tensor, n: int) -
     alike = (z @ z.T).relu_().square_()
     picks: list[int] = []
     for _ in range(n):
-        worth = doubt * (alike @ doubt) * (probs @ lacking + COVERED)
+        worth = (doubt * (alike @ doubt)) ** POWER * (probs @ lacking + COVERED)
         worth[picks] = -1
         picks.append(int(worth.argmax()))
         doubt, lacking = doubt * (1 - alike[picks[-1]]).relu(), lacking * (1 - probs[picks[-1]])

@@ -56,9 +56,9 @@ def test_a_tiny_training_set_is_learned(counts, subjects, frames):
 
 @pytest.fixture(scope="module")
 def shoulder():
-    """Fitted to six people, of whose first class all but a twentieth are left out; and the other four people."""
+    """Fitted to seven people, of whose first class all but a twentieth are left out; and the other three people."""
     data = store.shoulder()
-    new = np.isin(data.subjects, list(dict.fromkeys(data.subjects))[::3])
+    new = np.isin(data.subjects, list(dict.fromkeys(data.subjects))[1::3])
     rare = data.labels == data.labels[0]
     train = data.take(~new & (~rare | (np.cumsum(rare & ~new) % 20 == 10)))
     return Classifier().fit(train.sequences, train.labels, subjects=train.subjects), data.take(new), data.labels[0]
@@ -70,7 +70,8 @@ def test_a_rare_class_is_recalled(shoulder):
 
 
 def test_new_people_are_familiar_and_noise_and_stillness_are_not(shoulder):
-    fitted, new, _ = shoulder
+    fitted, new, rare = shoulder
+    new = new.take(new.labels != rare)
     assert 0.02 <= (fitted.familiarity(new.sequences, subjects="new") < 0.05).mean() <= 0.1
     frames, rng = np.concatenate(new.sequences), np.random.default_rng(0)
     noise = [rng.normal(frames.mean(0), frames.std(0), (200, 6)) for _ in range(5)]

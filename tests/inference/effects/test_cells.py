@@ -111,9 +111,10 @@ def test_the_scales_of_simulated_people_are_recovered():
         torch.tensor([2.0, 0.1]) * torch.randn(24, 2),
         torch.randn(24, 3, 3, 2) * torch.tensor([0.1, 1]),
     )
+    shift[:, 0] *= 2 / shift[:, 0].std()
     x = 3 * torch.randn(3, 2)[y] + shift[subject] + session_style[subject, session, y] + 0.7 * torch.randn(len(y), 2)
     examples = Examples(x, y, subject, 24, 3, session)
-    form = Form.of(MODEL, examples)
+    form = Form.of(toys.part("model", "hgauss", subject_scale=3.0), examples)
     common, own, noise = form.variances(form.run(fit_scales(form, examples, 24, 20)))
     assert noise.sqrt().mean() == pytest.approx(0.7, rel=0.1)
     assert common[cells.SUBJECT].sqrt().tolist() == pytest.approx([2, 0.1], abs=0.5)

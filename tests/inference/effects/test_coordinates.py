@@ -16,7 +16,7 @@ def test_held_out_scores_are_those_of_a_refit(features):
         return design[~inside] @ torch.linalg.solve(a.T @ a + 0.2 * torch.eye(features + 1), a.T @ b)
 
     torch.testing.assert_close(ridge.held_out(group)[group == 2], refit(group != 2), atol=1e-3, rtol=0)
-    torch.testing.assert_close(ridge.one_out(group)[5:6], refit(torch.arange(40) != 5), atol=1e-3, rtol=0)
+    torch.testing.assert_close(ridge.one_out()[5:6], refit(torch.arange(40) != 5), atol=1e-3, rtol=0)
 
 
 def test_weighing_features_by_the_labels_does_not_leak_them_to_held_out_scores():

@@ -12,7 +12,7 @@ from gesturezoo.models.errors import ModelError
 from tests import toys
 
 SCHEME = toys.part("inference", "effects", components=3, steps=3, folds=2)
-NOISE = "TemperedNormal(loc, noise[y], sharpness=sharpness, tails=tails)"
+NOISE = "TemperedNormal(loc, noise[y], temper=temper)"
 LABEL = '            y = pyro.sample("label"'
 
 
@@ -42,18 +42,13 @@ def unedited():
         ("dist.HalfNormal(size)", "dist.LogNormal(0.0, 0.1)"),
         (' + effect("shift", shift_scale)[..., None, :]', ""),
         ("noise[y],", "2 + 0 * noise[y],"),
-        ("sharpness=sharpness", "sharpness=(1.0, 1.0)"),
+        ("temper=temper", "temper=temper._replace(score_sharpness=2.0)"),
         ("tails=tails", 'tails=held_out("tails", dist.LogNormal(0.0, 0.1))'),
         ("dist.LogNormal(1.0, 1.5)", "dist.LogNormal(-3.0, 0.1)"),
     ],
 )
 def test_an_edit_takes_effect(unedited, old, new):
-    model = edited(old, new)
-    if "held_out(" in new:  # inside the plates it cannot be one number
-        with pytest.raises(ModelError, match="'tails'"):
-            answers(model)
-    else:
-        assert (answers(model) - unedited).abs().max() > 0.01
+    assert (answers(edited(old, new)) - unedited).abs().max() > 0.01
 
 
 @pytest.mark.parametrize(
@@ -67,7 +62,7 @@ def test_an_edit_takes_effect(unedited, old, new):
         ("noise[y],", "noise[y] + 0.1 * loc.abs(),", "x"),
         ("noise[y],", "noise[y] * evenness[..., None],", "x"),
         ("obs=batch.x", "obs=batch.x.tanh()", "x"),
-        ("sharpness=sharpness", "sharpness=(noise[0, 0], 0.1)", "x"),
+        ("tails=tails", "tails=noise[0, 0]", "x"),
         ("poutine.mask(mask=batch.mask)", "poutine.mask(mask=batch.mask), poutine.scale(scale=0.5)", "label"),
         ('effect("shift", shift_scale)', 'effect("shift", shift_scale * mean[0].exp())', "shift"),
         ("dist.Categorical(shares)", "dist.Categorical(shares.square())", "label"),
