@@ -46,7 +46,8 @@ def test_a_tiny_training_set_is_learned(counts, subjects, frames):
     rng, y = np.random.default_rng(0), np.repeat(np.arange(len(counts)), counts)
 
     def record():
-        return [np.c_[np.eye(4)[label] + rng.normal(0, 0.05, (frames, 4)), np.ones(frames)] for label in y]
+        wave = np.cos(np.arange(frames) / 3)[:, None]
+        return [np.c_[wave * np.eye(4)[label] + rng.normal(0, 0.05, (frames, 4)), np.ones(frames)] for label in y]
 
     fitted, X = Classifier().fit(record(), y, subjects=np.arange(len(y)) % subjects), record()
     for subject in ("new", np.arange(len(y)) % subjects):

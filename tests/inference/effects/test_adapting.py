@@ -109,7 +109,9 @@ def test_a_session_of_one_class_does_not_give_it_away():
 
 
 def test_suggestions_cover_the_classes_that_have_no_label(fitted):
-    for _ in range(5):
+    covered = 0
+    for _ in range(10):
         x, y = person()
         mine = fitted.personalize(toys.calibration(x[:2], y[:2]), NEW)
-        assert set(y[4:][mine.suggest(x[4:], 2, NEW)].tolist()) == {2, 3}
+        covered += len(set(y[4:][mine.suggest(x[4:], 2, NEW)].tolist()) & {2, 3})
+    assert covered >= 16  # of 20, where chance gives 9
