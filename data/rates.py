@@ -1,12 +1,12 @@
 """Bringing frames from one sampling rate to another."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.settings import require_positive
 
 SAME = 0.02  # rates within this share of each other count as one
 FARTHEST = 20  # the largest factor that resampling bridges
@@ -17,8 +17,7 @@ def checked(rate: Any, setting: str = "rate") -> float | None:
     """Frames a second as a float, or None if the rate is unknown."""
     if rate is None:
         return None
-    if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < float(rate) < math.inf:
-        raise DataError(f"{setting} must be a positive number of frames a second, not {rate!r}")
+    require_positive(setting, rate)
     return float(rate)
 
 

@@ -6,9 +6,15 @@ from numpy.typing import ArrayLike
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.settings import require_among, require_positive, require_whole
 
 SPLITS = ("earlier", "random", "session")
 _BLOCK = 4  # window lengths in a stretch that `random` keeps on one side
+
+
+def require_split(split: str, share: float) -> None:
+    require_among("protocol.split", split, SPLITS)
+    require_positive("protocol.share", share, below=1)
 
 
 def divide(
@@ -25,12 +31,8 @@ def divide(
     side are unlabelled sequences, windows that overlap the other side, and what `per_class` leaves of a session that
     is closed to the test. Exact copies of a sequence count as one, and are never on both sides.
     """
-    if split not in SPLITS:
-        raise DataError(f"protocol.split must be one of {', '.join(SPLITS)}, not {split!r}")
-    if not 0 < share < 1:
-        raise DataError(f"the share of sequences that may be labelled must lie between 0 and 1, not {share}")
-    if per_class is not None and per_class < 0:
-        raise DataError(f"the number of sequences per class that may be labelled cannot be {per_class}")
+    require_split(split, share)
+    require_whole("protocol.pool_per_class", per_class or 0, 0)
     index = np.asarray(rows, dtype=np.int64)
     index = index[recordings.labels[index] != ""]
     if not len(index):

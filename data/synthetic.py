@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.settings import require_whole
 
 MEANS = 2.5 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])  # around a circle
 NOISE = 0.7
@@ -14,8 +14,7 @@ def two_hmms(sequences: int, frames: int, subjects: int, seed: int) -> Recording
     """The second class swaps forward and back. Subjects do not differ."""
     settings = {"sequences": (sequences, 2), "frames": (frames, 1), "subjects": (subjects, 1), "seed": (seed, 0)}
     for name, (value, least) in settings.items():
-        if not isinstance(value, int) or value < least:
-            raise DataError(f"data.{name} must be an integer of at least {least}, not {value!r}")
+        require_whole(f"data.{name}", value, least)
     rng = np.random.default_rng(seed)
     rows = np.arange(sequences)
     backward = rows % 2 == 1

@@ -19,6 +19,7 @@ from gesturezoo.data.readers.tables.columns import ROLES, Options
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
+from gesturezoo.data.settings import require_among, require_whole
 from gesturezoo.data.timing import Timed, paced, windowed
 
 _HDF5 = {".h5", ".hdf5", ".hdf"}
@@ -103,12 +104,12 @@ def _timed(
 
 def _check(given: dict[str, Any]) -> None:
     for name in ("window", "stride", "row_frames"):
-        if given[name] is not None and (type(given[name]) is not int or given[name] < 1):
-            raise DataError(f"data.{name} must be a whole number of frames, 1 or more, not {given[name]!r}")
+        if given[name] is not None:
+            require_whole(f"data.{name}", given[name])
     choices = {"decimal": ["point", "comma"], "blank_lines": ["split", "skip"], "events_unit": ["seconds", "frames"]}
     for name, allowed in choices.items():
-        if given[name] not in [*allowed, None]:
-            raise DataError(f"data.{name} must be {', '.join(allowed)} or null, not {given[name]!r}")
+        if given[name] is not None:
+            require_among(f"data.{name}", given[name], allowed)
     if given["stride"] is not None and given["window"] is None:
         raise DataError("data.stride needs data.window")
     if not isinstance(given["columns"], Mapping) or set(given["columns"]) - set(ROLES):

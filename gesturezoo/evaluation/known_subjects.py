@@ -12,10 +12,10 @@ from gesturezoo.classifier import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.settings import require_whole
-from gesturezoo.data.splits import divide
+from gesturezoo.data.splits import divide, require_split
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial
-from gesturezoo.evaluation.settings import chosen_folds, require_split, without
+from gesturezoo.evaluation.settings import chosen_folds, without
 
 log = logging.getLogger(__name__)
 

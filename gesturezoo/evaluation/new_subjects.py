@@ -12,9 +12,9 @@ from gesturezoo.classifier import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.data.settings import require_whole
-from gesturezoo.data.splits import divide
+from gesturezoo.data.splits import divide, require_split
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, table
-from gesturezoo.evaluation.settings import chosen_folds, require_split, without
+from gesturezoo.evaluation.settings import chosen_folds, without
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,7 @@ import numpy as np
 
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.data.settings import require_among, require_positive
-from gesturezoo.data.splits import SPLITS
 from gesturezoo.errors import DataError, UsageError
-
-
-def require_split(split: str, share: float) -> None:
-    require_among("protocol.split", split, SPLITS)
-    require_positive("protocol.share", share, below=1)
 
 
 def chosen_folds(fold: Any, folds: int) -> list[int]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gesturezoo.data.errors import DataError
+from gesturezoo.data.settings import UsageError
 from gesturezoo.data.synthetic import two_hmms
 
 
@@ -17,5 +17,5 @@ def test_classes_share_their_states_and_differ_in_their_steps(label, expected):
 
 
 def test_a_bad_setting_is_named():
-    with pytest.raises(DataError, match=r"data\.frames"):
+    with pytest.raises(UsageError, match=r"data\.frames"):
         two_hmms(10, 0, 1, seed=0)

@@ -167,7 +167,7 @@ def test_faults_are_refused_by_place(table, text, message):
     ],
 )
 def test_wrong_settings_are_named(table, settings, message):
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(ValueError, match=message):
         table(CLEAN, **settings)
 
 
