@@ -58,12 +58,14 @@ def test_a_run_decides_when_it_writes_and_not_when_it_starts(command, base, path
     assert "3 personal labels" in run.message and load(run.folder / "model.h5").subjects_[-1] == "bob"
 
 
-def test_more_labels_or_a_correction_may_replace_a_file(base, path):
+def test_more_labels_a_correction_or_forgetting_may_replace_a_file(base, path):
     mine = base.personalize(ANN.take([0, 1]), ANN.labels[:2], "ann")
     for later in (mine, mine.personalize(ANN, ANN.labels[::-1], "ann")):
         later.save(path)
     with pytest.raises(UsageError, match="1 personal labels"):
         mine.save(path)
+    load(path).forget("ann").save(path)
+    assert load(path).subjects_ == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("fault", ["damaged", "newer", "foreign", "read-only", "locked"])

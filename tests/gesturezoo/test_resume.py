@@ -19,7 +19,7 @@ DATA = toys.gestures()
 
 
 def start(folder, *arguments):
-    command = [sys.executable, "-m", "gesturezoo", *arguments, "save_every=0.01"]
+    command = [sys.executable, "-m", "gesturezoo", *arguments, "save_every=0.05"]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 
 
@@ -50,9 +50,14 @@ def test_a_submitit_job_that_times_out_is_requeued_and_goes_on(command, toy_file
     await_progress(process, tmp_path / "sweep" / "0")
     [job] = [path for path in (tmp_path / "sweep" / ".submitit").iterdir() if path.name.isdigit()]
     task = subprocess.check_output(["pgrep", "-P", job.name])
-    os.kill(int(task), signal.SIGUSR2)  # what the launcher sends when the time is nearly up
-    assert process.wait() == 0
-    assert "timed-out" in "".join(path.read_text() for path in job.glob("*_log.*"))
+    sent = 0
+    while process.poll() is None:
+        errors = "".join(path.read_text() for path in job.glob("*_log.err"))
+        if errors.count("Exception ignored") == sent:  # Python drops the exit if the signal meets a finalizer
+            os.kill(int(task), signal.SIGUSR2)  # what the launcher sends when the time is nearly up
+            sent += 1
+        time.sleep(0.01)
+    assert process.returncode == 0 and "timed-out" in errors
     assert "Resuming" in (tmp_path / "sweep" / "0" / "gesturezoo.log").read_text()
     assert same_answers(tmp_path / "sweep" / "0", command(*LONG, *toy_file).folder)
 
