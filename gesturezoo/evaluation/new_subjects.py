@@ -13,7 +13,7 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.data.settings import require_whole
 from gesturezoo.data.splits import divide, require_split
-from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, table
+from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
 from gesturezoo.evaluation.settings import chosen_folds, without
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,10 @@ class NewSubjects:
             for subject, repeat, pool, test in divided:
                 for setting, per_class, labels, adapted in self.adapt(fitted, subject, pool):
                     predictions = Predictions.of(adapted, test, subject)
-                    trials.append(Trial(fold, repeat, subject, setting, per_class, labels, predictions, test.ids()))
+                    trial = Trial(fold, repeat, subject, setting, per_class, labels, predictions, test.ids())
+                    if adapted.generative_ and (not per_class or self.is_headline(trial, adapted)):
+                        trial = replace(trial, familiarity=adapted.familiarity(test, subject))
+                    trials.append(trial)
                 if repeat == self.repeats - 1:
                     fitted = adapted  # which changes nothing for the next subject, and gives the report everyone's γ
         return self.evaluation(trials, fitted)
@@ -89,6 +92,8 @@ class NewSubjects:
         yield "none", 0, 0, fitted
         if not fitted.adapts_:
             return
+        if fitted.generative_:
+            yield "unlabelled", 0, 0, fitted.personalize(pool, None, subject)
         pool = pool.take(np.isin(pool.labels, fitted.classes_))
         budgets = {k: min(k * len(fitted.classes_), len(pool)) for k in range(1, self.labels_per_class + 1)}
         for per_class, budget in budgets.items():
@@ -104,14 +109,21 @@ class NewSubjects:
                 left = [row for row in left if row not in picks]
             yield "active", per_class, len(pool) - len(left), adapted
 
+    def is_headline(self, trial: Trial, classifier: Classifier) -> bool:
+        most = min(HEADLINE, self.labels_per_class) if classifier.adapts_ else 0
+        return trial.per_class == most and trial.setting in ("none", "active")
+
     def evaluation(self, trials: list[Trial], classifier: Classifier) -> Evaluation:
-        most = min(HEADLINE, max(trial.per_class or 0 for trial in trials))
-        headline = [trial for trial in trials if trial.per_class == most and trial.setting != "random"]
+        headline = [trial for trial in trials if self.is_headline(trial, classifier)]
+        most = headline[0].per_class
         scores = table(trials, self.split)
         summary = scores.groupby(["split", "per_class", "setting"], as_index=False)[["labels", *SCORES]].mean()
         summary["labels"] = summary["labels"].round().astype(int)
         metrics = table(headline, self.split)[SCORES].mean().to_dict()
-        metrics["f1_no_labels"] = float(scores.loc[scores["per_class"] == 0, "f1"].mean())
+        for setting, f1 in scores[scores["per_class"] == 0].groupby("setting")["f1"]:
+            metrics["f1_no_labels" if setting == "none" else f"f1_{setting}"] = float(f1.mean())
+        if classifier.generative_:
+            metrics["unfamiliar"] = rejection(headline)["share_rejected"]
         labels = np.mean([trial.labels for trial in headline])
         labelled = f"{labels:.3g} labels each, picked actively on a budget of {most} per class" if most else "no labels"
         people = len({trial.subject for trial in trials})

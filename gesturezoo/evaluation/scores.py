@@ -12,6 +12,7 @@ from gesturezoo.data.recordings import Recordings
 
 SCORES = ["f1", "accuracy", "nll", "ece"]
 BINS = 10
+UNFAMILIAR = 0.05  # the familiarity below which a sequence is rejected
 FLOOR = 1e-6  # on the true class's probability, so that one sequence cannot make the NLL infinite
 
 
@@ -64,6 +65,7 @@ class Trial:
     labels: int  # how many of the subject's labels the model had
     predictions: Predictions
     ids: np.ndarray  # of the sequences tested
+    familiarity: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -79,11 +81,24 @@ class Evaluation:
     classifier: Classifier  # the last fold's, with its held-out subjects personalized
 
 
+def rejection(trials: Sequence[Trial]) -> dict[str, float]:
+    """What rejecting the unfamiliar among these trials' tests would cost, and catch."""
+    rejected = np.concatenate([trial.familiarity for trial in trials]) < UNFAMILIAR
+    wrong = np.concatenate([trial.predictions.truth != trial.predictions.predicted for trial in trials])
+    return {
+        "tested": len(wrong),
+        "share_rejected": float(rejected.mean()),
+        "mistakes": int(wrong.sum()),
+        "mistakes_rejected": int((wrong & rejected).sum()),
+        "accuracy_of_the_rest": float(np.mean(~wrong[~rejected])) if not rejected.all() else np.nan,
+    }
+
+
 def table(trials: Sequence[Trial], split: str) -> pd.DataFrame:
     """A row for each trial."""
     rows = [
         {"split": split}
-        | {name: value for name, value in vars(trial).items() if name not in ("predictions", "ids")}
+        | {name: value for name, value in vars(trial).items() if name not in ("predictions", "ids", "familiarity")}
         | {"tested": len(trial.predictions.truth)}
         | trial.predictions.scores()
         for trial in trials

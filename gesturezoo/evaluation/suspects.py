@@ -37,6 +37,7 @@ class Suspects:
     looks_like: np.ndarray
     belief: np.ndarray  # in the label that they have
     unjudged: int  # recordings whose class their model had no example of
+    misread: float  # the share of the others that it took for another class
 
 
 def find(classifier: Classifier, recordings: Recordings, folds: int, seed: int) -> Suspects:
@@ -84,7 +85,8 @@ def ranked(recordings: Recordings, probs: np.ndarray) -> Suspects:
     belief /= belief.sum(1, keepdims=True)
     rows = np.flatnonzero(judged & (misread | (belief.max(1) > belief[has])))
     rows = rows[np.argsort(belief[has][rows], kind="stable")]
-    return Suspects(rows, classes[(belief * ~has)[rows].argmax(1)], belief[has][rows], int((~judged).sum()))
+    rivals, share = classes[(belief * ~has)[rows].argmax(1)], misread[judged].sum() / max(judged.sum(), 1)
+    return Suspects(rows, rivals, belief[has][rows], int((~judged).sum()), float(share))
 
 
 def _takes(recordings: Recordings) -> np.ndarray:

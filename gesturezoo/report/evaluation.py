@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import UsageError
-from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, table
+from gesturezoo.evaluation.scores import SCORES, UNFAMILIAR, Evaluation, Predictions, Trial, rejection, table
 from gesturezoo.report import figures, mistakes
 from gesturezoo.report.page import Section, write_page
 from gesturezoo.report.sheet import Doubts
@@ -30,7 +30,8 @@ def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Secti
             "Scores by labels", lead, [figures.learning_curves(scores, f"active ({rule})")], [evaluation.summary]
         )
     elif len(evaluation.summary) > 1:
-        yield Section("Scores by setting", "NBMA and WBMA are not told the subject.", tables=[evaluation.summary])
+        lead = "NBMA and WBMA are not told the subject." if (scores["setting"] == "nbma").any() else ""
+        yield Section("Scores by setting", lead, tables=[evaluation.summary])
     each = table(evaluation.headline, evaluation.split).groupby(["split", "subject"], as_index=False)
     yield Section(
         "Scores by subject",
@@ -43,6 +44,21 @@ def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Secti
         "The same tests together. A calibrated model lies on the diagonal; numbers count sequences.",
         [figures.confusion(together), figures.reliability(together)],
     )
+
+
+def _familiarity(evaluation: Evaluation) -> Iterator[Section]:
+    measured: dict[str, list[Trial]] = {}
+    for trial in evaluation.trials:
+        if trial.familiarity is not None:
+            measured.setdefault(trial.setting, []).append(trial)
+    if measured:
+        lead = (
+            f"Rejecting a familiarity below {UNFAMILIAR} keeps out movements that the model has never seen. Every test "
+            f"here is a real gesture, so about {UNFAMILIAR:.0%} should be rejected; many more means that these people "
+            "are unlike those in training."
+        )
+        rows = [{"setting": setting} | rejection(trials) for setting, trials in measured.items()]
+        yield Section("Familiarity", lead, tables=[pd.DataFrame(rows).rename(columns=figures.title)])
 
 
 def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Section]:
@@ -82,6 +98,7 @@ def write_report(
     sections = [
         Section("Verdict", "", points=[*verdict.sentences(), checked]),
         *_scores(evaluation, metrics),
+        *_familiarity(evaluation),
         *mistakes.mistakes(mistakes.tests(evaluation, recordings), recordings),
         *([mistakes.doubtful(doubts)] if doubts else []),
         *_inference(evaluation.classifier, recordings),

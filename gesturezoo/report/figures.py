@@ -48,7 +48,9 @@ def learning_curves(scores: pd.DataFrame, active: str) -> Figure:
     for axes, score in zip(pair, ("f1", "nll"), strict=True):
         for setting, label in (("active", active), ("random", "random")):
             curve(axes, scores[scores["setting"].isin([setting, "none"])], score, label)
-    figure.legend(*pair[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+        if len(unlabelled := scores[scores["setting"] == "unlabelled"]):
+            axes.axhline(unlabelled[score].mean(), color="grey", linestyle="--", label="the pool, unlabelled")
+    figure.legend(*pair[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 

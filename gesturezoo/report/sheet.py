@@ -13,6 +13,8 @@ from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.suspects import LIKELY, Suspects
 
+WEAK = 0.2  # a model that misreads more than this is the likelier cause of a doubt
+
 
 @dataclass(frozen=True)
 class Doubts:
@@ -43,6 +45,11 @@ class Doubts:
     def sentence(self) -> str:
         likely = set(self.recordings.ids()[self.suspects.rows[self.suspects.belief < LIKELY]])
         unjudged = f" {self.suspects.unjudged} could not be checked." * bool(self.suspects.unjudged)
+        if self.suspects.misread > WEAK:
+            return (
+                f"The model that checked the labels disagrees with {self.suspects.misread:.0%} of them, too many to "
+                f"tell wrong labels from its own mistakes. {self.name} has the most doubtful first.{unjudged}"
+            )
         if not likely:
             return f"No label stands out as wrong.{unjudged}"
         some = "One label looks" if len(likely) == 1 else f"{len(likely)} labels look"

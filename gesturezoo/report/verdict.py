@@ -10,7 +10,7 @@ import pandas as pd
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation import intervals
 from gesturezoo.evaluation.intervals import Spread
-from gesturezoo.evaluation.scores import Evaluation, Trial, table
+from gesturezoo.evaluation.scores import UNFAMILIAR, Evaluation, Trial, rejection, table
 from gesturezoo.report import mistakes
 
 FEW = 5  # people, below which the interval leans on its prior
@@ -75,7 +75,8 @@ class Verdict:
 
     def sentences(self) -> list[str]:
         spread = self.spread("accuracy")
-        return [self._expectation(spread), self._sureness(spread), self._labels(), *self._weakness()]
+        opening = [self._expectation(spread), self._sureness(spread), self._labels()]
+        return [*opening, *self._generative(), *self._weakness()]
 
     def _expectation(self, spread: Spread) -> str:
         right = f"about {_percent(self.evaluation.metrics['accuracy'])} of their gestures"
@@ -113,6 +114,19 @@ class Verdict:
             return "No mistake was made without labels either, so this test cannot show what they buy."
         return f"Without labels it is {_percent(before.mean())}. Labels {_effect(after['accuracy'] - before)}."
 
+    def _generative(self) -> Iterator[str]:
+        if any(trial.setting == "unlabelled" for trial in self.evaluation.trials):
+            after = self._under("unlabelled")
+            effect = _effect(after - self._under("none"))
+            yield f"From unlabelled recordings alone it is {_percent(after.mean())}. They {effect}."
+        if self.evaluation.headline[0].familiarity is not None:
+            found = rejection(self.evaluation.headline)
+            caught = f", and catches {found['mistakes_rejected']} of {found['mistakes']} mistakes"
+            yield (
+                f"Ignoring what has a familiarity below {UNFAMILIAR} loses {found['share_rejected']:.0%} of real "
+                f"gestures{caught * bool(found['mistakes'])}."
+            )
+
     def _under(self, setting: str) -> pd.Series:
         """Each person's accuracy."""
         return self.by_person([trial for trial in self.evaluation.trials if trial.setting == setting])["accuracy"]
@@ -121,9 +135,10 @@ class Verdict:
         tested = mistakes.tests(self.evaluation, self.recordings)
         if tested["wrong"].any():
             pair = mistakes.confused(tested).iloc[0]
+            whose = f", from {_people(pair['people'])}" * (self.people > 1)
             yield (
                 f"The commonest mistake is {pair['class']} taken for {pair['taken for']}: {pair['times']} of "
-                f"{tested['wrong'].sum()} in all, from {_people(pair['people'])}."
+                f"{tested['wrong'].sum()} in all{whose}."
             )
 
 

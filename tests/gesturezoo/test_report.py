@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from gesturezoo import Classifier
+from gesturezoo import Classifier, calibrating
 from gesturezoo.data import store
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.evaluation import intervals, suspects
+from gesturezoo.evaluation import intervals, scores, suspects
 from gesturezoo.report import mistakes, sketches
+from gesturezoo.report.sheet import Doubts
 from gesturezoo.report.verdict import Verdict
 from tests import toys
 
@@ -137,6 +138,43 @@ def test_few_recordings_a_person_and_a_class_of_one_person_raise_no_doubt(each):
     found = suspects.find(Classifier(**RIDGE), recordings, 2, 0)
     assert found.unjudged == each and "clap" not in recordings.labels[found.rows]
     assert (found.belief > suspects.LIKELY).all()
+
+
+def test_a_weak_model_does_not_blame_the_labels():
+    recordings = toys.gestures("ab")
+    guesses = np.random.default_rng(0).dirichlet([0.1] * 3, len(recordings))
+    found = suspects.ranked(recordings, guesses)
+    wrong = np.mean(np.array(toys.CLASSES)[guesses.argmax(1)] != recordings.labels)
+    assert found.belief[0] < suspects.LIKELY
+    assert f"disagrees with {wrong:.0%}" in Doubts(found, recordings, set(), "suspects.csv").sentence()
+
+
+def test_rejection_matches_a_hand_worked_case():
+    predictions = scores.Predictions(np.array([*"aaaaa"]), np.array([*"bbaaa"]), np.ones(5), np.ones(5))
+    trial = scores.Trial(0, 0, "p", "none", 0, 0, predictions, np.arange(5), np.array([0, 0.05, 0.04, 0.5, 1]))
+    assert [*scores.rejection([trial]).values()] == pytest.approx([5, 0.4, 2, 1, 2 / 3])
+
+
+@pytest.mark.parametrize("per_class", [0, 2])
+def test_unlabelled_calibration_and_familiarity_are_what_the_classifier_gives(per_class, monkeypatch):
+    recordings = replace(toys.gestures("abcd", each=8, noise=1.0), sessions=["monday"] * 96)
+    told, suggest = [], calibrating.suggest
+    monkeypatch.setattr(calibrating, "suggest", lambda *given: told.append(given[3].session) or suggest(*given))
+    classifier = Classifier(features="resample")
+    evaluation = toys.part("protocol", "new_subjects", labels_per_class=per_class).run(classifier, recordings, 0)
+    none, unlabelled, *_ = evaluation.trials
+    own, tested = recordings.subjects == none.subject, np.isin(recordings.ids(), none.ids)
+    pool, test = recordings.take(own & ~tested), recordings.take(tested)
+    mine = classifier.fit(recordings.take(~own)).personalize(pool.sequences, None, none.subject, "monday")
+    assert unlabelled.predictions.confidence == pytest.approx(mine.predict_proba(test).max(1), abs=1e-3)
+    assert unlabelled.familiarity == pytest.approx(mine.familiarity(test), abs=0.02)
+    assert [trial.setting for trial in evaluation.headline] == ["active" if per_class else "none"]
+    assert [evaluation.metrics[name] for name in ("f1_no_labels", "f1_unlabelled")] == [
+        trial.predictions.scores()["f1"] for trial in (none, unlabelled)
+    ]
+    assert told == [None, 0][:per_class]  # Monday is a fresh session, and then their first
+    text = " ".join(Verdict(evaluation, recordings).sentences())
+    assert "unlabelled recordings alone" in text and f"loses {evaluation.metrics['unfamiliar']:.0%} of real" in text
 
 
 def test_the_sheet_goes_round_and_loses_no_answer(command, tmp_path):

@@ -5,10 +5,9 @@ import logging
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.tasks.people import identifiers, introduce
 from gesturezoo.data.sheets import write_sheet
+from gesturezoo.evaluation.scores import UNFAMILIAR
 
 log = logging.getLogger(__name__)
-
-UNFAMILIAR = 0.05
 
 
 def predict(job: Job) -> None:
