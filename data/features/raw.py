@@ -87,6 +87,8 @@ def measure(state: State, frames: Tensor, real: Tensor) -> Tensor:
 
 def measures(state: State, sequences: Sequence[Tensor]) -> Tensor:
     """The same for sequences of any lengths, padded together in blocks that fit in a core's cache."""
+    if len(sequences) == 1:
+        return measure(state, sequences[0][None], torch.ones_like(sequences[0][None, :, 0]))
     found = []
     for _, block in blocks(sequences, 2 * max(sequence.numel() for sequence in sequences)):
         frames = pad_sequence(list(block), batch_first=True)

@@ -28,15 +28,18 @@ def blocks(sequences: Sequence[Tensor], values_each: int) -> Iterator[tuple[slic
 
 
 def resample(sequences: Sequence[Tensor], frames: int) -> Tensor:
-    """Interpolate linearly, from each sequence's first frame to its last, to `[sequences, frames, channels]`."""
+    """Interpolate linearly, from each sequence's first frame to its last, to `[sequences, frames, channels]`.
+
+    Nothing branches on the length of a lone sequence, nor takes its `len`, so that it can be exported.
+    """
     packed = torch.cat(list(sequences))
-    lengths = torch.tensor([len(sequence) for sequence in sequences], device=packed.device)[:, None]
+    lengths = torch.tensor([sequence.shape[0] for sequence in sequences], device=packed.device)[:, None]
     steps = max(frames - 1, 1)
     at = torch.arange(frames, device=packed.device) * (lengths - 1)
     low = (at // steps + lengths.cumsum(0) - lengths).flatten()
     part = (at % steps).view(-1, 1).to(packed.dtype) / steps
     values = packed.index_select(0, low)
-    if part.any():
+    if len(sequences) == 1 or part.any():
         values += packed.index_select(0, low + (part[:, 0] > 0)).sub_(values).mul_(part)
     return values.view(len(sequences), frames, -1)
 

@@ -15,7 +15,7 @@ from itertools import combinations
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from gesturezoo.data.features import State
 from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, resample, sample
@@ -56,7 +56,11 @@ def convolve(x: Tensor, channels: Tensor, dilation: int) -> Tensor:
     """The zero-padded responses `[kernels, frames, sequences]`; `channels` marks those that each kernel sums.
 
     Both steps are sums of a few rows, which `embedding_bag` does three times as fast as a product or `conv1d`.
+    One sequence alone is quicker without it.
     """
+    if x.shape[2] == 1:
+        shifted = pad(channels @ x[..., 0], [TAPS // 2 * dilation] * 2).unfold(1, x.shape[1], dilation)
+        return (shifted * KERNELS[..., None].to(x.device)).sum(1)[..., None]
     counts = channels.sum(1).long()
     summed = embedding_bag(channels.nonzero()[:, 1], x.flatten(1), counts.cumsum(0) - counts, mode="sum")
     rows, weights = taps(x.shape[1], dilation, x.device)

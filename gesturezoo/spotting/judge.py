@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gesturezoo import names
 from gesturezoo.classifier import Classifier
@@ -49,27 +50,30 @@ class Judge:
     def _trusting(self) -> Classifier:
         return self.classifier.trusting()
 
-    @torch.inference_mode()
-    def _scouted(self, frames: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each stop, the length with the likeliest gesture, and its log probabilities."""
-        ends, lengths = torch.from_numpy(stops).double(), torch.tensor(self.grid.lengths)
-        sums = scout.running_sums(self.scout, torch.from_numpy(frames))
-        starts = (ends[:, None] - lengths).flatten()
-        found = scout.scores(self.scout, sums, starts, ends.repeat_interleave(len(lengths))).numpy()
-        found = found.reshape(len(stops), len(lengths), -1)
-        best = found[..., :-1].max(2).argmax(1)
-        return lengths.numpy()[best], found[np.arange(len(stops)), best]
+    def scouted(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes `gate`."""
+        ends, lengths = stops.double(), torch.tensor(self.grid.lengths)
+        sums, starts = scout.running_sums(self.scout, frames), (ends[:, None] - lengths).flatten()
+        found = scout.scores(self.scout, sums, starts, ends.repeat_interleave(len(lengths)))
+        best = found[:, :-1].amax(1).view(len(stops), -1).argmax(1)
+        found = found.index_select(0, best + len(lengths) * torch.arange(len(stops)))
+        return lengths.index_select(0, best), found, found[:, -1].exp() <= 1 - self.gate
+
+    def odds(self, scouted: Tensor, probs: Tensor) -> Tensor:
+        """The log odds `[segments, classes]`, from the scout's log probabilities and the classifier's probabilities."""
+        second = probs[:, self.columns].clamp(min=LEAST)
+        joint = scouted.exp().clamp(min=LEAST) ** self.share * second ** (1 - self.share)
+        return (joint / (joint @ (1 - torch.eye(len(self.columns), dtype=torch.float64)))).log()[:, :-1]
 
     def _odds(self, segments: list[np.ndarray], scouted: np.ndarray) -> np.ndarray:
-        """The log odds `[segments, classes]`."""
-        probs = self._trusting.predict_proba(segments, self.subject, self.session)[:, self.columns]
-        joint = np.maximum(np.exp(scouted), LEAST) ** self.share * np.maximum(probs, LEAST) ** (1 - self.share)
-        return np.log(joint / (joint @ (1 - np.eye(len(self.columns)))))[:, :-1]
+        probs = self._trusting.predict_proba(segments, self.subject, self.session)
+        return self.odds(torch.from_numpy(scouted), torch.from_numpy(probs)).numpy()
 
     def candidates(self, frames: np.ndarray, stops: np.ndarray, first: int, floor: float) -> list[Candidate]:
         """Those that end at `stops` and score `floor` or more. `frames` begin at the stream's frame `first`."""
-        lengths, scouted = self._scouted(frames, stops - first)
-        rows = np.flatnonzero((np.exp(scouted[:, -1]) <= 1 - self.gate) & (stops > 0))
+        with torch.inference_mode():
+            lengths, scouted, passes = map(Tensor.numpy, self.scouted(*map(torch.from_numpy, (frames, stops - first))))
+        rows = np.flatnonzero(passes & (stops > 0))
         if not len(rows):
             return []
         starts, stops, scouted = (stops - lengths)[rows].tolist(), stops[rows].tolist(), scouted[rows]
