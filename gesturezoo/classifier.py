@@ -183,6 +183,10 @@ class Classifier(Estimator):
         fitted, sequences = self._fitted, self.check(X, None, rate)
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
             paths = fitted.posterior.decode(fitted.encode(sequences)) if len(sequences) else []
+        if spread := getattr(fitted.features, "per_input_frame", None):  # where the features average frames down
+            paths = [
+                spread(fitted.feature_state, *pair) for pair in zip(paths, map(len, sequences.arrays), strict=True)
+            ]
         return [path.cpu().numpy() for path in paths]
 
     def check(self, X: Any, subjects: Any = None, rate: float | None = None) -> inputs.Sequences:

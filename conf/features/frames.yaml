@@ -1,4 +1,11 @@
-# Every frame, standardised by channel, for the chain models.
+# For the chain models: each frame's pose, beside views of how it moves.
 name: frames
 _target_: gesturezoo.data.features.frames.Frames
 gives: frames
+frames: 24      # average a sequence of median length down to about this many frames
+keep: 0.7       # but by less, if that would keep under this share of the variance within sequences
+views: [shape, heading, vigour]
+lasting: 0.4    # a view that correlates less than this with its own past is left out
+path_weight: 6  # shape and heading each have the variance of this many channels, however many there are
+quiet: 0.1      # movement below this fraction of the usual is not magnified to full size
+reach: 4        # frames on either side that vigour is measured over
