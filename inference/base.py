@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from gesturezoo.inference import acquisition
-from gesturezoo.models.batch import Examples, Inputs, Model
+from gesturezoo.models.batch import Examples, Inputs, Model, Ragged
+from gesturezoo.models.chain import Weights, best_paths
 from gesturezoo.models.errors import ModelError
 
 State = dict[str, Tensor]
@@ -114,9 +115,13 @@ class Posterior(ABC):
         """What reports call the rule that `suggest` follows."""
         return "BALD" if self.uncertain else "smallest margin"
 
-    def decode(self, x: Inputs) -> list[Tensor]:
-        """The hidden state of every frame of every sequence."""
+    def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
+        """The features of `x`, and one set of weights, the same for any `x`, whose states `decode` reports."""
         raise Beyond("has no hidden states to decode; the chain models do")
+
+    def decode(self, x: Inputs) -> list[Tensor]:
+        """The hidden state of every frame of every sequence: the best path under the predicted class."""
+        return best_paths(*self.hidden_chain(x), self.predict(x, Who()).mean(0).argmax(-1))
 
     def diagnostics(self) -> dict[str, Tensor]:
         """Traces for reports: `[iteration]` or `[chain, iteration]`, or `[subject]` under a key `subject/NAME`."""

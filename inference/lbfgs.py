@@ -20,7 +20,7 @@ from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value
 from gesturezoo.inference.runtime.run import Run, chain_of
 from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragged
-from gesturezoo.models.chain import best_paths
+from gesturezoo.models.chain import Weights
 from gesturezoo.models.errors import ModelError
 
 
@@ -129,10 +129,8 @@ class Mode(Posterior):
     def predict(self, x: Inputs, who: Who) -> Tensor:
         return Run(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites).probs()[None]
 
-    def decode(self, x: Inputs) -> list[Tensor]:
-        """The best path under the predicted class."""
-        chain = chain_of(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)
-        return best_paths(*chain, self.predict(x, Who())[0].argmax(-1))
+    def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
+        return chain_of(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)
 
     def draws(self, n: int) -> dict[str, Tensor]:
         return {name: value[None, None].clone() for name, value in self.sites.items()}

@@ -10,8 +10,8 @@ from gesturezoo.inference.base import Posterior, State, Who, nest, part
 from gesturezoo.inference.beam.form import WEIGHTS
 from gesturezoo.inference.beam.kernel import resize
 from gesturezoo.inference.runtime.run import Run, chain_of
-from gesturezoo.models.batch import Batch, Inputs, Model
-from gesturezoo.models.chain import best_paths
+from gesturezoo.models.batch import Batch, Inputs, Model, Ragged
+from gesturezoo.models.chain import Weights
 from gesturezoo.models.sticks import TINY
 
 
@@ -34,11 +34,10 @@ class BeamPosterior(Posterior):
         draws = product(*map(range, self.samples["states"].shape))
         return torch.stack([Run(self.model, batch, self._values(*draw)).probs() for draw in draws])
 
-    def decode(self, x: Inputs) -> list[Tensor]:
-        """The best path under the predicted class, in the states of the draw with the highest likelihood."""
+    def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
+        """In the draw with the highest likelihood."""
         fit = self.samples["log_likelihood"]
-        values = self._values(*divmod(int(fit.argmax()), fit.shape[1]))
-        return best_paths(*chain_of(self.model, self._batch(x), values), self.predict(x, Who()).mean(0).argmax(-1))
+        return chain_of(self.model, self._batch(x), self._values(*divmod(int(fit.argmax()), fit.shape[1])))
 
     def draws(self, n: int) -> dict[str, Tensor]:
         total = self.samples["states"].shape[1]

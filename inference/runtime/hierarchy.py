@@ -13,10 +13,13 @@ from torch import Tensor
 from gesturezoo.guides.base import Factor
 from gesturezoo.inference.base import Beyond, Posterior, State, Who, nest, part
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.models.batch import Inputs
+from gesturezoo.inference.runtime.run import chain_of
+from gesturezoo.models.batch import Inputs, Ragged
+from gesturezoo.models.chain import CHAIN, Weights
 
 Path = tuple[int, ...]  # whose a part is: () for everyone's, (subject,), or (subject, session)
 Part = TypeVar("Part")
+MEAN_OF = 64  # draws, for a guide's mean
 
 
 def owner(path: Path) -> Who:
@@ -90,6 +93,16 @@ class Hierarchy(Posterior):
     def probs(self, x: Inputs, who: Who, indices: Iterable[int]) -> Tensor:
         program, lineage, batch = self.program, self.lineage(who), self.program.batch(x, None, who)
         return torch.stack([program.probs(program.draw(batch, self.params, self.factors(lineage, i))) for i in indices])
+
+    @torch.no_grad()
+    def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
+        """At a guide's mean, or in a sampler's first draw: states may permute between its draws."""
+        program, factors = self.program, self.factors(self.lineage(Who()), 0)
+        runs = [program.draw(program.without_data(Who()), self.params, factors) for _ in range(MEAN_OF)]
+        if not runs[0].of_type(CHAIN):
+            return super().hidden_chain(x)
+        means = {name: torch.stack([run.values[name] for run in runs]).mean(0) for name in program.structure.sites}
+        return chain_of(program.model, program.batch(x, None, Who()), runs[0].values | means)
 
     @torch.no_grad()
     def joint_draws(self, indices: Sequence[int]) -> State:

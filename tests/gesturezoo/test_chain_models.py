@@ -11,7 +11,7 @@ from gesturezoo import Classifier
 from gesturezoo.data import store
 from gesturezoo.data.synthetic import MEANS, two_hmms
 
-SHORT = {"name": "beam", "chains": 2, "warmup": 4, "samples": 3, "progress": False}
+SHORT = {"name": "beam", "initial_states": 10, "chains": 2, "warmup": 4, "samples": 3, "progress": False}
 SCHEMES = {
     "beam": {"model": "ihcrf", "inference": SHORT},
     "lbfgs": {"model": {"name": "hcrf", "states": [2, 4], "scale": 1}, "inference": {"name": "lbfgs", "restarts": 1}},
@@ -56,10 +56,20 @@ def test_the_true_states_are_found(start, link):
     assert adjusted_rand_score(nearest, np.concatenate(clf.decode(TEST))) > 0.8
 
 
-def test_the_finite_model_decodes_its_states():
-    paths = Classifier(**SCHEMES["lbfgs"]).fit(TRAIN).decode(TEST)
+def test_every_scheme_decodes_states_that_mean_the_same_in_every_call(fitted):
+    paths = fitted.decode(TEST)
     nearest = (np.concatenate(TEST.sequences) @ MEANS.T).argmax(1)
     assert adjusted_rand_score(nearest, np.concatenate(paths)) > 0.3
+    np.testing.assert_equal(fitted.decode(TEST.sequences[5:8]), paths[5:8])
+
+
+def test_strokes_are_read_anywhere_at_any_size_and_decoded_frame_by_input_frame():
+    rng, y = np.random.default_rng(0), np.arange(80) % 2
+    angles = [(1 - 2 * label) * np.linspace(0, 6, rng.integers(80, 120)) + rng.uniform(0, 6) for label in y]
+    X = [rng.uniform(1, 5) * np.c_[np.cos(a), np.sin(a)] + rng.normal(0, 20, 2) for a in angles]
+    clf = Classifier(**SCHEMES["beam"]).fit(X[:40], y[:40], subjects="one")
+    assert clf.score(X[40:], y[40:]) > 0.95
+    assert [len(path) for path in clf.decode([X[0][:1], X[0][:7], np.tile(X[0][:80], (10, 1))])] == [1, 7, 800]
 
 
 def test_draws_and_traces_are_by_chain():
