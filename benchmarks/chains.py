@@ -2,8 +2,9 @@
 
     GESTUREZOO_DATA=... python benchmarks/chains.py [--splits N]
 
-It reads arm_gesture.h5, natops6.h5 and original/japanese_vowels.tar.xz from that folder. A split halves natops6 by
-subject and the other sets by class. The exit status is 1 if a target is missed.
+A split halves natops6 by subject, and the other sets of TARGETS by class. The sets of NEW_PEOPLE hold out every third
+subject (ten at most), train on at most 800 sequences of the rest, and run from the default start alone. The exit status
+is 1 if a target is missed.
 """
 
 import argparse
@@ -30,6 +31,8 @@ from gesturezoo.data.synthetic import two_hmms
 
 STARTS = (1, 10, 50, 100)
 TARGETS = {"synthetic": 0.90, "JapaneseVowels": 0.94, "arm_gesture": 0.96, "natops6": 0.90}
+NEW_PEOPLE = {"pendigits": 0.92, "shoulder": 0.86}
+SHARE = 0.15  # of the finite search's time, that one chain may take
 GROWTH = 4  # of the number of frames; a time linear in them grows by that at most, give or take a quarter for noise
 
 
@@ -37,7 +40,7 @@ def data_sets(folder: Path) -> dict[str, Recordings]:
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(folder / "original/japanese_vowels.tar.xz") as archive:
         archive.extractall(scratch, filter="data")
         vowels = ts.read(sorted(Path(scratch).rglob("*.ts")), None)
-    stored = {name: store.read(folder / f"{name}.h5") for name in ("arm_gesture", "natops6")}
+    stored = {name: store.read(folder / f"{name}.h5") for name in ("arm_gesture", "natops6", *NEW_PEOPLE)}
     return {"synthetic": two_hmms(800, 30, 1, seed=0), "JapaneseVowels": vowels} | stored
 
 
@@ -46,6 +49,12 @@ def halves(recordings: Recordings, seed: int) -> tuple[Recordings, Recordings]:
     splitter = (GroupShuffleSplit if by_subject else StratifiedShuffleSplit)(1, train_size=0.5, random_state=seed)
     train, test = next(splitter.split(rows, recordings.labels, recordings.subjects if by_subject else None))
     return recordings.take(train), recordings.take(test)
+
+
+def new_people(recordings: Recordings, seed: int) -> tuple[Recordings, Recordings]:
+    held = np.isin(recordings.subjects, list(dict.fromkeys(recordings.subjects))[::3][:10])
+    train = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(~held))[:800])
+    return recordings.take(train), recordings.take(np.flatnonzero(held))
 
 
 def infinite(seed: int, **settings: int) -> Classifier:
@@ -81,8 +90,11 @@ def compare(sets: dict[str, Recordings], splits: int) -> pd.DataFrame:
     for seed in range(splits):
         for name, recordings in sets.items():
             models = {f"from {start}": infinite(seed, initial_states=start) for start in STARTS}
+            split = halves
+            if name in NEW_PEOPLE:
+                models, split = {"default": infinite(seed)}, new_people
             for model, classifier in (models | {"finite": finite(seed)}).items():
-                rows.append({"data": name, "model": model} | measure(classifier, *halves(recordings, seed)))
+                rows.append({"data": name, "model": model} | measure(classifier, *split(recordings, seed)))
                 print(seed, *rows[-1].values(), file=sys.stderr)
     return (
         pd.DataFrame(rows)
@@ -103,19 +115,27 @@ def scaling() -> pd.DataFrame:
     return pd.DataFrame(seconds, index=pd.Index([12_000 * n for n in factors], name="frames"))
 
 
+def means(table: pd.DataFrame) -> pd.Series:
+    return table.loc[list(TARGETS), "accuracy"].groupby("model", sort=False).mean()
+
+
+def shares(table: pd.DataFrame) -> pd.Series:
+    """For each set, the slowest start's seconds for one chain over those of the finite search."""
+    seconds = table["seconds"].unstack()
+    return seconds.drop(columns="finite").max(axis=1) / seconds["finite"]
+
+
 def verdicts(table: pd.DataFrame, times: pd.DataFrame) -> dict[str, bool]:
-    accuracy, seconds = table["accuracy"].unstack(), table["seconds"].unstack()
+    accuracy = table["accuracy"].unstack()
     ours, found = accuracy.drop(columns="finite"), table.loc["synthetic"].drop("finite")
     return {
         **{
-            f"{name} reaches {least:.2f} from every start": ours.loc[name].min() >= least
-            for name, least in TARGETS.items()
+            f"{name} reaches {least:.2f}": ours.loc[name].min() >= least
+            for name, least in (TARGETS | NEW_PEOPLE).items()
         },
         "synthetic has 4 or 5 states at sweep 20": found["least K"].min() >= 4 and found["most K"].max() <= 5,
-        "mean accuracy is at least the finite HCRF's": ours.mean().min() >= accuracy["finite"].mean(),
-        "one chain takes at most half the finite search": (
-            seconds[ours.columns].max(axis=1) <= seconds["finite"] / 2
-        ).all(),
+        "mean accuracy is at least the finite HCRF's": means(table).drop("finite").min() >= means(table)["finite"],
+        f"one chain takes at most {SHARE:.0%} of the finite search": shares(table).max() <= SHARE,
         "time is linear in the frames": (times / times.shift()).max().max() <= 1.25 * GROWTH,
     }
 
@@ -130,8 +150,8 @@ def main() -> int:
         classifier.fit(two_hmms(12, 5, 1, seed=0))
 
     table, times = compare(data_sets(Path(os.environ["GESTUREZOO_DATA"])), splits), scaling()
-    means = table["accuracy"].groupby("model", sort=False).mean()
-    print(table.round(3).to_string(), means.round(3).to_string(), times.round(1).to_string(), sep="\n\n", end="\n\n")
+    for figures in (table, means(table), shares(table), times):
+        print(figures.round(3).to_string(), end="\n\n")
     results = verdicts(table, times)
     for target, met in results.items():
         print("met   " if met else "MISSED", target)

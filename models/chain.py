@@ -64,7 +64,7 @@ def _end_to_end(f: Ragged) -> Tensor:
     return f.frames if in_order else f.packed()
 
 
-def _potentials(scores: ndarray, axis: int | tuple[int, ...]) -> tuple[ndarray, ndarray]:
+def potentials(scores: ndarray, axis: int | tuple[int, ...]) -> tuple[ndarray, ndarray]:
     """exp(scores − top), and top: the largest along `axis`."""
     top = scores.max(axis, keepdims=True).astype(np.float64)
     shifted = scores - top
@@ -77,8 +77,8 @@ class _LogPartition(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, frames: Tensor, theta: Tensor, moves: Tensor, lengths: Tensor) -> Tensor:
         f, theta_x, length = (tensor.numpy(force=True) for tensor in (frames, theta, lengths))
-        nodes, node_tops = _potentials(theta_x.T @ f.T, 0)
-        edges, edge_tops = _potentials(as_array(moves), (1, 2))
+        nodes, node_tops = potentials(theta_x.T @ f.T, 0)
+        edges, edge_tops = potentials(as_array(moves), (1, 2))
         start = length.cumsum() - length
         log_z = np.add.reduceat(node_tops, start)[:, None] + np.outer(length, edge_tops)
         for rows in recursions.blocks(length):

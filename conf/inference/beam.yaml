@@ -9,12 +9,12 @@ inference:
   accepts:
     guide: [none]
     device: [cpu]
-  initial_states: 10  # k-means clusters that a chain starts from, up to model.max_states
-  chains: 4           # predictions average them
-  warmup: 30          # sweeps that also split and merge states
-  samples: 10         # sweeps kept from each chain
-  tries: 3            # splits, and as many merges, before each sweep of the warm-up
-  reach: 0.3          # the largest share of the states that one of them touches
+  initial_states: 50  # k-means clusters that a chain starts from, up to model.max_states
+  chains: 8           # predictions average them
+  warmup: 20          # sweeps that also split and merge states
+  samples: 5          # sweeps kept from each chain
+  tries: 3            # before each sweep of the warm-up, each move of the search is repeated until it fails, or so often
+  reach: 0.3          # the largest share of the states that one move touches
   state_cost: 1.0     # nats of held-out log likelihood that a state must earn
   forced_sweeps: 2    # the first so many sweeps start from at least
   forced_states: 8    # so many states

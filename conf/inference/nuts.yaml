@@ -5,7 +5,7 @@ defaults:
 
 inference:
   name: nuts
-  _target_: gesturezoo.inference.nuts.NUTS
+  _target_: gesturezoo.inference.nuts.scheme.NUTS
   accepts:
     guide: [none]
   chains: 2            # run one after another

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch import Tensor
@@ -10,12 +9,15 @@ from torch import Tensor
 from gesturezoo.inference.beam import form, score, search, sweep
 from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, TEMPERATURE, WEIGHTS
 from gesturezoo.inference.beam.paths import Data
+from gesturezoo.inference.sampling import seeds, stream
 from gesturezoo.models.batch import Batch, Examples, Model
 from gesturezoo.models.chain import as_array, log_partition
 
+TRACES = ("states", "log_likelihood", *CONCENTRATIONS)
+
 
 class BeamKernel(MCMCKernel):
-    """`MCMC(BeamKernel(model, initial_states=10), num_samples=10, warmup_steps=30).run(batch)`
+    """`MCMC(BeamKernel(model, initial_states=50), num_samples=5, warmup_steps=20).run(batch)`
 
     A draw holds every latent site, `temperature`, `log_likelihood` and `states`, the number K of visited states.
     Each β and π is padded to the cap: K weights, then zeros, then the remainder.
@@ -36,7 +38,7 @@ class BeamKernel(MCMCKernel):
         self.transforms: dict[str, Any] = {}
 
     def setup(self, warmup_steps: int, batch: Batch) -> None:
-        self.rng = np.random.default_rng(torch.randint(2**62, (2,)).tolist())
+        [self.seed] = seeds(1)
         subject = batch.mask.nonzero()[:, 0] if self.subject is None else self.subject
         y: Any = None if batch.y is None else batch.y[batch.mask]
         self.form = form.read(
@@ -48,26 +50,26 @@ class BeamKernel(MCMCKernel):
         self.warmup_steps = warmup_steps
         self.history: list[dict[str, float]] = []
 
-        paths = search.cluster(self.rng, self.data.f, min(self.initial_states, self.form.cap))
+        rng = stream(self.seed, 0)
+        paths = search.cluster(rng, self.data.f, min(self.initial_states, self.form.cap))
         gamma, alpha = (tuple(self.form.start[f"{kind}_{name}"] for name in NAMES) for kind in ("gamma", "alpha"))
         self.position = sweep.restart(paths, gamma, alpha)
-        halves = score.halve(self.rng, self.data)
+        halves = score.halve(rng, self.data)
         self.temperature = score.score(halves, self.position, self.form.link, self.how.state_cost).temperature
-        self._initial = self._draw(sweep.update_processes(self.rng, self.data, self.position, self.form.priors))
 
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
         """One sweep. The chain's position is its paths, which are too large for a draw, so `params` is not read."""
-        rng, data, link, cap = self.rng, self.data, self.form.link, self.form.cap
         position, done, how = self.position, len(self.history), self.how
+        rng, data, link, cap = stream(self.seed, done + 1), self.data, self.form.link, self.form.cap
         if done < min(how.forced_sweeps, self.warmup_steps) and len(position.beta[0]) < min(how.forced_states, cap):
-            paths = search.split_up_to(rng, data.f, position.paths, min(how.forced_states, cap))
+            paths = search.split_up_to(rng, data, position.paths, min(how.forced_states, cap))
             position = sweep.restart(paths, position.gamma, position.alpha)
         if done < self.warmup_steps:
             position, self.temperature = search.search(rng, data, position, link, cap, how)
         processes = sweep.update_processes(rng, data, position, self.form.priors)
         self.position = sweep.update_paths(rng, data, position.paths, processes, link, cap)
         draw = self._draw(processes)
-        self.history.append({name: float(draw[name]) for name in ("states", "log_likelihood", *CONCENTRATIONS)})
+        self.history.append({name: float(draw[name]) for name in TRACES})
         return draw
 
     def _draw(self, processes: sweep.Processes) -> dict[str, Tensor]:
@@ -80,7 +82,7 @@ class BeamKernel(MCMCKernel):
 
     @property
     def initial_params(self) -> dict[str, Tensor]:
-        return self._initial
+        return self._draw(sweep.update_processes(stream(self.seed, 0), self.data, self.position, self.form.priors))
 
     @initial_params.setter
     def initial_params(self, params: dict[str, Tensor]) -> None:
@@ -91,7 +93,7 @@ class BeamKernel(MCMCKernel):
 
     def diagnostics(self) -> dict[str, list[float]]:
         """An entry for every sweep, warm-up included."""
-        return {name: [entry[name] for entry in self.history] for name in self.history[0]}
+        return {name: [entry[name] for entry in self.history] for name in TRACES}
 
 
 def resize(name: str, value: Tensor, states: int) -> Tensor:

@@ -12,8 +12,10 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from gesturezoo.models.batch import Ragged
-from gesturezoo.models.chain import Weights, as_array
+from gesturezoo.models.chain import Weights, as_array, potentials
 from gesturezoo.models.compiled import compiled
+
+LEAST = 1e-100  # times two potentials at their floor, this is still a normal float64
 
 
 class Data(NamedTuple):
@@ -64,9 +66,9 @@ def draw_paths(rng: Generator, data: Data, weights: Weights, log_pi: ndarray, lo
     `log_pi` is `[classes, K + 1, K]`. Dividing by πe undoes the slice's density, so the paths follow Ψ under any link.
     """
     log_pi = np.ascontiguousarray(log_pi)
-    emit, moves = weights.emit(data.ragged()), as_array(weights.moves()) - log_pi
-    likeliest = np.ascontiguousarray(np.argsort(-log_pi, -1))
-    return _filter_and_sample(emit, moves, log_pi, likeliest, log_u, rng.random(len(log_u)), data.lengths, data.y)
+    moves = np.where(log_pi >= log_u.min(), as_array(weights.moves()) - log_pi, -1e300)
+    nodes, edges = potentials(as_array(weights.x).T @ data.f.T, 0)[0], potentials(moves, (1, 2))[0]
+    return _filter_and_sample(nodes, edges, log_pi, log_u, rng.random(len(log_u)), data.lengths, data.y)
 
 
 @compiled
@@ -88,49 +90,40 @@ def _count(
 
 @compiled
 def _filter_and_sample(
-    emit: ndarray,
-    moves: ndarray,
-    log_pi: ndarray,
-    likeliest: ndarray,
-    log_u: ndarray,
-    uniform: ndarray,
-    lengths: ndarray,
-    labels: ndarray,
+    emit: ndarray, moves: ndarray, log_pi: ndarray, log_u: ndarray, uniform: ndarray, lengths: ndarray, labels: ndarray
 ) -> ndarray:
-    """In log space, since a slice can rule out every state that a rescaled message would keep."""
-    states = emit.shape[1]
-    paths = np.empty(len(emit), np.int64)
-    alpha = np.empty((lengths.max() + 1, states + 1))  # indexed like the rows of `moves`, from before the first frame
+    """From potentials. A state that can be reached keeps a share of LEAST, since a slice may rule out all the rest."""
+    states, frames = emit.shape
+    paths = np.empty(frames, np.int64)
+    alpha = np.zeros((lengths.max() + 1, states + 1))  # indexed like the rows of `moves`, from before the first frame
+    alpha[0, 0] = 1.0
     odds = np.empty(states)
     start = 0
     for n in range(len(lengths)):
         y = labels[n]
-        alpha[: lengths[n] + 1] = -np.inf
-        alpha[0, 0] = 0.0
         for t in range(lengths[n]):
+            level = log_u[start + t]
+            odds[:] = 0.0
             for row in range(states + 1):
-                if alpha[t, row] == -np.inf:
-                    continue
-                for rank in range(states):
-                    k = likeliest[y, row, rank]
-                    if log_pi[y, row, k] < log_u[start + t]:
-                        break
-                    new, old = alpha[t, row] + moves[y, row, k] + emit[start + t, k], alpha[t + 1, k + 1]
-                    gap = abs(new - old)
-                    alpha[t + 1, k + 1] = max(new, old) + (np.log1p(np.exp(-gap)) if gap < 40 else 0.0)
+                share = alpha[t, row]
+                if share > 0:
+                    for k in range(states):
+                        odds[k] += share * moves[y, row, k] * (log_pi[y, row, k] >= level)
+            total = 0.0
+            for k in range(states):
+                odds[k] *= emit[k, start + t]
+                total += odds[k]
+            total = 1 / total
+            for k in range(states):
+                alpha[t + 1, k + 1] = max(odds[k] * total, LEAST * (odds[k] > 0))
         for t in range(lengths[n] - 1, -1, -1):
-            top = -np.inf
-            for j in range(states):
-                odds[j] = alpha[t + 1, j + 1]
-                if t < lengths[n] - 1:
-                    k = paths[start + t + 1]
-                    allowed = log_pi[y, j + 1, k] >= log_u[start + t + 1]
-                    odds[j] = odds[j] + moves[y, j + 1, k] if allowed else -np.inf
-                top = max(top, odds[j])
             total = 0.0
             for j in range(states):
-                if odds[j] > top - 40:
-                    total += np.exp(odds[j] - top)
+                share = alpha[t + 1, j + 1]
+                if t < lengths[n] - 1:
+                    k = paths[start + t + 1]
+                    share *= moves[y, j + 1, k] * (log_pi[y, j + 1, k] >= log_u[start + t + 1])
+                total += share
                 odds[j] = total
             j = 0
             while j < states - 1 and odds[j] <= uniform[start + t] * total:

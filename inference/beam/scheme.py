@@ -4,10 +4,8 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from joblib import Parallel, delayed
-from pyro.infer import MCMC
 from threadpoolctl import threadpool_limits
 
 from gesturezoo.data.settings import require_positive, require_whole
@@ -18,6 +16,8 @@ from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, WEIGHTS
 from gesturezoo.inference.beam.kernel import BeamKernel, resize
 from gesturezoo.inference.beam.posterior import BeamPosterior
 from gesturezoo.inference.beam.search import Search
+from gesturezoo.inference.beam.walker import BeamWalker
+from gesturezoo.inference.sampling import seeds, stacked, walk
 from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
@@ -47,16 +47,15 @@ class Beam(Inference):
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
         read = form.read(model, examples)
-        streams = np.random.SeedSequence(torch.randint(2**62, (2,)).tolist()).spawn(self.chains)
         # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.
         pool = Parallel(min(self.jobs, self.chains), backend="loky", max_nbytes=None)
-        chains = pool(delayed(self._run_chain)(model, examples, int(s.generate_state(1)[0])) for s in streams)
+        chains = pool(delayed(self._run_chain)(model, examples, saves, *pair) for pair in enumerate(seeds(self.chains)))
 
         largest = max(int(draws["states"].max()) for draws, _ in chains)
-        samples = _stack([_compact(draws, largest) for draws, _ in chains])
+        samples = stacked([_compact(draws, largest) for draws, _ in chains])
         if largest >= read.cap:
             log.warning(f"the sampler reached the cap of {read.cap} states; raise model.max_states to let it use more")
-        return BeamPosterior(model, samples, read.statistics, _stack([traces for _, traces in chains]), read.cap)
+        return BeamPosterior(model, samples, read.statistics, stacked([traces for _, traces in chains]), read.cap)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
         return BeamPosterior.of_state(model, state)
@@ -69,31 +68,25 @@ class Beam(Inference):
             lines.append(f"beta_{name}, pi_{name}: drawn from the paths' counts, over at most {read.cap} states")
         return [*lines, "temperature: fitted on held-out sequences", "label: paths are beam sampled under the link"]
 
-    def _run_chain(self, model: Model, examples: Examples, seed: int) -> tuple[State, State]:
+    def _run_chain(self, model: Model, examples: Examples, saves: Saves, chain: int, seed: int) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
         search = Search(*(getattr(self, name) for name in Search._fields))
         kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, search)
         with torch.random.fork_rng(devices=[]), threadpool_limits(1):
             torch.default_generator.manual_seed(seed)
-            mcmc = MCMC(kernel, self.samples, self.warmup, disable_progbar=not self.progress)
-            mcmc.run(examples.pooled().batch())
-        draws = mcmc.get_samples()
-        largest = int(draws["states"].max())
-        draws = {name: resize(name, v, largest) if name in WEIGHTS else v.clone() for name, v in draws.items()}
+            kernel.setup(self.warmup, examples.pooled().batch())
+            walker = BeamWalker(kernel)
+            walk(walker, self.warmup + self.samples, saves, f"beam-{chain}", self.progress)
         traces = {
             f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
             for name, trace in kernel.diagnostics().items()
         }
-        return draws, traces
+        return walker.kept(), traces
 
 
 def _compact(draws: State, states: int) -> State:
     weights = {name: resize(name, draws[name], states).log().float() for name in WEIGHTS}
     return draws | weights | {"states": draws["states"].long()}
-
-
-def _stack(chains: list[State]) -> State:
-    return {name: torch.stack([chain[name] for chain in chains]) for name in chains[0]}
 
 
 def _treatment(prior: Hyperprior) -> str:

@@ -7,11 +7,11 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.optimize import minimize_scalar
 
+from gesturezoo.inference.beam.abreast import Abreast
 from gesturezoo.inference.beam.hdp import HDP, with_remainder
 from gesturezoo.inference.beam.paths import Counts, Data, count
 from gesturezoo.inference.beam.sweep import Link, Position, Processes
 from gesturezoo.inference.folds import assign_folds
-from gesturezoo.models.chain import log_partition
 
 TEMPERATURES = (1e-4, 3.0)
 
@@ -19,6 +19,7 @@ TEMPERATURES = (1e-4, 3.0)
 class Half(NamedTuple):
     data: Data
     frames: ndarray  # its frames' positions among all the frames
+    abreast: Abreast
 
 
 class Score(NamedTuple):
@@ -28,7 +29,8 @@ class Score(NamedTuple):
 
 def halve(rng: Generator, data: Data) -> list[Half]:
     folds = assign_folds(rng, data.y, data.subject, 2, data.copies)
-    return [Half(data.subset(half), np.flatnonzero(half.repeat(data.lengths))) for half in (folds == 0, folds == 1)]
+    halves = [(data.subset(half), np.flatnonzero(half.repeat(data.lengths))) for half in (folds == 0, folds == 1)]
+    return [Half(own, frames, Abreast.of(own)) for own, frames in halves]
 
 
 def score(halves: list[Half], position: Position, link: Link, state_cost: float) -> Score:
@@ -38,7 +40,7 @@ def score(halves: list[Half], position: Position, link: Link, state_cost: float)
     for seen, unseen in (halves, halves[::-1]):
         weights = link(estimate(position, count(seen.data, position.paths[seen.frames], states)))
         known = np.isin(unseen.data.y, seen.data.y)  # a class with one example cannot be both learned and tested
-        log_z.append(log_partition(unseen.data.ragged(), weights).numpy()[known])
+        log_z.append(unseen.abreast.log_z(weights)[known])
         y.append(unseen.data.y[known])
     fit = fit_temperature(np.concatenate(log_z), np.concatenate(y))
     return fit._replace(value=fit.value - state_cost * states)

@@ -22,38 +22,49 @@ class Search(NamedTuple):
 
 
 def search(rng: Generator, data: Data, position: Position, link: Link, cap: int, how: Search) -> tuple[Position, float]:
-    """Keep each split or merge that raises the held-out score. Also returns the temperature of the best score."""
+    """Keep each move that raises the held-out score. Also returns the temperature of the best score."""
     halves = halve(rng, data)
     best = score(halves, position, link, how.state_cost)
-    for attempt in range(2 * how.tries):
-        states = len(position.beta[0])
-        n = max(1, int(states * rng.uniform(0, how.reach)))
-        if attempt % 2 == 0 and states < cap:
-            paths = split(rng, data.f, position.paths, min(n, cap - states))
-        elif attempt % 2 == 1 and states > 1:
-            paths = merge(rng, data, position.paths, n)
-        else:
-            continue
-        proposal = restart(paths, position.gamma, position.alpha)
-        proposed = score(halves, proposal, link, how.state_cost)
-        if proposed.value > best.value:
+    for move in (split, single_out, merge):
+        for _ in range(how.tries):
+            states = len(position.beta[0])
+            room = states - 1 if move is merge else cap - states
+            if not (n := min(max(1, int(states * rng.uniform(0, how.reach))), room)):
+                break
+            proposal = restart(move(rng, data, position.paths, n), position.gamma, position.alpha)
+            proposed = score(halves, proposal, link, how.state_cost)
+            if proposed.value <= best.value:
+                break
             position, best = proposal, proposed
     return position, best.temperature
 
 
-def split_up_to(rng: Generator, f: ndarray, paths: ndarray, states: int) -> ndarray:
+def split_up_to(rng: Generator, data: Data, paths: ndarray, states: int) -> ndarray:
     """Split without asking for a gain: one or two states show none when classes differ only in order."""
     for _ in range(states - paths.max() - 1):
-        paths = split(rng, f, paths, 1)
+        paths = split(rng, data, paths, 1)
     return paths
 
 
-def split(rng: Generator, f: ndarray, paths: ndarray, n: int) -> ndarray:
+def split(rng: Generator, data: Data, paths: ndarray, n: int) -> ndarray:
     """Divide by 2-means the frames of `n` states, picked by size."""
     sizes, paths = np.bincount(paths), paths.copy()
     for new, state in enumerate(rng.choice(len(sizes), n, replace=False, p=sizes / sizes.sum()), len(sizes)):
         frames = np.flatnonzero(paths == state)
-        paths[frames[cluster(rng, f[frames], 2) == 1]] = new
+        paths[frames[cluster(rng, data.f[frames], 2) == 1]] = new
+    return relabel(paths)[0]
+
+
+def single_out(rng: Generator, data: Data, paths: ndarray, n: int) -> ndarray:
+    """Give one class a state of its own, out of each of `n` states that classes share.
+
+    Classes may differ within a state in a direction that 2-means, which follows the widest, would never cut.
+    """
+    labels, paths = data.y.repeat(data.lengths), paths.copy()
+    visits = count(data, paths, paths.max() + 1).y.T
+    shared = visits.sum(1) - visits.max(1) + 1e-9
+    for new, state in enumerate(rng.choice(len(visits), n, replace=False, p=shared / shared.sum()), len(visits)):
+        paths[(paths == state) & (labels == rng.choice(data.n_classes, p=visits[state] / visits[state].sum()))] = new
     return relabel(paths)[0]
 
 

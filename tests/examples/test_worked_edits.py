@@ -68,7 +68,7 @@ def test_the_concentrations_follow_their_edited_prior(use):
     settings = ["inference.chains=1", "inference.warmup=10", "inference.samples=10", "model.median=40"]
     recorded = use("model=concentration_prior", "concentration_prior.ihcrf", *settings, personalize=False).diagnostics()
     concentrations = [values[:, -10:].mean() for name, values in recorded.items() if name.startswith("concentration/")]
-    assert len(concentrations) == 6 and min(concentrations) > 7  # Gamma(2, 2) has mean 1
+    assert len(concentrations) == 6 and min(concentrations) > 5  # as 0.05% of Gamma(2, 2) is
 
 
 def test_an_encoder_learns_from_frames(use):

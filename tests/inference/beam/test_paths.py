@@ -8,6 +8,7 @@ from scipy.stats import chisquare
 
 from gesturezoo.inference.beam import hdp, sweep
 from gesturezoo.inference.beam.paths import Data, count, draw_paths, draw_slices
+from gesturezoo.models.chain import Weights
 from gesturezoo.models.links import LINKS
 
 
@@ -62,3 +63,11 @@ def test_sticks_break_until_no_remainder_passes_a_slice(cap):
     for process in after:
         np.testing.assert_allclose(np.exp(process.log_pi).sum(-1), 1)
         np.testing.assert_allclose(np.exp(process.log_beta).sum(), 1)
+
+
+def test_a_slice_may_leave_only_a_path_that_the_frames_are_far_against():
+    data = data_of(np.ones((3000, 1)), [3000], [0])
+    log_pi = np.log(np.tile([[0.5, 0.5], [0.5, 1e-9], [1e-9, 0.9]], (2, 1, 1)))
+    weights = Weights(torch.tensor([[0.0, -500.0]]), torch.zeros(2, 2), torch.tensor(log_pi))
+    log_u = np.log([0.1] * 2999 + [0.8])  # only state 1 can stay at the last frame, and no state can switch
+    assert draw_paths(np.random.default_rng(0), data, weights, log_pi, log_u).all()

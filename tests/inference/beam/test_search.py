@@ -1,7 +1,7 @@
 import numpy as np
 
 from gesturezoo.inference.beam.paths import Data
-from gesturezoo.inference.beam.search import cluster, merge, split
+from gesturezoo.inference.beam.search import cluster, merge, single_out, split
 
 
 def test_a_merge_joins_twins_and_a_split_parts_clusters():
@@ -13,8 +13,15 @@ def test_a_merge_joins_twins_and_a_split_parts_clusters():
         merged = merge(rng, data, np.arange(200) % 4, 1)
         assert merged.max() == 2
         assert len(set(zip(merged, truth, strict=True))) == 3
-        assert split(rng, f, np.zeros(200, int), 1).tolist() in (truth.tolist(), (1 - truth).tolist())
+        assert split(rng, data, np.zeros(200, int), 1).tolist() in (truth.tolist(), (1 - truth).tolist())
 
 
 def test_there_are_no_more_clusters_than_distinct_frames():
     assert cluster(np.random.default_rng(0), np.tile([[0.0], [1.0]], (10, 1)), 50).max() == 1
+
+
+def test_a_class_is_singled_out_of_the_state_that_it_shares():
+    rng = np.random.default_rng(0)
+    data = Data(rng.random((8, 2)), np.array([4, 4]), np.array([0, 1]), np.zeros(2, int), n_classes=2)
+    moved = {tuple(single_out(rng, data, np.array([0, 0, 1, 1, 1, 1, 2, 2]), 1)) for _ in range(20)}
+    assert moved == {(0, 0, 3, 3, 1, 1, 2, 2), (0, 0, 1, 1, 3, 3, 2, 2)}

@@ -1,82 +1,29 @@
-"""The No-U-Turn sampler on the whole training set: the exact reference, where a model is small."""
+"""`inference=nuts`: its settings, and the posterior that its draws make."""
 
 import logging
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
 from typing import Any
 
-import pyro
 import torch
-from pyro.infer import mcmc
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
-from torch.distributions import Distribution, biject_to
+from torch.distributions import Distribution
 
 from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.guides.base import Factor
-from gesturezoo.guides.families import is_positive, location_scale, standardised, typical, unstandardised
+from gesturezoo.guides.families import is_positive, location_scale, unstandardised
 from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who, nest, part
 from gesturezoo.inference.folds import calibrated
+from gesturezoo.inference.nuts.walker import NUTSWalker
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, unpacked, without
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.runtime.run import PER_EXAMPLE, level, own_scale
+from gesturezoo.inference.sampling import seeds, stacked, walk
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Target:
-    """The density that the sampler moves in, over unconstrained values.
-
-    Each location-scale site is standardised, which removes the funnel between γ and the weights. The sites in `fixed`
-    take those standardised values, and are not sampled.
-    """
-
-    program: Program
-    batch: Batch
-    fixed: State
-    progress: float = 0.0  # through the warm-up
-
-    def start(self) -> State:
-        """Near each prior's median, and elsewhere in every chain."""
-        free: State = {}
-
-        def latent(site: Site, msg: Any) -> Tensor:
-            if site.name in self.fixed:
-                return unstandardised(msg["fn"], self.fixed[site.name])
-            transform, middle = biject_to(msg["fn"].support), typical(standardised(msg["fn"]))
-            free[site.name] = transform.inv(middle) + 0.3 * torch.randn_like(transform.inv(middle))
-            return unstandardised(msg["fn"], transform(free[site.name]))
-
-        self.program.run(self.batch, latent)
-        return free
-
-    def at(self, free: State) -> tuple[Tensor, State]:
-        """The log density, and the standardised values."""
-        terms, values = [], {}
-
-        def latent(site: Site, msg: Any) -> Tensor:
-            prior, scale = msg["fn"], own_scale(msg)
-            if site.name in self.fixed:
-                return unstandardised(prior, self.fixed[site.name])
-            transform = biject_to(prior.support)
-            values[site.name] = z = transform(free[site.name])
-            weight = self.program.structure.prior_weight(self.progress) if site.is_mixture else 1.0
-            terms.append((weight * scale * standardised(prior).log_prob(z)).sum())
-            terms.append(transform.log_abs_det_jacobian(free[site.name], z).sum())
-            if not site.local and (parts := location_scale(prior)):  # poutine.scale does not scale the Jacobian
-                terms.append(((1 - scale) * parts[1].log().expand_as(z).reshape(*prior.batch_shape, -1).sum(-1)).sum())
-            return unstandardised(prior, z)
-
-        run = self.program.run(self.batch, latent)
-        sites = self.program.structure.sites
-        first = min((sites[name].level for name in free), default=0)
-        last = PER_EXAMPLE if self.batch.mask.any() else PER_EXAMPLE - 1
-        seen = [name for name, site in run.sites.items() if site["is_observed"] and first <= level(site) <= last]
-        return torch.stack([*terms, *(run.log_density(name).sum() for name in seen)]).sum(), values
 
 
 class Drawn(Factor):
@@ -118,46 +65,32 @@ class NUTS(Inference):
             )
         return program
 
-    def sample(self, program: Program, batch: Batch, given: State | None = None) -> tuple[State, int]:
+    def sample(
+        self, program: Program, batch: Batch, given: State | None = None, saves: Saves = NO_SAVES, name: str = "nuts"
+    ) -> tuple[State, int]:
         """Standardised draws, chain after chain, and the number of divergences.
 
-        The sites in `given` are not sampled: each transition meets the next of their draws.
+        The sites in `given` are not sampled, but take their own draws in the same order.
         """
-        chains = [self._chain(program, batch, given or {}, chain * self.samples) for chain in range(self.chains)]
-        draws = {name: torch.cat([draws[name] for draws, _ in chains]) for name in chains[0][0]}
-        return draws, sum(divergences for _, divergences in chains)
-
-    def _chain(self, program: Program, batch: Batch, given: State, first: int) -> tuple[State, int]:
-        indices = (first + step % self.samples for step in count(-self.warmup))
-        target, draws = Target(program, batch, Drawn(given, next(indices)).tensors), []
-
-        def move_on(kernel: mcmc.NUTS, free: State, stage: str, step: int) -> None:
-            if stage != "Warmup":
-                with torch.no_grad():
-                    draws.append({name: value.detach().clone() for name, value in target.at(free)[1].items()})
-            if given or target.progress < 1:
-                target.fixed = Drawn(given, next(indices)).tensors
-                target.progress = (step + 1) / self.warmup if stage == "Warmup" else 1.0
-                kernel.clear_cache()
-
-        kernel = mcmc.NUTS(
-            potential_fn=lambda free: -target.at(free)[0],
-            target_accept_prob=self.target_accept,
-            max_tree_depth=self.max_depth,
-        )
-        quiet = bool(given) or not self.progress
-        sampler = mcmc.MCMC(kernel, self.samples, self.warmup, target.start(), hook_fn=move_on, disable_progbar=quiet)
-        with torch.enable_grad(), pyro.validation_enabled(False):
-            sampler.run()
-        stacked = {name: torch.stack([draw[name] for draw in draws]) for name in draws[0]}
-        return stacked, len(sampler._diagnostics[0]["divergences"])
+        kept, divergences = [], 0
+        settings = {"target_accept_prob": self.target_accept, "max_tree_depth": self.max_depth}
+        for chain, seed in enumerate(seeds(self.chains)):
+            own = {site: draws.split(self.samples)[chain] for site, draws in (given or {}).items()}
+            walker = NUTSWalker(program, batch, own, self.warmup, seed, **settings)
+            walk(walker, self.warmup + self.samples, saves, f"{name}-{chain}", self.progress and not given)
+            kept += walker.draws
+            divergences += len(walker.divergences)
+        return stacked(kept), divergences
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        return self._fit(calibrated(self._program(model, examples), examples, self.folds, self._fit), examples)
+        trial = partial(self._fit, saves, "nuts-trial")
+        return self._fit(
+            saves, "nuts", calibrated(self._program(model, examples), examples, self.folds, trial), examples
+        )
 
-    def _fit(self, program: Program, examples: Examples) -> "Sampled":
+    def _fit(self, saves: Saves, name: str, program: Program, examples: Examples) -> "Sampled":
         batch = (examples if program.structure.depth else examples.pooled()).batch()
-        draws, divergences = self.sample(program, batch)
+        draws, divergences = self.sample(program, batch, None, saves, name)
         shared = {site.name: draws[site.name] for site in program.structure.at(0)}
         people = program.n_subjects if program.structure.depth else 0
         posterior = Sampled(program, {}, people, self, shared, _split(program, batch, draws), {})
