@@ -16,12 +16,13 @@ save_every: 20   # seconds between the saves that a killed fit goes on from
 objective: f1    # the score that a sweeper is given, from validation subjects
 label_folds: null  # the fits with which task=evaluate looks for wrong labels; null is 2, or 0 (none) in a sweep
 
-checkpoint: null  # a model.h5, for task=predict, suggest, personalize and spot
+checkpoint: null  # a model.h5, for task=predict, suggest, personalize, spot and export
 labels: null      # a filled-in suggestions.csv or suspects.csv
 n: 10             # suggestions for each subject
 unlabelled: true  # task=personalize also learns from sequences that have no label, if the model can
 new_classes: []   # labels that task=personalize adds to the model
-subject: null     # whom task=forget removes, or task=spot follows
+subject: null     # whom task=forget removes, task=spot follows, or task=export writes the model of
+session: null     # and for task=export, which of their sessions
 runs: null        # a sweep's folder, for task=summarize
 
 hydra:
@@ -63,6 +64,7 @@ hydra:
         gesturezoo task=predict checkpoint=model.h5 data=file data.path=new.csv
         gesturezoo protocol=spotting data=file data.path=continuous.csv
         gesturezoo task=spot checkpoint=model.h5 < frames.csv
+        gesturezoo task=export checkpoint=model.h5 subject=ann
         gesturezoo task=check model=hbnn 'model.hidden=[128,128]'
         gesturezoo -m model=hbnn,hbmr guide=local_reparam,mean_field seed=0,1,2
 

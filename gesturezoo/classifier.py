@@ -18,6 +18,7 @@ from gesturezoo.encoding import lay_out
 from gesturezoo.errors import DataError
 from gesturezoo.estimator import Estimator
 from gesturezoo.fitted import Fitted
+from gesturezoo.inference.base import Who
 from gesturezoo.isolation import usable_device
 from gesturezoo.modelfile import container, file, migrations, replacing
 from gesturezoo.models.batch import Batch
@@ -209,6 +210,16 @@ class Classifier(Estimator):
         with locked(Path(path).expanduser().resolve().parent):
             self.require_may_replace(path)
             container.write(path, file.FORMAT, contents)
+
+    def export(self, path: str | Path, subject: Name | None = None, session: Name | None = None) -> None:
+        """Write an ONNX file for one subject. None, or a name that the model does not know, is a new person."""
+        from gesturezoo.export.classifier import export
+
+        export(*self.for_export(subject, session), path)
+
+    def for_export(self, subject: Name | None, session: Name | None) -> tuple[Fitted, Who, int]:
+        """The fit, whose posterior is wanted of it, and the seed of its draws."""
+        return self._fitted, self._fitted.who(subject, names.key(session) or ""), self.setting("seed")
 
     def require_may_replace(self, path: str | Path) -> None:
         """Raise what `save` would for the file that is now at `path`."""

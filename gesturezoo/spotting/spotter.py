@@ -167,6 +167,12 @@ class Spotter(BaseEstimator):
             self.require_may_replace(path)
             container.write(path, replacing.SPOTTER, contents)
 
+    def export(self, path: str | Path, subject: Name | None = None, session: Name | None = None) -> None:
+        """Write an ONNX file of one step of this subject's stream, which `examples/follow_stream.py` follows."""
+        from gesturezoo.export.spotter import export
+
+        export(self.judge(subject, session), self.rule_, path)
+
     def require_may_replace(self, path: str | Path) -> None:
         """Raise what `save` would for the file that is now at `path`."""
         fitted = self._fitted

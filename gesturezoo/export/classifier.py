@@ -1,0 +1,80 @@
+"""A classifier's file: `frames` in, and `probabilities` and perhaps `familiarity` out."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnx import GraphProto, helper
+from torch import Tensor
+
+from gesturezoo import inputs
+from gesturezoo.export import draws, file, graphs
+from gesturezoo.export.tracing import Untraceable, trace
+from gesturezoo.fitted import Fitted
+from gesturezoo.inference.base import Who
+from gesturezoo.inference.runtime.hierarchy import Hierarchy
+
+log = logging.getLogger(__name__)
+
+SHORT = [1, 2, 3, 5, 8, 13]  # frames in the sequences that a file is checked on,
+USUAL, LONG = np.linspace(0.2, 1, 24), [2, 10]  # and multiples of the longest in training
+
+
+def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Tensor]:
+    """Sequences, and their features."""
+    longest = fitted.expected.longest or 100
+    sequences = file.invented(fitted, [*SHORT, *(2 + int(longest * times) for times in (*USUAL, *LONG))])
+    if not isinstance(x := fitted.encode(inputs.sequences(sequences)), Tensor):
+        raise Untraceable("it reads every frame, and not one vector of features")
+    return sequences, x
+
+
+def _answers(fitted: Fitted, who: Who, seed: int, x: Tensor, familiarity: bool) -> dict[str, Tensor]:
+    with fitted.running(seed, "predict"), torch.no_grad():
+        found = {"probabilities": fitted.posterior.predict(x, who).mean(0)}
+        return found | ({"familiarity": fitted.posterior.familiarity(x, who)} if familiarity else {})
+
+
+def _parts(
+    fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Tensor, outputs: list[str]
+) -> list[GraphProto]:
+    """A NaN or an infinity in any frame makes `fault` NaN, and with it every output."""
+
+    def features(frames: Tensor) -> list[Tensor]:
+        return [torch.as_tensor(fitted.features.transform(fitted.feature_state, [frames])), (0 * frames).sum()]
+
+    def answers(frames: Tensor) -> list[Tensor]:
+        x, fault = features(frames)
+        return [answer[0] + fault for answer in _answers(fitted, who, seed, x, "familiarity" in outputs).values()]
+
+    if not isinstance(fitted.posterior, Hierarchy):
+        return [trace(answers, example, outputs, stretchy=True)]
+    add = helper.make_node("Add", ["average", "fault"], outputs)
+    return [
+        trace(features, example, ["features", "fault"], stretchy=True),
+        *draws.averaged(fitted, who, seed, x),
+        graphs.of_node(add, [graphs.floats("probabilities", len(fitted.classes))]),
+    ]
+
+
+def checked(fitted: Fitted, who: Who, seed: int, name: str, familiarity: bool) -> tuple[GraphProto, bytes]:
+    """The graph whose input has this `name`, and its file, which has given the model's own answers."""
+    sequences, x = _checked_on(fitted)
+    ours = _answers(fitted, who, seed, x, familiarity)
+    parts = _parts(fitted, who, seed, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, x, [*ours])
+    graph = graphs.joined(parts, [graphs.floats(name, "length", fitted.expected.n_channels)], [*ours])
+    session = graphs.session(model := graphs.finished(graph, file.metadata(fitted, fitted.classes)))
+    theirs = zip(*(session.run([*ours], {name: frames}) for frames in sequences), strict=True)
+    for (output, answers), their_answers in zip(ours.items(), theirs, strict=True):
+        file.require_close(output, their_answers, answers.cpu().numpy())
+    return graph, model
+
+
+def export(fitted: Fitted, who: Who, seed: int, path: str | Path) -> None:
+    file.require_replaceable(path)
+    with file.refusing(fitted):
+        _, model = checked(fitted, who, seed, "frames", fitted.posterior.generative)
+    file.write(path, model, fitted, who)
+    if not fitted.posterior.generative:
+        log.info("model=%s has no familiarity, so the file has no such output", fitted.options["model"].name)

@@ -1,0 +1,87 @@
+"""What an exported file must pass before it is put in place."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+
+from gesturezoo.data.files import replacing
+from gesturezoo.errors import UsageError
+from gesturezoo.export.tracing import Untraceable
+from gesturezoo.fitted import Fitted
+from gesturezoo.inference.base import Who
+from gesturezoo.names import Name
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 0.01  # of a probability
+_FAILURES = (
+    runtime.Fail,
+    runtime.InvalidArgument,
+    runtime.InvalidGraph,
+    runtime.NotImplemented,
+    runtime.RuntimeException,
+)
+
+
+def require_replaceable(path: str | Path) -> None:
+    """A slip of the name must not cost a model file, which an exported one cannot stand in for."""
+    path = Path(path).expanduser()
+    if path.is_file() and path.stat().st_size and (path.suffix.lower() != ".onnx" or h5py.is_hdf5(path)):
+        raise UsageError(f"{path} is not an exported model, so it is not replaced; export to a name such as model.onnx")
+
+
+@contextmanager
+def refusing(fitted: Fitted) -> Iterator[None]:
+    """Names the model and its features where they turn out to be beyond a graph."""
+    try:
+        yield
+    except (Untraceable, *_FAILURES) as error:
+        model, features = (fitted.options[group].name for group in ("model", "features"))
+        raise UsageError(
+            f"model={model} with features={features} cannot be exported: {error}. The default model, hridge, hbnn, "
+            "hbmr and bnn can, and so can edits in plain torch that do not branch on a sequence's values"
+        ) from error
+
+
+def invented(fitted: Fitted, lengths: list[int]) -> list[np.ndarray]:
+    """Slow and quick movements of about the size of those of training, of which a model keeps none."""
+    state, units, rng = fitted.feature_state, fitted.expected.units, np.random.default_rng(0)
+    level, size = np.zeros(fitted.expected.n_channels), np.ones(fitted.expected.n_channels)
+    prefix = "channel_" if "channel_gain" in state else ""
+    if units is not None:
+        level, size = units.level, units.movement / 2
+    elif fitted.options["features"].is_packaged and prefix + "centre" in state:
+        level, gain = (np.atleast_2d(state[prefix + name].cpu().numpy()).mean(0) for name in ("centre", "gain"))
+        size = np.divide(1, gain, out=size, where=gain > 0)
+    sequences = []
+    for length in lengths:
+        waves = np.sin(
+            np.linspace(0, 1, length)[:, None] * rng.uniform(0, 15, len(size)) + rng.uniform(0, 7, len(size))
+        )
+        noise = rng.normal(0, rng.choice([0.03, 0.3, 1]), waves.shape)
+        sequences.append((level + size * (waves + noise + rng.normal(0, 0.3, len(size)))).astype(np.float32))
+    return sequences
+
+
+def require_close(what: str, theirs: Any, ours: Any, tolerance: float = TOLERANCE) -> None:
+    if not np.allclose(theirs, ours, rtol=0, atol=tolerance):
+        gap = np.abs(np.subtract(theirs, ours)).max()
+        raise Untraceable(f"the file's {what} would differ from the model's by {gap:.2g}")
+
+
+def metadata(fitted: Fitted, classes: list[Name]) -> dict[str, Any]:
+    return {"classes": classes, "channels": fitted.expected.channels, "rate": fitted.expected.rate}
+
+
+def write(path: str | Path, model: bytes, fitted: Fitted, who: Who) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(model)
+        require_replaceable(path)
+    whom = "everyone" if not fitted.posterior.adapts else "a new person" if who.subject is None else who.name
+    log.info("Exported %.1f MB for %s", len(model) / 1e6, whom)

@@ -1,0 +1,85 @@
+"""A spotter's file: one step, from the last `history` frames to a candidate's `length`, `label` and `score`.
+
+The rule that turns candidates into events has a memory, so it is the app's. Its numbers are in the metadata.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnx import GraphProto, helper
+from scipy.special import expit
+from torch import Tensor
+
+from gesturezoo.export import classifier, file, graphs
+from gesturezoo.export.tracing import Untraceable, trace
+from gesturezoo.fitted import Fitted
+from gesturezoo.spotting.judge import GRAIN, Judge
+from gesturezoo.spotting.rule import Rule
+
+OUTPUTS = ["length", "label", "score"]
+CHECKED_ON, TIES = 24, 2  # steps, and those of them in which float32 may tip the choice of a length
+
+
+def _opinions(judge: Judge, frames: Tensor) -> tuple[GraphProto, GraphProto]:
+    """What comes before the classifier, and what comes after."""
+    grid, n = judge.grid, len(judge.columns)
+    stop = grid.history - grid.after
+
+    def scout(frames: Tensor) -> list[Tensor]:
+        length, scouted, passes = judge.scouted(frames, torch.tensor([stop]))
+        return [length[0], stop - grid.before - length, scouted, passes[0], (0 * frames).sum()]
+
+    def weigh(scouted: Tensor, second: Tensor, asks: Tensor, flaw: Tensor) -> list[Tensor]:
+        odds = judge.odds(scouted, second[None])[0]
+        return [odds.argmax(0), torch.where(asks, (odds.amax(0) / GRAIN).round() * GRAIN, -torch.inf) + flaw]
+
+    both = {"scouted": torch.zeros(1, n), "second": torch.ones(n), "asks": torch.tensor(True), "flaw": torch.zeros(())}
+    return (
+        trace(scout, {"frames": frames}, ["length", "start", "scouted", "passes", "flaw"]),
+        trace(weigh, both, ["label", "score"]),
+    )
+
+
+def _if_asked(of_segment: GraphProto, n: int) -> GraphProto:
+    """The classifier's probabilities as `second`. Most steps are idle, and do not pay for them."""
+    cut = helper.make_node("Slice", ["frames", "start", "end"], ["segment"])
+    asked = graphs.joined([graphs.of_node(cut, end=torch.tensor([2**30])), of_segment], [], ["probabilities"])
+    blank = helper.make_node("Identity", ["ones"], ["unasked"])
+    unasked = graphs.of_node(blank, [graphs.floats("unasked", n)], ones=torch.ones(n))
+    return graphs.of_node(helper.make_node("If", ["asks"], ["second"], then_branch=asked, else_branch=unasked))
+
+
+def _check(model: bytes, judge: Judge, fitted: Fitted) -> None:
+    """Scores count as probabilities here, and may round either way."""
+    session, grid, ties = graphs.session(model), judge.grid, 0
+    stop = grid.history - grid.after
+    for frames in file.invented(fitted, [grid.history] * CHECKED_ON):
+        length, label, score = session.run(OUTPUTS, {"frames": frames})
+        found = judge.candidates(frames.astype(np.float64), np.array([stop]), 0, -np.inf)
+        if found and found[0].start != stop - length:
+            ties += 1
+        else:
+            ours = expit(found[0].score) if found else 0.0
+            file.require_close("score", expit(score), ours, file.TOLERANCE + GRAIN / 4)
+            if ours > 0.6 and found[0].label != judge.classes[label]:
+                raise Untraceable("the file's label would differ from the spotter's")
+    if ties > TIES:
+        raise Untraceable("the file's length would differ from the spotter's")
+
+
+def export(judge: Judge, rule: Rule, path: str | Path) -> None:
+    file.require_replaceable(path)
+    (fitted, who, seed), grid = judge.classifier.for_export(judge.subject, judge.session), judge.grid
+    frames = torch.zeros(grid.history, fitted.expected.n_channels)
+    steps = {name: getattr(grid, name) for name in ("history", "step", "after")}
+    metadata = file.metadata(fitted, judge.classes) | {"rate": grid.rate} | steps | rule._asdict()
+    with file.refusing(fitted):
+        second = _if_asked(classifier.checked(fitted, who, seed, "segment", False)[0], len(judge.columns))
+        scout, weigh = _opinions(judge, frames)
+        for always in (True, False):  # few invented steps pass the gate, so a file without one is checked first
+            asks = graphs.of_node(helper.make_node("Or", ["passes", "always"], ["asks"]), always=torch.tensor(always))
+            graph = graphs.joined([scout, asks, second, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS)
+            _check(model := graphs.finished(graph, metadata), replace(judge, gate=0) if always else judge, fitted)
+    file.write(path, model, fitted, who)

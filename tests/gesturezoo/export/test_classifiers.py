@@ -1,0 +1,205 @@
+import json
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+
+from gesturezoo import Classifier, load, options
+from gesturezoo.errors import DataError, UsageError
+from gesturezoo.models.network import network
+from tests.toys import QUICK, gestures, quick
+
+ROOT = Path(__file__).parents[3]
+FIXTURES = ROOT / "tests" / "gesturezoo" / "fixtures"
+TRAIN, ANN, TEST = (
+    gestures(["bernadette", "cyprian", "dimitri"]),
+    gestures(["annabel"], swapped=["annabel"]),
+    gestures("z", 3),
+)
+LENGTHS = [*TEST.sequences, *(TEST.sequences[0][:n] for n in (1, 2, 4)), np.concatenate(TEST.sequences * 4)]
+SEQUENCES = [x.astype(np.float32) for x in LENGTHS]
+BRIEF = QUICK["inference"] | {"epochs": 3, "personalize_epochs": 5}
+SMALL = {"name": "resample", "size": 16}
+
+
+def answers(path, sequences=SEQUENCES):
+    session = onnxruntime.InferenceSession(path)
+    rows = [session.run(None, {"frames": np.asarray(x, np.float32)}) for x in sequences]
+    return {
+        output.name: np.array(own) for output, own in zip(session.get_outputs(), zip(*rows, strict=True), strict=True)
+    }
+
+
+def assert_exports(classifier, path, subject=None, session=None, within=0.01):
+    classifier.export(path, subject, session)
+    found, ours, whose = answers(path), classifier.trusting(), (subject or "a stranger", session)
+    np.testing.assert_allclose(found.pop("probabilities"), ours.predict_proba(SEQUENCES, *whose), atol=within)
+    if classifier.generative_:
+        np.testing.assert_allclose(found.pop("familiarity"), ours.familiarity(SEQUENCES, *whose), atol=within)
+    assert not found
+
+
+@cache
+def small(model):
+    return (quick(inference=BRIEF) if model == "hbnn" else Classifier(model, features=SMALL)).fit(TRAIN)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.fixture(scope="module")
+def default(tmp_path_factory):
+    """With every view, after labels, unlabelled sequences and a new class."""
+    fitted = Classifier(features={"name": "views", "size": 1200}).fit(
+        TRAIN.sequences, TRAIN.labels, TRAIN.subjects, rate=50
+    )
+    mine = fitted.personalize(ANN.sequences, [*ANN.labels[:6], *[None] * 12], "annabel", "tuesday")
+    mine = mine.add_class([x[::-1] * 1.5 for x in ANN.sequences[1::6]], "zigzag ✓", "annabel", "tuesday")
+    assert_exports(mine, path := tmp_path_factory.mktemp("default") / "model.onnx", "annabel", "tuesday", within=0.002)
+    return path
+
+
+def test_the_default_model_says_what_it_takes_and_gives(default):
+    session = onnxruntime.InferenceSession(default)
+    shapes = [(x.name, x.type, x.shape) for x in (*session.get_inputs(), *session.get_outputs())]
+    single = "tensor(float)"
+    assert shapes == [("frames", single, ["length", 2]), ("probabilities", single, [4]), ("familiarity", single, [])]
+    metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    assert metadata == {"classes": ["circle", "swipe", "wave", "zigzag ✓"], "channels": None, "rate": 50}
+
+
+def test_a_file_has_only_standard_operators_and_no_float64(default):
+    onnx.checker.check_model(model := onnx.load(default), full_check=True)
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    types = {x.type.tensor_type.elem_type for x in graph.value_info} | {x.data_type for x in graph.initializer}
+    assert onnx.TensorProto.FLOAT in types and onnx.TensorProto.DOUBLE not in types
+    assert {node.domain for node in graph.node} == {""}
+
+
+def test_a_file_names_nobody_and_nothing_of_this_machine(default):
+    held = default.read_bytes()
+    for text in ("annabel", "tuesday", *TRAIN.subjects, str(ROOT), sys.prefix, "site-packages", "torch", 'py", line'):
+        assert text.encode() not in held
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_frame_that_is_no_number_gives_no_answer(default, value):
+    frames = SEQUENCES[-1].copy()
+    frames[7, 1] = value
+    assert all(np.isnan(answer).all() for answer in answers(default, [frames]).values())
+
+
+@pytest.mark.parametrize("model", ["hgauss", "hridge", "hbnn"])
+def test_a_file_is_the_same_whatever_other_people_the_model_holds(model, path):
+    mine = small(model).personalize(ANN, ANN.labels, "annabel", "tuesday")
+    assert_exports(mine, path, "annabel", "tuesday")
+    hers = path.read_bytes()
+    mine.personalize(TEST, TEST.labels, "z").forget("cyprian").export(path, "annabel", "tuesday")
+    assert path.read_bytes() == hers
+
+
+@pytest.mark.parametrize(
+    ("model", "subject"), [("hgauss", None), ("hgauss", "cyprian"), ("hridge", "nobody"), ("hbnn", None)]
+)
+def test_a_new_person_is_a_fresh_subject_and_a_known_one_is_themselves(model, subject, path):
+    assert_exports(small(model), path, subject, "1", within=0.003)
+
+
+@pytest.mark.parametrize("guide", sorted({*options.names("guide")} - {"none"}))
+def test_a_network_exports_under_every_guide(guide, path):
+    assert_exports(quick(guide=guide, inference=BRIEF).fit(TRAIN), path, "cyprian")
+
+
+@pytest.mark.parametrize(("model", "features"), [("hbmr", {"name": "rocket", "size": 168}), ("bnn", SMALL)])
+def test_the_other_networks_export(model, features, path):
+    assert_exports(quick(model=model, features=features, inference=BRIEF).fit(TRAIN), path)
+
+
+def test_a_network_takes_a_byte_for_each_weight_of_each_draw(path):
+    quick(model={"name": "hbnn", "hidden": [200]}, inference=BRIEF | {"draws": 64}).fit(TRAIN).export(path)
+    assert path.stat().st_size < 1.25 * 64 * (17 * 200 + 201 * 3)
+
+
+@pytest.mark.parametrize("name", ["hridge", "hbnn", "hbmr-centred", "hbmr-nuts"])
+def test_a_version_1_file_exports(name, path):
+    assert_exports(load(FIXTURES / f"model-v1-{name}.h5"), path, "new")
+
+
+@pytest.mark.parametrize("name", ["hcrf", "ihcrf"])
+def test_a_chain_model_is_refused_by_name(name, path):
+    with pytest.raises(UsageError, match=f"model={name} .* cannot be exported: it reads every frame"):
+        load(FIXTURES / f"model-v1-{name}.h5").export(path)
+    assert not path.exists()
+
+
+def edited(change):
+    def model(batch):
+        weight = pyro.sample(
+            "weight", dist.Normal(0.0, 1.0).expand([batch.n_features + 1, batch.n_classes]).to_event(2)
+        )
+        logits = network(change(batch.x), {"weight": weight}) * pyro.param("heat", torch.tensor(1.5))
+        with pyro.plate("examples", batch.n_examples, dim=-1):
+            pyro.sample("label", dist.Categorical(logits=logits), obs=batch.y)
+
+    return Classifier(model, features=SMALL, inference=BRIEF).fit(TRAIN)
+
+
+def test_an_edit_is_in_the_file(path):
+    assert_exports(edited(lambda x: torch.nn.functional.gelu(x).tanh()), path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x if x.abs().max() < 1e3 else x.clamp(-1e3, 1e3),
+        lambda x: torch.from_numpy(np.tanh(x.detach().numpy())),
+        lambda x: (x.double() + 1e9 - 1e9).float(),  # traces, but needs float64
+    ],
+)
+def test_an_edit_that_a_file_cannot_follow_is_refused_and_the_old_file_stays(change, path):
+    path.write_bytes(b"earlier")
+    with pytest.raises(UsageError, match=r"model=.* cannot be exported"):
+        edited(change).export(path)
+    assert path.read_bytes() == b"earlier" and [*path.parent.iterdir()] == [path]
+
+
+@pytest.mark.parametrize("name", ["model.h5", "model.onnx"])
+def test_a_model_file_is_never_replaced(name, tmp_path):
+    small("hridge").save(tmp_path / name)
+    with pytest.raises(UsageError, match="not an exported model"):
+        small("hridge").export(tmp_path / name)
+    assert load(tmp_path / name).subjects_ == small("hridge").subjects_
+
+
+def test_another_spelling_of_a_subject_is_not_taken_for_a_new_person(path):
+    with pytest.raises(DataError, match="has the subject cyprian"):
+        small("hridge").export(path, "Cyprian")
+
+
+def test_without_the_extra_the_error_says_what_to_install(monkeypatch, command, tmp_path):
+    small("hridge").save(tmp_path / "model.h5")
+    for name in [name for name in sys.modules if name.startswith(("gesturezoo.export", "gesturezoo.cli.tasks.export"))]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(UsageError, match=r"needs onnxscript: pip install 'gesturezoo\[export\]'"):
+        small("hridge").export(tmp_path / "model.onnx")
+    assert "pip install 'gesturezoo[export]'" in command("task=export", "checkpoint=model.h5").message
+
+
+def test_the_task_writes_a_subjects_file(command, tmp_path):
+    small("hridge").save(tmp_path / "model.h5")
+    run = command("task=export", "checkpoint=model.h5", "subject=cyprian")
+    assert "for cyprian" in run.out and "model=hridge has no familiarity" in run.out
+    ours = small("hridge").trusting().predict_proba(SEQUENCES, "cyprian")
+    np.testing.assert_allclose(answers(run.folder / "model.onnx")["probabilities"], ours, atol=1e-3)
+    metadata = onnxruntime.InferenceSession(run.folder / "model.onnx").get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["channels"]) == ["x", "y"]
