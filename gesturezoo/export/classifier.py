@@ -54,7 +54,7 @@ def _parts(
     return [
         trace(features, example, ["features", "fault"], stretchy=True),
         *draws.averaged(fitted, who, seed, x),
-        graphs.of_node(add, [graphs.floats("probabilities", len(fitted.classes))]),
+        graphs.of_node(add, graphs.floats("probabilities", len(fitted.classes))),
     ]
 
 

@@ -37,7 +37,7 @@ def joined(parts: Sequence[GraphProto], inputs: Sequence[ValueInfoProto], output
     return helper.make_graph(nodes, "gesturezoo", inputs, [made[name] for name in outputs], constants)
 
 
-def of_node(node: NodeProto, outputs: Sequence[ValueInfoProto] = (), **constants: Tensor) -> GraphProto:
+def of_node(node: NodeProto, *outputs: ValueInfoProto, **constants: Tensor) -> GraphProto:
     stored = [numpy_helper.from_array(value.cpu().numpy(), name) for name, value in constants.items()]
     return helper.make_graph([node], "part", [], outputs, stored)
 

@@ -47,7 +47,7 @@ def _if_asked(of_segment: GraphProto, n: int) -> GraphProto:
     cut = helper.make_node("Slice", ["frames", "start", "end"], ["segment"])
     asked = graphs.joined([graphs.of_node(cut, end=torch.tensor([2**30])), of_segment], [], ["probabilities"])
     blank = helper.make_node("Identity", ["ones"], ["unasked"])
-    unasked = graphs.of_node(blank, [graphs.floats("unasked", n)], ones=torch.ones(n))
+    unasked = graphs.of_node(blank, graphs.floats("unasked", n), ones=torch.ones(n))
     return graphs.of_node(helper.make_node("If", ["asks"], ["second"], then_branch=asked, else_branch=unasked))
 
 
