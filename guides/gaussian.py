@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, Normal, kl_divergence
 
 from gesturezoo.guides.families import drawn_around, is_normal, location_scale
 from gesturezoo.models.structure import unwrap
+
+TINY = 1e-24  # the least variance, since zero would have no gradient
 
 
 class Moments(NamedTuple):
@@ -27,7 +30,7 @@ class Moments(NamedTuple):
 class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, base: Tensor | None, offset: Tensor, log_variance: Tensor) -> tuple[Tensor, ...]:
-        variance, flat = log_variance.exp(), offset.flatten()
+        variance, flat = (log_variance * math.log2(math.e)).exp2_(), offset.flatten()  # on some CPUs exp is far slower
         ctx.save_for_backward(offset, variance)
         mean = offset.view_as(offset) if base is None else base + offset
         return mean, variance, flat @ flat, variance.sum(), log_variance.sum()
@@ -38,7 +41,7 @@ class _Moments(torch.autograd.Function):
         of = Moments(*gradients)
         return (
             of.mean if ctx.needs_input_grad[0] else None,
-            torch.addcmul(of.mean, offset, of.distance, value=2),
+            torch.add(of.mean, offset, alpha=2 * of.distance.item()),
             (of.variance + of.width).mul_(variance).add_(of.log_width),
         )
 
@@ -48,16 +51,63 @@ class _Draw(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
-        noise, sd = torch.randn_like(variance), variance.sqrt().clamp_(min=1e-12)  # zero would have no gradient
-        ctx.save_for_backward(noise, sd, spread)
-        return (noise * sd).mul_(spread).add_(mean)
+        slope = torch.randn_like(variance).mul_(variance.clamp(min=TINY).rsqrt_())  # ε / √variance
+        ctx.save_for_backward(slope, variance, spread)
+        if spread.dim():
+            return torch.addcmul(mean, slope * spread, variance)
+        return torch.addcmul(mean, slope, variance, value=spread.item())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
-        noise, sd, spread = ctx.saved_tensors
-        product = gradient * noise
-        of_spread = (product * sd).sum_to_size(spread.shape) if ctx.needs_input_grad[1] else None
-        return gradient, of_spread, product.div_(sd).mul_(spread / 2)
+        slope, variance, spread = ctx.saved_tensors
+        product = gradient * slope
+        of_spread = (product * variance).sum_to_size(spread.shape) if ctx.needs_input_grad[1] else None
+        return gradient, of_spread, product.mul_(spread / 2)
+
+
+class _Products(torch.autograd.Function):
+    """a · mean + spread · √(a² · variance) · ε, for one subject's `a` and a `spread` that is one number."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
+        ctx.shapes, ctx.spread = (a.shape, mean.shape, variance.shape), spread.item()
+        a, mean, variance = a.flatten(0, -2), mean.flatten(0, -2), variance.flatten(0, -2)
+        squares = a * a
+        total = (squares @ variance).clamp_(min=TINY)
+        slope = torch.randn_like(total).mul_(total.rsqrt())
+        ctx.save_for_backward(a, squares, mean, variance, total, slope)
+        return (a @ mean).addcmul_(slope, total, value=ctx.spread).view(*ctx.shapes[0][:-1], -1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, Tensor]:
+        a, squares, mean, variance, total, slope = ctx.saved_tensors
+        gradient = gradient.reshape(total.shape)
+        of_total, of_a = gradient * slope, None
+        of_spread = of_total.flatten() @ total.flatten()
+        of_total *= ctx.spread / 2
+        if ctx.needs_input_grad[0]:
+            of_a = (gradient @ mean.T).addcmul_(a, of_total @ variance.T, value=2).view(ctx.shapes[0])
+        return of_a, (a.T @ gradient).view(ctx.shapes[1]), of_spread, (squares.T @ of_total).view(ctx.shapes[2])
+
+
+class _IsotropicKL(torch.autograd.Function):
+    """(distance / scale² + r · width − size · (1 + log r) − log_width) / 2, where r = (spread / scale)².
+
+    In plain numbers, since forty operations on tensors of one value cost as much as several passes over the matrix.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, size: int, *parts: Tensor) -> Tensor:
+        distance, width, log_width, spread, scale = np.array([part.item() for part in parts])
+        with np.errstate(all="ignore"):
+            ratio, pull = (spread / scale) ** 2, distance / scale**2
+            excess = ratio * width - size
+            ctx.slopes = [0.5 / scale**2, ratio / 2, -0.5, excess / spread, -(pull + excess) / scale]
+            return parts[0].new_tensor((pull + excess - size * np.log(ratio) - log_width) / 2)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *(gradient * gradient.new_tensor(ctx.slopes)).unbind()
 
 
 def draw(mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
@@ -101,8 +151,7 @@ class Gaussian:
         mean, variance, spread = self.moments.mean, self.moments.variance, self.spread
         if spread.dim():
             variance, spread = variance * spread.square(), spread.new_ones(())
-        shape = (-1, *self.shape[-2:])
-        return draw(a @ mean.reshape(shape), spread, (a * a) @ variance.reshape(shape))
+        return _Products.apply(a, mean, spread, variance)
 
     def entropy(self) -> Tensor:
         size = self.offset.numel()
@@ -122,8 +171,7 @@ class Gaussian:
         mean, _, distance, width, log_width = self.moments
         if not self.follows:
             distance = squared_distance(mean, loc)
-        ratio = (self.spread / scale).square()
-        return (distance / scale.square() + (ratio * width - self.offset.numel() * (1 + ratio.log()) - log_width)) / 2
+        return _IsotropicKL.apply(self.offset.numel(), distance, width, log_width, self.spread, scale)
 
 
 def squared_distance(value: Tensor, loc: Tensor) -> Tensor:
