@@ -50,14 +50,22 @@ def drawn_around(mean: Tensor, value: Tensor) -> Tensor:
     return value
 
 
+def origin(loc: Tensor) -> Tensor | None:
+    """The tensor that `loc` is, or is an untouched view of."""
+    base = loc if loc._base is None else loc._base
+    return base if loc.is_contiguous() and base.numel() == loc.numel() else None
+
+
+def mark(prior: Distribution, name: str) -> Any:
+    """What a guide noted on the value that is the prior's untouched location."""
+    parts = location_scale(prior)
+    return None if parts is None or (base := origin(parts[0])) is None else base.__dict__.get(name)
+
+
 def centre(prior: Distribution) -> Tensor | None:
     """The mean of the prior's location, if that location is a guide's untouched draw, as W0 is for Wg."""
-    parts = location_scale(prior)
-    if parts is None or not parts[0].is_contiguous():
-        return None
-    origin = parts[0] if parts[0]._base is None else parts[0]._base
-    mean = origin.__dict__.get("centre")
-    return mean.reshape(parts[0].shape) if mean is not None and mean.numel() == parts[0].numel() else None
+    parts, mean = location_scale(prior), mark(prior, "centre")
+    return None if parts is None or mean is None else mean.reshape(parts[0].shape)
 
 
 def standardised(prior: Distribution, scale: Tensor | float = 1.0) -> Any:

@@ -42,7 +42,7 @@ class _Moments(torch.autograd.Function):
         return (
             of.mean if ctx.needs_input_grad[0] else None,
             torch.add(of.mean, offset, alpha=2 * of.distance.item()),
-            (of.variance + of.width).mul_(variance).add_(of.log_width),
+            torch.addcmul(of.log_width, of.variance + of.width, variance),
         )
 
 
@@ -90,6 +90,20 @@ class _Products(torch.autograd.Function):
         return of_a, (a.T @ gradient).view(ctx.shapes[1]), of_spread, (squares.T @ of_total).view(ctx.shapes[2])
 
 
+class _AddScaled(torch.autograd.Function):
+    """a + ratio · b, for a `ratio` that is one number and a `b` of as many values as `a`."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, ratio: Tensor) -> Tensor:
+        ctx.save_for_backward(b, ratio)
+        return torch.add(a, b, alpha=ratio.item())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        b, ratio = ctx.saved_tensors
+        return gradient, (gradient * ratio).view_as(b), gradient.flatten() @ b.flatten()
+
+
 class _IsotropicKL(torch.autograd.Function):
     """(distance / scale² + r · width − size · (1 + log r) − log_width) / 2, where r = (spread / scale)².
 
@@ -126,6 +140,7 @@ class Gaussian:
     log_variance: Tensor
     anchor: tuple[Tensor, Tensor] | None
     follows: bool
+    around: "Gaussian | None" = None  # the base's own distribution, where the base is only its mean
 
     @cached_property
     def moments(self) -> Moments:
@@ -149,6 +164,9 @@ class Gaussian:
     def products(self, a: Tensor) -> Tensor:
         """A draw of `a @ w`, with a `w` of its own for each row of `a`: Normal(a · mean, a² · variance)."""
         mean, variance, spread = self.moments.mean, self.moments.variance, self.spread
+        if self.around is not None:
+            outer, ratio = self.around.moments.variance, (self.around.spread / spread).square()
+            variance = variance + ratio * outer if ratio.dim() else _AddScaled.apply(variance, outer, ratio)
         if spread.dim():
             variance, spread = variance * spread.square(), spread.new_ones(())
         return _Products.apply(a, mean, spread, variance)

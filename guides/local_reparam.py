@@ -2,8 +2,11 @@
 
 The ELBO has the same expectation and a less noisy gradient (Kingma, Salimans and Welling 2015). Weights that
 the model uses in any other way than one call of `linear` are sampled.
+
+Where Wg follows W0, its KL is the same at any W0. So W0 is not drawn either, and its variance is added to that of Wg.
 """
 
+import math
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,7 +15,8 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import Distribution, constraints
 
-from gesturezoo.guides.families import support
+from gesturezoo.guides.families import mark, support
+from gesturezoo.guides.gaussian import Gaussian
 from gesturezoo.guides.gaussian_factor import GaussianFactor, Q
 from gesturezoo.guides.mean_field import MeanField
 from gesturezoo.models.errors import ModelError
@@ -48,9 +52,17 @@ class Preactivations(Messenger):
 
 
 class LocalFactor(GaussianFactor):
+    dense = math.inf  # the size above which no site is in a `Dense` factor
+
     def real(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
+        if site.only_locates and not site.local and site.shape.numel() > self.dense and not self.centred:
+            value = q.moments.mean.clone()  # type: ignore[union-attr]
+            value.__dict__["undrawn"] = q
+            return value, q.kl(prior)
         if not site.only_linear:
             return super().real(site, q, prior)
+        if isinstance(q, Gaussian):
+            q.around = mark(prior, "undrawn")
         weights = torch.empty(0).as_subclass(Unsampled)
         weights.site, weights.q = site.name, q
         return weights, q.kl(prior)
@@ -58,7 +70,9 @@ class LocalFactor(GaussianFactor):
 
 class LocalReparam(MeanField):
     def blank(self) -> GaussianFactor:
-        return LocalFactor(self.centred)
+        factor = LocalFactor(self.centred)
+        factor.dense = self.dense
+        return factor
 
     def effects(self) -> AbstractContextManager:
         return Preactivations()

@@ -20,6 +20,7 @@ class Site:
     parents: tuple[str, ...] = ()  # the latent sites and parameters that its prior is computed from
     only_linear: bool = False  # whether its one use is in that call, which each example meets once
     only_spreads: bool = False  # whether its one use is to scale subjects' sites, as γ does
+    only_locates: bool = False  # whether its one use is as the untouched mean of one Normal `only_linear` site
     is_mixture: bool = False
 
     @property

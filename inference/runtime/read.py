@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints
 
-from gesturezoo.guides.families import is_positive, location_scale
+from gesturezoo.guides.families import is_normal, is_positive, location_scale, origin
 from gesturezoo.inference.runtime.modules import module_weight, modules_unchanged
 from gesturezoo.inference.runtime.run import NO_LABEL, PER_EXAMPLE, Run, level
 from gesturezoo.models.batch import EXAMPLES, LABEL, SESSIONS, SUBJECTS, Batch, Model, Ragged
@@ -172,13 +172,32 @@ class Reading:
             whose, plate = ("subject", SUBJECTS) if SUBJECTS not in around else ("session", SESSIONS)
             raise ModelError(f"site {name!r} depends on a {whose}'s values, so it must be inside the plate {plate!r}")
 
+    def _uses(self, name: str, site: Any) -> list[tuple[str, str, str]]:
+        """Each of a site's parents, as the `spread` of a subject's site, its Normal's untouched `mean`, or `other`."""
+        if not (parts := name in self.latent and level(site) and location_scale(site["fn"])):
+            return [(parent, "other", name) for parent in self.parents[name] | self.sources(site["value"]) - {name}]
+        loc = origin(parts[0]) if is_normal(site["fn"]) else None
+        means = [
+            (parent, "mean" if loc is self.leaves.get(parent, 0) else "other", name)
+            for parent in self.sources(parts[0])
+        ]
+        others = [(parent, "other", name) for parent in self.parents[name] - self.sources(*parts)]
+        return means + others + [(parent, "spread", name) for parent in self.sources(parts[1])]
+
     def _structure(self) -> Structure:
-        direct, spreading, other = set(), set(), set()  # what is used outside `linear`, as a subject's scale, and not
-        for name, site in self.run.sites.items():
+        uses = [use for name, site in self.run.sites.items() for use in self._uses(name, site)]
+        direct = set()  # what is used outside `linear`
+        for site in self.run.sites.values():
             direct |= self.sources(*self._terms(site), site["is_observed"] and site["value"], through_linear=False)
-            parts = location_scale(site["fn"]) if name in self.latent and level(site) else None
-            spreading |= self.sources(parts[1]) if parts else set()
-            other |= self.sources(parts[0]) if parts else self.parents[name]
+        only_linear = self.products.keys() - direct
+
+        def roles(name: str) -> list[str]:
+            return [
+                "other" if role == "mean" and child not in only_linear else role
+                for of, role, child in uses
+                if of == name
+            ]
+
         held_out = {name: site["fn"] for name, site in self.latent.items() if site["infer"].get("held_out")}
         sites = {
             name: Site(
@@ -188,8 +207,9 @@ class Reading:
                 feeds_linear=any(msg["name"] == name for msg in self.run.of_type("linear")),
                 level=level(site),
                 parents=tuple(sorted(self.parents[name])),
-                only_linear=name in self.products and name not in direct,
-                only_spreads=is_positive(site["fn"]) and name in spreading - other,
+                only_linear=name in only_linear,
+                only_spreads=is_positive(site["fn"]) and set(roles(name)) == {"spread"},
+                only_locates=roles(name) == ["mean"],
                 is_mixture=isinstance(unwrap(site["fn"]), torch.distributions.MixtureSameFamily),
             )
             for name, site in self.latent.items()

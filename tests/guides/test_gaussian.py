@@ -58,3 +58,17 @@ def test_a_row_of_zeros_has_a_finite_gradient():
 def test_a_transposed_location_is_not_mistaken_for_its_origin():
     loc = torch.randn(2, 2).T
     torch.testing.assert_close(location_scale(dist.Normal(loc, 1.0).expand([1, 1, 2, 2]))[0][0, 0], loc)
+
+
+@pytest.mark.parametrize("scale_shape", [(), (3, 1)])
+def test_products_have_both_levels_variance_and_the_right_gradient(scale_shape):
+    def products(a, offset, log_variance, loc, scale, outer_log_variance, outer_scale):
+        torch.manual_seed(1)
+        outer = Gaussian(loc, outer_log_variance, (torch.zeros(()), outer_scale), follows=True)
+        return Gaussian(offset, log_variance, (loc, scale), follows=True, around=outer).products(a)
+
+    own, (_, *outer), a = leaves(scale_shape), leaves(), torch.randn(1, 2, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(products, (a, *own, outer[0], outer[2]))
+    found = products(a[:, :1].expand(1, 20_000, 3), *own, outer[0], outer[2])[0]
+    variance = own[3].square() * own[1].exp() + outer[2].square() * outer[0].exp()
+    torch.testing.assert_close(found.var(0), a[0, 0].square() @ variance, rtol=0.05, atol=0)
