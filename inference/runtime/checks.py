@@ -80,6 +80,17 @@ def check_batching(model: Model, structure: Structure, examples: Examples, const
     return random
 
 
+@torch.no_grad()
+def given_the_label(model: Model, blank: Batch, constants: Mapping[str, Tensor]) -> str:
+    """The first site, if any, whose density depends on the class of an unlabelled example."""
+    terms = []
+    for label in (0, blank.n_classes - 1):
+        with torch.random.fork_rng(devices=[]):
+            values = {**constants, LABEL: torch.full_like(blank.mask, label, dtype=torch.long)}
+            terms.append(_last_terms(Run(model, replace(blank, y=None), values, sample=fixed_value)))
+    return _difference(terms[0], terms[1], 1e-5)
+
+
 def _crowd(examples: Examples, depth: int) -> Batch:
     """Three real examples each of two subjects in two sessions, or of one where the model has no such plate."""
     people = 2 if depth else 1

@@ -12,10 +12,10 @@ from torch.distributions import Distribution, biject_to, transform_to
 from gesturezoo.guides.base import Factor, Priors
 from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State, Who, nest, part
-from gesturezoo.inference.runtime.checks import check_batching, check_sites
+from gesturezoo.inference.runtime.checks import check_batching, check_sites, given_the_label
 from gesturezoo.inference.runtime.read import Reading, fixed_value
 from gesturezoo.inference.runtime.run import Answer, Run, Stop
-from gesturezoo.models.batch import Batch, Examples, Inputs, Model, Ragged
+from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragged
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site, Structure
 
@@ -72,18 +72,20 @@ class Program:
         names = torch.tensor(list(json.dumps(self.names).encode()), dtype=torch.uint8)
         return {"shape": shape, "names": names} | nest("constants", self.constants)
 
-    def require(self, scheme: str, *, params: bool = False, subjects: bool = True) -> "Program":
-        """Refuse, for a scheme other than svi, what only minibatches of gradients can do."""
+    def require(self, scheme: str, *, params: bool = False, subjects: bool = True, random: bool = False) -> "Program":
+        """For a scheme that predicts from the label's site: refuse what these say that it cannot do."""
 
-        def refuse(name: str, reason: str) -> None:
-            raise ModelError(f"inference={scheme} cannot honour site {name!r}: {reason}; use inference=svi")
+        def refuse(name: str, reason: str, instead: str = "svi") -> None:
+            raise ModelError(f"inference={scheme} cannot honour site {name!r}: {reason}; use inference={instead}")
 
         for name in () if params else self.structure.params:
-            refuse(name, "it is a pyro.param; give it a prior with pyro.sample")
+            refuse(name, "it is a pyro.param, and has no prior")
         for site in () if subjects else self.structure.at(1) + self.structure.at(2):
             refuse(site.name, "it is a subject's, and this scheme pools them all")
-        if self.random:
+        if self.random and not random:
             refuse(self.random, "it changes from run to run, as under dropout")
+        if name := given_the_label(self.model, self.blank, self.constants):
+            refuse(name, f"it depends on the label, but predictions would come from {LABEL!r} alone", "effects")
         return self
 
     def with_subject(self, who: Who) -> "Program":

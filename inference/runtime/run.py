@@ -71,7 +71,7 @@ class Run(Messenger):
         if kind == "sample":
             self.sites[name] = msg
             if name == LABEL and msg["value"] is None:  # a draw would make the random stream depend on the batch
-                msg["value"] = torch.zeros_like(self.batch.mask, dtype=torch.long)
+                msg["value"] = self._given.get(LABEL, torch.zeros_like(self.batch.mask, dtype=torch.long))
         if msg["value"] is None and kind in NAMED:
             msg["value"] = self.values.get(name, self._given.get(name))
         if msg["value"] is None and kind in self._answers:

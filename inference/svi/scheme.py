@@ -91,7 +91,7 @@ class SVI(Inference):
 
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
         trial = partial(self._fit, guide, saves, "svi-trial")
-        program = calibrated(Program.of(model, examples), examples, self.folds, trial)
+        program = calibrated(_program(model, examples), examples, self.folds, trial)
         return self._fit(guide, saves, "svi", program, examples)
 
     def _fit(self, guide: Any, saves: Saves, name: str, program: Program, examples: Examples) -> Variational:
@@ -122,7 +122,7 @@ class SVI(Inference):
         return replace(posterior, count=count, history=part(state, "history"))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
-        posterior, problem = self.problem(Program.of(model, examples), guide, examples)
+        posterior, problem = self.problem(_program(model, examples), guide, examples)
         problem.terms(*problem.minibatches()[0], problem.n_batches())
         priors = posterior.program.priors(posterior.params, [])
         return [
@@ -132,3 +132,7 @@ class SVI(Inference):
             *(f"{name}: a parameter, trained with the shared sites" for name in posterior.params),
             f"the KL divergence has weight {self.weight(posterior.program):.3g}",
         ]
+
+
+def _program(model: Model, examples: Examples) -> Program:
+    return Program.of(model, examples).require("svi", params=True, random=True)

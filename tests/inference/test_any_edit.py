@@ -192,16 +192,23 @@ def test_a_chain_is_at_the_mode_that_pyro_gives_it(seed):
     assert max(gradient.abs().max() for gradient in torch.autograd.grad(log_joint, list(sites.values()))) < 0.02
 
 
+@pytest.mark.parametrize("name", ["beam", "effects"])
 @pytest.mark.parametrize("seed", range(5))
-def test_the_beam_sampler_refuses_what_is_added_to_its_model(seed):
-    edits, ihcrf = drawn(seed), toys.part("model", "ihcrf", max_states=3)
+def test_a_scheme_for_one_family_refuses_an_added_site_or_finds_its_mode(seed, name):
+    edits = drawn(seed)
+    family = toys.part("model", "ihcrf", max_states=3) if name == "beam" else toys.part("model", "hgauss")
 
     def model(batch):
         shared_site(edits["shared"], "added", (1, 2))
-        ihcrf(batch)
+        family(batch)
 
-    with pytest.raises(ModelError, match="site 'added'"):
-        scheme("beam").fit(model, None, FRAMES)
+    data = FRAMES if name == "beam" else toys.examples((9, 9, 9), features=4)
+    if name == "beam" or edits["shared"] == "factor":
+        with pytest.raises(ModelError, match=r"site '(added|on_shared)'"):
+            scheme(name).fit(model, None, data)
+    else:
+        mode = {"normal": 0.0, "shifted": 1.5, "student": -1.0, "mixture": -0.65}[edits["shared"]]
+        assert (scheme(name).fit(model, None, data).draws(1)["added"] - mode).abs().max() < 0.1
 
 
 @pytest.mark.parametrize("name", ["svi", "nuts", "exact", "lbfgs"])

@@ -46,6 +46,18 @@ def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise
     assert gradients["local_reparam"].var(0).sum() < 0.7 * gradients[other].var(0).sum()
 
 
+def test_shared_weights_that_are_not_drawn_keep_their_gradient():
+    examples, gradients = toys.examples(sizes=(30,)), []
+    for guide in ("local_reparam", "mean_field"):
+        one = problem(toys.HBMR, examples, guide, dense=0, initial_scale=2.0)
+        shared = [tensor.requires_grad_() for tensor in one.factors[()].tensors.values()]
+        gradients.append(
+            torch.stack([torch.cat(torch.autograd.grad(epoch(one), shared)).flatten() for _ in range(200)])
+        )
+    assert standard_errors(*gradients).max() < 4.5
+    assert gradients[0].var(0).sum() < 0.5 * gradients[1].var(0).sum()
+
+
 def with_factors(batch):
     """Terms outside the plates and in each of them, and a scaled likelihood."""
     shared = pyro.sample("shared", dist.Normal(0.0, 1.0).expand([2, 3]).to_event(2))

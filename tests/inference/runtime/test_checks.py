@@ -85,3 +85,9 @@ def test_lbfgs_refuses_a_subject_plate():
     data = toys.examples()
     with pytest.raises(ModelError, match="'slope': it is a subject's"):
         toys.part("inference", "lbfgs").fit(model, None, replace(data, x=Ragged.of(data.x[:, None])))
+
+
+@pytest.mark.parametrize("how", ["local_reparam", "nuts"])
+def test_a_model_of_the_features_given_the_label_is_refused(how, fit):
+    with pytest.raises(ModelError, match=r"site 'x': it depends on the label.*inference=effects"):
+        fit(toys.part("model", "hgauss"), toys.examples(features=4), how)

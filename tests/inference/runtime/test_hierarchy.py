@@ -124,7 +124,7 @@ def test_more_labels_of_a_training_subject_do_not_count_a_factor_again(fit):
     assert adapted.draws(400)["own"].std() == pytest.approx(posterior.draws(400)["own"].std().item(), rel=0.15)
 
 
-@pytest.mark.parametrize("how", ["map", "nuts"])
+@pytest.mark.parametrize("how", ["local_reparam", "map", "nuts"])
 def test_a_mixture_prior_finds_clusters_of_people(how, fit, probs):
     def model(batch):
         centres = pyro.sample("centres", dist.Normal(torch.tensor([[-0.5], [0.5]]), 3.0).to_event(2))
