@@ -98,6 +98,15 @@ def is_positive(prior: Distribution) -> bool:
     return isinstance(support(prior), constraints.greater_than | constraints.greater_than_eq)
 
 
+def component(prior: Distribution, index: int) -> Distribution:
+    """A mixture with all its weight on one component, counted round."""
+    mixture = unwrap(prior)
+    logits = torch.full_like(mixture.mixture_distribution.logits, -1e30)
+    logits[..., index % logits.shape[-1]] = 0
+    only = dist.MixtureSameFamily(dist.Categorical(logits=logits), mixture.component_distribution)
+    return only.to_event(len(prior.event_shape) - len(mixture.event_shape))
+
+
 def typical(prior: Distribution) -> Tensor:
     """The median, or the mean of a mixture or of values that are constrained jointly."""
     base = unwrap(prior)

@@ -94,7 +94,8 @@ class MeanField(Guide):
         start, step = typical(prior), step_size(site, prior, self.step)
         offset = torch.zeros_like(start) if site.local else step * torch.randn_like(start)
         if self.centred or (parts := location_scale(prior)) is None:
-            return {"offset": (start + offset, step)} | self._log_variance(offset, self.initial_scale * step)
+            rate = step * pace if site.is_mixture else step  # nothing carries it along with the shared sites
+            return {"offset": (start + offset, rate)} | self._log_variance(offset, self.initial_scale * step)
         sd, size = step * (1.0 if site.local else self.initial_scale), offset.numel()
         if not dense:
             return {"offset": (offset, step * pace)} | self._log_variance(offset, sd / float(parts[1].mean()))

@@ -107,7 +107,7 @@ class Descent:
         progress = (len(self.history) + 1) / self.schedule.epochs
         weight = self.schedule.kl_weight * self.problem.program.structure.prior_weight(progress)
         with torch.enable_grad():
-            log_likelihood, kl = self.problem.terms(index, rows, n_batches)
+            log_likelihood, kl = self.problem.terms(index, rows, n_batches, early=progress < 0.3)
             if (loss := weight * kl - log_likelihood).requires_grad:
                 loss.backward()
         for key in ("params", *map(_key, self.problem.groups[index].paths)):

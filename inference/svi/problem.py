@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.guides.base import Factor, Guide
+from gesturezoo.guides.families import component
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.hierarchy import Path, owner
 from gesturezoo.inference.runtime.program import Program
@@ -77,10 +78,11 @@ class Problem:
         ]
         return [batches[i] for i in torch.randperm(len(batches))]
 
-    def terms(self, index: int, rows: Tensor, n_batches: int) -> tuple[Tensor, Tensor]:
+    def terms(self, index: int, rows: Tensor, n_batches: int, early: bool = False) -> tuple[Tensor, Tensor]:
         """A batch's part of the log likelihood and of the KL. An epoch's parts add up to the whole.
 
-        What is observed outside the plate of examples is prior, so it counts in the KL.
+        What is observed outside the plate of examples is prior, so it counts in the KL. `early` in a fit, subjects are
+        dealt out to a mixture's components, since one that has nobody would widen to its prior and never be chosen.
         """
         group, program = self.groups[index], self.program
         paths, factors = group.paths, [self.factors[path] for path in group.paths]
@@ -93,7 +95,8 @@ class Problem:
                     return factors[site.level].sample(site, msg["fn"])
                 if is_scaled(msg):
                     raise ModelError(f"site {site.name!r} is latent and scaled; set inference.kl_weight instead")
-                value, term = factors[site.level].train(site, msg["fn"])
+                dealt = early and site.is_mixture and site.local and () not in self.frozen
+                value, term = factors[site.level].train(site, component(msg["fn"], index) if dealt else msg["fn"])
                 kl[site.level] = kl[site.level] + term
                 return value
 
