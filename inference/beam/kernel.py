@@ -12,6 +12,7 @@ from gesturezoo.inference.beam.paths import Data
 from gesturezoo.inference.sampling import seeds, stream
 from gesturezoo.models.batch import Batch, Examples, Model
 from gesturezoo.models.chain import as_array, log_partition
+from gesturezoo.models.sticks import TINY
 
 TRACES = ("states", "log_likelihood", *CONCENTRATIONS)
 
@@ -20,7 +21,7 @@ class BeamKernel(MCMCKernel):
     """`MCMC(BeamKernel(model, initial_states=50), num_samples=5, warmup_steps=20).run(batch)`
 
     A draw holds every latent site, `temperature`, `log_likelihood` and `states`, the number K of visited states.
-    Each β and π is padded to the cap: K weights, then zeros, then the remainder.
+    Each β and π is padded to the cap: K weights, then all but zeros, then the remainder, so that the model can take it.
     `subject` gives each example's subject, so that the search can hold out whole subjects; left out, each row of the
     batch is one. `copies` is as in `Examples`.
     """
@@ -78,7 +79,9 @@ class BeamKernel(MCMCKernel):
         draw["log_likelihood"] = -torch.nn.functional.cross_entropy(logits, torch.tensor(self.data.y), reduction="sum")
         draw["states"] = torch.tensor(processes.states, dtype=torch.float64)
         draw[TEMPERATURE] = torch.tensor(self.temperature, dtype=torch.float64)
-        return draw | {name: resize(name, draw[name], self.form.cap) for name in WEIGHTS}
+        padded = {name: resize(name, draw[name], self.form.cap) for name in WEIGHTS}
+        padded["pi_e"][:, processes.states + 1 :, -1] = 1  # the rows that leave states which are not there
+        return draw | {name: value.clamp(min=TINY) for name, value in padded.items()}
 
     @property
     def initial_params(self) -> dict[str, Tensor]:
@@ -91,9 +94,13 @@ class BeamKernel(MCMCKernel):
     def logging(self) -> dict[str, str]:
         return {"K": f"{self.history[-1]['states']:.0f}", "log lik": f"{self.history[-1]['log_likelihood']:.1f}"}
 
-    def diagnostics(self) -> dict[str, list[float]]:
+    def traces(self) -> dict[str, list[float]]:
         """An entry for every sweep, warm-up included."""
         return {name: [entry[name] for entry in self.history] for name in TRACES}
+
+    def diagnostics(self) -> dict[str, Any]:
+        """Under one key, since `MCMC` would put each in the place of the R-hat of the same name."""
+        return {"traces": self.traces()}
 
 
 def resize(name: str, value: Tensor, states: int) -> Tensor:

@@ -79,7 +79,7 @@ class Beam(Inference):
             walk(walker, self.warmup + self.samples, saves, f"beam-{chain}", self.progress)
         traces = {
             f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
-            for name, trace in kernel.diagnostics().items()
+            for name, trace in kernel.traces().items()
         }
         return walker.kept(), traces
 

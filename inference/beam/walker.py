@@ -34,7 +34,7 @@ class BeamWalker:
 
     def state(self) -> State:
         kernel = self.kernel
-        plain = nest("position", kernel.position._asdict()) | nest("traces", kernel.diagnostics())  # type: ignore[arg-type]
+        plain = nest("position", kernel.position._asdict()) | nest("traces", kernel.traces())  # type: ignore[arg-type]
         state = {name: torch.from_numpy(np.array(value)) for name, value in plain.items()}
         return (
             state | {"temperature": torch.tensor(kernel.temperature, dtype=torch.float64)} | nest("draws", self.kept())

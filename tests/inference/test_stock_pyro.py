@@ -6,11 +6,13 @@ import numpy as np
 import pyro
 import pytest
 import torch
+from pyro import poutine
 from pyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO
 from pyro.infer.autoguide import AutoNormal
 from pyro.infer.inspect import get_model_relations
 
 from gesturezoo import Classifier
+from gesturezoo.inference.beam.kernel import BeamKernel
 from tests import toys
 
 DATA = toys.gestures(each=4).take(range(2, 36))  # subjects of unequal sizes, so that the batch is padded
@@ -58,3 +60,24 @@ def test_mcmc_and_predictive_of_our_own_posterior():
     ours |= {name: ours[name].unsqueeze(2) for name in ("gamma", "weight")}  # the place of the examples' plate
     for parallel in (False, True):
         assert accuracy(Predictive(clf.model_, ours, parallel=parallel)(unlabelled)["label"], batch) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:num_chains")
+def test_the_beam_kernel_gives_draws_and_r_hat(monkeypatch, capsys):
+    monkeypatch.setattr(pyro.infer.mcmc.api.mp, "cpu_count", lambda: 1)  # the chains take turns
+    quick = {"name": "beam", "chains": 1, "warmup": 1, "samples": 1, "progress": False}
+    clf = Classifier(model={"name": "ihcrf", "max_states": 12}, inference=quick).fit(DATA)
+    batch = clf.batch(DATA, DATA.labels)
+    sampler = MCMC(BeamKernel(clf.model_, initial_states=6), 8, 4, num_chains=2, disable_progbar=True)
+    sampler.run(batch)
+    diagnostics = sampler.diagnostics()
+    for name in ("log_likelihood", "alpha_e", "gamma_x"):
+        expected = pyro.ops.stats.split_gelman_rubin(sampler.get_samples(group_by_chain=True)[name])
+        assert np.isfinite(float(expected)) and diagnostics[name]["r_hat"] == expected
+    sampler.summary()
+    assert "r_hat" in capsys.readouterr().out
+    assert accuracy(Predictive(clf.model_, sampler.get_samples())(replace(batch, y=None))["label"], batch) > 0.8
+    last = {name: draws[-1] for name, draws in sampler.get_samples().items()}
+    given = poutine.condition(poutine.substitute(clf.model_, {"temperature": last["temperature"]}), last)
+    label = poutine.trace(given).get_trace(batch).nodes["label"]
+    assert label["fn"].log_prob(batch.y).sum().item() == pytest.approx(last["log_likelihood"].item(), abs=1e-3)

@@ -135,8 +135,8 @@ def test_pyro_runs_the_kernel_and_setup_forgets_the_last_run(examples):
 
     first = run()
     torch.testing.assert_close(run(), first, atol=0, rtol=0)
-    assert len(kernel.diagnostics()["states"]) == 5
+    assert len(kernel.traces()["states"]) == 5
     assert kernel.logging()["K"] == str(int(first["states"][-1]))
     assert first["pi_e"].shape == (3, 2, 21, 21)
-    assert torch.equal((first["beta_e"][:, :-1] > 0).sum(1), first["states"].long())
+    assert torch.equal((first["beta_e"][:, :-1] > 1e-200).sum(1), first["states"].long())
     torch.testing.assert_close(first["pi_x"].sum(-1), torch.ones(3, 5).double())
