@@ -10,11 +10,11 @@ inference:
     guide: [none]
   # The coordinates
   examples: 20000   # the most that the shared parts are learned from; a subject's own part uses all of theirs
-  rank: 1024        # examples in whose span the ridge is solved; the cost is about its square
+  rank: 2048        # examples in whose span the ridge is solved; the cost is about its square
   relevance: 0.35   # a feature's weight is this power of its variance between classes over that within them
-  penalty: 0.2      # of the ridge, on features that together have a length of 1
-  components: 192   # beside the scores, or half as many as the examples
-  shrinkage: 0.03   # of their covariances towards a sphere
+  penalty: 0.12     # of the ridge, on features that together have a length of 1
+  components: 256   # beside the scores, or half as many as the examples
+  shrinkage: 0.015  # of their covariances towards a sphere
   # The scales
   subjects: 24      # the most that they are fitted to
   steps: 15         # of L-BFGS
@@ -26,7 +26,8 @@ inference:
   # Unlabelled examples
   heats: [0.5, 0.6, 0.75, 0.9, 1.0]  # a round each, in which their classes are guessed with this part of the sharpness
   guessing: 0.4     # a further factor on that of the components, which mislead more easily than the scores
+  hedge: 4.0        # a pool counts for less as it misses classes: this power of the share that it has
   # Familiarity
-  cues: [0.35, 0.1, 0.1, 0.35, 0.1]  # usual weights: density of the scores and components, ratios of both, plain scores
-  trust: 2.0        # in held-out classes to change those weights
-  margin: 2.0       # deviations by which the densities alone must be stranger, to overrule the weighed cues
+  cues: [0.2, 0.3, 0.1, 0.3, 0.1]  # usual weights: density of the scores and components, ratios of both, plain scores
+  trust: 1.5        # in held-out classes to change those weights
+  margin: 1.0       # deviations by which the densities alone must be stranger, to overrule the weighed cues

@@ -17,5 +17,5 @@ model:
   noise_scale: 1.5    # on that scatter itself
   least_style: 0.4    # the least scale of a person's style
   least_noise: 0.7    # and of the scatter in a component, which the examples that it was found in understate
-  class_spread: 0.4   # log deviation of the factors by which one class varies more than another
+  class_spread: 0.3   # log deviation of the factors by which one class varies more than another
   tails: 30.0         # degrees of freedom of the Student-t that weighs the classes of an example

@@ -15,7 +15,7 @@ from gesturezoo.inference.effects.groups import NEVER, evenly
 
 BLOCK = 2048  # examples whose features are copied at once
 INTERCEPT = 0.2  # the ridge's constant input; the features together have a length of about 1
-COMPONENTS_FROM = 3000  # examples
+COMPONENTS_FROM = 2048  # examples
 
 
 def relevance(x: Tensor, rows: Tensor, y: Tensor, power: float) -> Tensor:
@@ -34,14 +34,31 @@ def relevance(x: Tensor, rows: Tensor, y: Tensor, power: float) -> Tensor:
     return weight / (weight.square() @ variance).sqrt().clamp(min=1e-3)
 
 
-def span(x: Tensor, rows: Tensor, y: Tensor, power: float, rank: int) -> tuple[Tensor, Tensor]:
-    """A map `[features, rank]` that keeps distances within the span of `rank` examples, and all examples under it."""
-    weight = relevance(x, rows, y, power)
-    some = x[rows[evenly(y, rank)]].mul_(weight)
-    gram = (some @ some.T).double()
-    gram.diagonal().add_(1e-4 * (1 + gram.diagonal().max()))
-    basis = torch.linalg.solve_triangular(torch.linalg.cholesky(gram).float(), some, upper=False).mul_(weight).T
-    return basis, torch.cat([x[own] @ basis for own in rows.split(BLOCK)])
+def gram(rows: Tensor) -> Tensor:
+    """The lower triangle of `rows @ rows.T`, at little more than half the cost."""
+    lower = rows.new_zeros(len(rows), len(rows), dtype=torch.float64)
+    for start in range(0, len(rows), 256):
+        lower[start : start + 256, : start + 256] = rows[start : start + 256] @ rows[: start + 256].T
+    return lower
+
+
+class Span:
+    """Weighted features in an orthonormal basis of what `rank` of the examples span, after Nyström."""
+
+    def __init__(self, x: Tensor, rows: Tensor, y: Tensor, power: float, rank: int) -> None:
+        weight, chosen = relevance(x, rows, y, power), evenly(y, rank)
+        self.some = x[rows[chosen]].mul_(weight)
+        products = gram(self.some)
+        products.diagonal().add_(5e-5 * (1 + products.diagonal().max()))
+        self.lower, self.some = torch.linalg.cholesky(products).float(), self.some.mul_(weight)
+        self.z = x.new_empty(len(rows), len(chosen)).index_copy_(0, chosen, self.lower)
+        every = torch.arange(len(rows), device=rows.device)
+        for own in every[~torch.isin(every, chosen)].split(BLOCK):
+            self.z[own] = torch.linalg.solve_triangular(self.lower, self.some @ x[rows[own]].T, upper=False).T
+
+    def on_features(self, matrix: Tensor) -> Tensor:
+        """What does to the features as `matrix` does to `z`."""
+        return self.some.T @ torch.linalg.solve_triangular(self.lower.T, matrix, upper=True)
 
 
 class Ridge:
@@ -51,9 +68,9 @@ class Ridge:
         count = y.bincount()[y]
         self.root = (count.float().mean() / count)[:, None] ** 0.25
         design, self.targets = pad(z, (0, 1), value=INTERCEPT).mul_(self.root), one_hot(y, n_classes) * self.root
-        gram = (design.T @ design).double()
-        gram.diagonal().add_(penalty + 1e-6 * gram.diagonal().max())
-        lower = torch.linalg.cholesky(gram).float()
+        products = gram(design.T)
+        products.diagonal().add_(penalty + 1e-6 * products.diagonal().max())
+        lower = torch.linalg.cholesky(products).float()
         self.white = torch.linalg.solve_triangular(lower.T, design, upper=True, left=False)
         pull = self.white.T @ self.targets
         self.weights = torch.linalg.solve_triangular(lower.T, pull, upper=True)
@@ -110,7 +127,8 @@ def score_units(scores: Tensor, cell: Tensor) -> Affine:
 def components(z: Tensor, y: Tensor, cell: Tensor, size: int, shrinkage: float) -> Affine:
     """`size` of them, in order of how much people differ. A `cell` is one person's repetitions of a class."""
     centre = z.mean(0)
-    basis = torch.svd_lowrank(z[evenly(y, COMPONENTS_FROM)] - centre, size, niter=1)[2]
+    some = z[evenly(y, COMPONENTS_FROM)].sub_(centre)
+    basis = torch.linalg.qr(some.T @ torch.linalg.qr(some @ (some.T @ torch.randn(len(some), size).to(z))).Q).Q
     basis = pad(basis, (0, size - basis.shape[1]))
     z = (z @ basis - centre @ basis).double()
     (repeated, freedom), (varied, _) = about_means(z, cell), about_means(z, y)

@@ -26,6 +26,18 @@ def expected_shares(probs: Tensor, concentrations: Tensor) -> Tensor:
     return (count - probs).relu() * likely.sum() + likely @ concentrations
 
 
+def hedged(cells: Cells, power: float) -> Cells:
+    """With each count held below e / (1 − e), where e is the effective share of the classes that occur, to `power`.
+
+    Where all classes occur, each holds the others in their places. A few could as well be others that look alike, and
+    the guesses, which settle on one story, would then move the means the wrong way.
+    """
+    shares = cells.count.sum(0) / cells.count.sum()
+    even = (torch.special.entr(shares).sum().exp() / len(shares)).clamp(max=1) ** power
+    weight = 1 / (1 + cells.count * (1 - even) / (even + 1e-9))
+    return Cells(cells.count * weight, cells.total * weight[..., None])
+
+
 def infer(
     z: Tensor,
     session: Tensor,

@@ -42,6 +42,7 @@ class Settings(NamedTuple):
     normals: Tensor  # [draws, classes]: the same for every prediction
     heats: Tensor  # [rounds]: the part of the sharpness with which each round guesses unlabelled examples' classes
     guessing: Tensor  # a further factor on that of the components
+    hedge: Tensor  # the power of `pool.hedged`
     blind: Tensor  # whether a training session held one class
 
 
@@ -106,11 +107,11 @@ class EffectsPosterior(Posterior):
             def densities(guessed: Cells, sessions: list[int]) -> list[Density]:
                 return self._after(so_far.plus(guessed), who.subject, sessions)
 
-            concentrations, _, heats, guessing, _ = self.settings
-            temper = self.temper._replace(component_sharpness=guessing * self.temper.component_sharpness)
-            own = own.plus(
-                pool.infer(z[~known], given.session[~known], densities, temper, concentrations, heats.tolist())
-            )
+            settings = self.settings
+            temper = self.temper._replace(component_sharpness=settings.guessing * self.temper.component_sharpness)
+            z, session = z[~known], given.session[~known]
+            guessed = pool.infer(z, session, densities, temper, settings.concentrations, settings.heats.tolist())
+            own = own.plus(pool.hedged(guessed, float(settings.hedge)))
         person = Person(trained, own, so_far.count.sum(0))
         return replace(self, people=(*self.people[: who.subject], person, *self.people[who.subject + 1 :]))
 

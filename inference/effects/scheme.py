@@ -36,6 +36,7 @@ class Effects(Inference):
     evidence: float
     heats: list[float]
     guessing: float
+    hedge: float
     cues: list[float]
     trust: float
     margin: float
@@ -47,7 +48,7 @@ class Effects(Inference):
             require_whole(f"inference.{name}", getattr(self, name), least[name])
         if self.draws % 2:
             raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
-        for name in ("relevance", "penalty", "shrinkage", "evidence", "guessing", "trust", "margin"):
+        for name in ("relevance", "penalty", "shrinkage", "evidence", "guessing", "hedge", "trust", "margin"):
             require_positive(f"inference.{name}", getattr(self, name))
         for name, size in {"labels_each": None, "heats": None, "cues": 5}.items():
             values = getattr(self, name)
@@ -60,9 +61,9 @@ class Effects(Inference):
     def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> EffectsPosterior:
         rows, blind = groups.sample(examples, self.examples), groups.sessions_name_classes(examples)
         form, size = self._read(model, examples, len(rows)), self._components(len(rows))
-        basis, z = coordinates.span(examples.x, rows, examples.y[rows], self.relevance, self.rank)
+        span = coordinates.Span(examples.x, rows, examples.y[rows], self.relevance, self.rank)
         few = replace(examples, x=examples.y).take(rows)
-        y, group = few.y, groups.held_together(few, 2 * self.folds)
+        z, y, group = span.z, few.y, groups.held_together(few, 2 * self.folds)
         cell = groups.codes(few.subject, few.session * (not blind), y)
         ridge = coordinates.Ridge(z, y, few.n_classes, self.penalty)
         # Holding out one of few examples takes away much of what the ridge knows of their class.
@@ -93,7 +94,7 @@ class Effects(Inference):
             ordinary, held_out.unknown(folds, unseen, temper.tails), self.cues, self.trust, self.margin
         )
 
-        matrix = basis @ torch.cat([ridge.weights[:-1] @ units.matrix, turn.matrix], 1)
+        matrix = span.on_features(torch.cat([ridge.weights[:-1] @ units.matrix, turn.matrix], 1))
         projection = Affine(matrix, torch.cat([units(coordinates.INTERCEPT * ridge.weights[-1:])[0], turn.offset]))
         everyone = projection(examples.x)
         everyone[rows, : few.n_classes] = units(
@@ -103,8 +104,8 @@ class Effects(Inference):
             Person(own, Cells(own.count[:0], own.total[:0]), own.count.sum(0))
             for own in held_out.cells_of(replace(examples, x=everyone))
         )
-        heats, guessing = normals.new_tensor(self.heats), normals.new_tensor(self.guessing)
-        settings = Settings(form.concentrations, normals, heats, guessing, torch.tensor(blind))
+        pooling = map(normals.new_tensor, (self.heats, self.guessing, self.hedge))
+        settings = Settings(form.concentrations, normals, *pooling, torch.tensor(blind))
         added = Added(shared.mean[:, :0], shared.mean[:, :0], y[:0])
         sites = nest("scale", scales) | nest("effect", form.effect_variances(run))
         fitted = EffectsPosterior(projection, variances, shared, temper, reference, settings, added, sites, (*people,))

@@ -21,7 +21,7 @@ def test_held_out_scores_are_those_of_a_refit(features):
 
 def test_weighing_features_by_the_labels_does_not_leak_them_to_held_out_scores():
     x, rows = torch.randn(200, 3000), torch.arange(200)
-    _, z = coordinates.span(x, rows, rows % 2, 0.35, 1024)
+    z = coordinates.Span(x, rows, rows % 2, 0.35, 1024).z
     scores = coordinates.Ridge(z, rows % 2, 2, 0.2).held_out(rows // 20)
     assert (scores.argmax(1) == rows % 2).float().mean() < 0.62
 
