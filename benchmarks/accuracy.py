@@ -89,12 +89,19 @@ def uea(folder: Path, methods: dict[str, Any]) -> None:
 
 
 def shoulder_trials(classifier: Any) -> Iterator[tuple[str, int, float, float]]:
-    """Each split's scores with 0, 1 and 3 labels a class, for every subject when held out in one of three folds."""
+    """Each split's scores with 0, 1 and 3 labels a class, for every subject when held out in one of three folds.
+
+    Ours is told each sequence's recording as its session. The peers have no use for that.
+    """
+
+    def told(name: str, sessions: Any) -> dict[str, Any]:
+        return {name: sessions} if isinstance(classifier, Classifier) else {}
+
     data, rng = store.shoulder(), np.random.default_rng(0)
     people = list(dict.fromkeys(data.subjects))
     for fold in range(3):
         train = data.take(~np.isin(data.subjects, people[fold::3]))
-        fitted = classifier.fit(train.sequences, train.labels, train.subjects)
+        fitted = classifier.fit(train.sequences, train.labels, train.subjects, **told("sessions", train.sessions))
         for subject in people[fold::3]:
             for split in splits.SPLITS:
                 rows = np.flatnonzero(data.subjects == subject)
@@ -102,8 +109,10 @@ def shoulder_trials(classifier: Any) -> Iterator[tuple[str, int, float, float]]:
                 by_class = [rng.permutation(np.flatnonzero(pool.labels == label)) for label in fitted.classes_]
                 for k in (0, 1, 3):
                     few = pool.take(np.concatenate([own[:k] for own in by_class]))
-                    adapted = fitted.personalize(few.sequences, few.labels, subject)
-                    probs = adapted.predict_proba(test.sequences, [subject] * len(test))
+                    adapted = fitted.personalize(few.sequences, few.labels, subject, **told("session", few.sessions))
+                    probs = adapted.predict_proba(
+                        test.sequences, [subject] * len(test), **told("sessions", test.sessions)
+                    )
                     yield split, k, *protocol.score(probs, fitted.classes_, test.labels)
 
 

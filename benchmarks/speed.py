@@ -2,7 +2,7 @@
 
     GESTUREZOO_DATA=FOLDER python benchmarks/speed.py
 
-FOLDER holds msrc12.h5, natops6.h5, pendigits.h5 and shoulder.h5. The last line needs 8 GB of free memory.
+FOLDER holds msrc12.h5, natops6.h5, pendigits.h5 and shoulder.h5. The last line needs 5 GB of free memory.
 """
 
 import multiprocessing
@@ -116,10 +116,9 @@ def fit_crowd(path: Path, subjects: int) -> tuple[float, float]:
 
 def scaling(path: Path) -> None:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        (few, _), (many, _) = (pool.apply(fit_crowd, (path, subjects)) for subjects in (30, 300))
-        compare(f"`fit`, 300 subjects × {EACH} made from msrc12", "ours for 30", [many, few])
-        taken, memory = pool.apply(fit_crowd, (path, 1000))
-    show(f"`fit`, 1,000 subjects × {EACH} made from msrc12", f"{taken:.0f} s, {memory:.1f} GB at the peak", "", "")
+        (few, _), (many, memory) = (pool.apply(fit_crowd, (path, subjects)) for subjects in (30, 1000))
+    compare(f"`fit`, 1,000 subjects × {EACH} made from msrc12", "ours for 30", [many, few])
+    show("its peak memory, with the recordings", f"{memory:.1f} GB", "", "")
 
 
 def main() -> None:

@@ -134,13 +134,14 @@ class Fitted:
     def _recogniser_of_all(self) -> SubjectNetwork:
         """With an output for each personalized subject. Only a prediction for an unknown subject pays for it."""
         assert self.recogniser is not None
-        newcomers = (vectors(person.calibration(self.device).x) for person in self.people[self.n_trained :])
+        given = (person.calibration(self.device).x for person in self.people[self.n_trained :])
+        newcomers = (vectors(self.posterior.inputs(x) if len(x) else x) for x in given)
         return reduce(SubjectNetwork.with_subject, newcomers, self.recogniser)
 
     def subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
         """`[examples, subjects]`: who may have made each, by the subject network or else equally."""
         weights = self._recogniser_of_all.active.cpu().double().expand(len(x), -1)
         if weighted:
-            probs = self._recogniser_of_all.probs(vectors(x)).cpu()
+            probs = self._recogniser_of_all.probs(vectors(self.posterior.inputs(x))).cpu()
             weights = (probs - LEAST_WEIGHT * probs.amax(-1, keepdim=True)).clamp(min=0).double()
         return weights / weights.sum(-1, keepdim=True)

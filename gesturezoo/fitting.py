@@ -41,7 +41,7 @@ class Assembly(NamedTuple):
             saves = resuming.saves_for(resume, self.chosen, self.seed, examples)
             posterior = inference.fit(model, guide, examples, saves)
         with isolated(self.seed, "recogniser", self.device):
-            x = vectors(examples.x) if posterior.adapts else None
+            x = vectors(posterior.inputs(examples.x)) if posterior.adapts else None
             recogniser = None if x is None else SubjectNetwork.fit(x, examples.subject, len(people))
             shapes: dict[str, Any] = {
                 "n_features": examples.x.shape[-1],

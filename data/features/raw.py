@@ -25,7 +25,8 @@ def fit(sequences: Sequence[Tensor]) -> State:
     frames = torch.cat(list(sequences))
     centre, gain = centre_and_gain(frames)
     some = (frames[torch.randperm(len(frames))[:MOST_FRAMES]] - centre) * gain
-    step = (sum(sequence.diff(dim=0).square().sum(0) for sequence in sequences) / len(frames)).sqrt() * gain
+    steps = torch.stack([sequence.diff(dim=0).square().sum(0) for sequence in sequences])
+    step = (steps.sum(0) / len(frames)).sqrt() * gain
     paired = (torch.rand(len(gain)) - (gain > 0).float().cpu()).argsort()[:MOST_CHANNELS]
     recipe = {
         "paired": paired,
@@ -71,7 +72,8 @@ def measure(state: State, frames: Tensor, real: Tensor) -> Tensor:
     spike = before.sub_(after[:, 1:-1]).sub_(after[:, 2:]).mul_(inside)  # beside the frames two before and two after
     weights = torch.cat([even, stage_weights(state["stages"], step, real)], 1)
     sizes = [weights @ size for size in (centred.abs(), step.abs(), (x - state["low"]).relu_())]
-    sizes += [peak.relu() for y in (centred, spike) for peak in (y.amax(1, keepdim=True), -y.amin(1, keepdim=True))]
+    for y in (centred.mT.contiguous(), spike.mT.contiguous()):  # extremes are quick only along the last dimension
+        sizes += [y.amax(2)[:, None].relu(), (-y.amin(2))[:, None].relu()]
     paired = centred.index_select(2, state["paired"])
     paired = paired / (paired.square().sum(1, keepdim=True) + least).sqrt()
     found = [

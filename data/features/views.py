@@ -133,7 +133,7 @@ class Views:
         state = rocket.fit_channels(few, max(min(median_length(sequences), self.frames, affordable), rocket.TAPS))
         state |= choose_views(rocket.standardise(state, few), self.size)
         if self.raw:
-            state |= {f"raw/{key}": value for key, value in raw.fit(few).items()}
+            state |= {f"raw/{key}": value for key, value in raw.fit(few[:SCALED_ON]).items()}
         return state | fit_scales(state, few[:SCALED_ON], self.raw)
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:

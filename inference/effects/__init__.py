@@ -2,6 +2,7 @@
 
 form         reads such a model from runs of its function, and refuses any other
 groups       which training examples the shared parts are learned from, and which are held out together
+ridge        a pooled ridge, with its held-out scores
 coordinates  the scores and components that the model is given in place of the features
 cells        the Gaussian algebra
 scales       the posterior mode of the scales

@@ -33,7 +33,7 @@ class Variances(NamedTuple):
 class Cells(NamedTuple):
     """One subject's examples, or with a further dimension in front several subjects'. A count may be a fraction."""
 
-    count: Tensor  # [sessions, classes]
+    count: Tensor  # type: ignore[assignment]  # [sessions, classes]
     total: Tensor  # [sessions, classes, coordinates]
 
     @classmethod

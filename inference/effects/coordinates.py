@@ -5,101 +5,18 @@ from those that it gets when its subject is held out. The components keep what e
 components, scaled by the scatter among one person's repetitions and turned so that people differ independently in each.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import pad
 
-from gesturezoo.inference.effects.groups import NEVER, evenly
+from gesturezoo.inference.effects.groups import evenly
+from gesturezoo.inference.effects.ridge import INTERCEPT, Ridge, Span
+from gesturezoo.models.batch import Examples
 
-BLOCK = 2048  # examples whose features are copied at once
-INTERCEPT = 0.2  # the ridge's constant input; the features together have a length of about 1
 COMPONENTS_FROM = 2048  # examples
-
-
-def relevance(x: Tensor, rows: Tensor, y: Tensor, power: float) -> Tensor:
-    """A weight for each feature that grows with its variance between classes, beyond what chance would give."""
-    count = y.bincount()
-    totals, squares = x.new_zeros(len(count), x.shape[1]), x.new_zeros(x.shape[1])
-    for own, labels in zip(rows.split(BLOCK), y.split(BLOCK), strict=True):
-        totals.index_add_(0, labels, block := x[own])
-        squares += block.square_().sum(0)
-    mean = totals.sum(0) / len(y)
-    variance = (squares / len(y) - mean.square()).clamp(min=1e-12)
-    between = (totals.square() / count.clamp(min=1)[:, None]).sum(0) / len(y) - mean.square()
-    chance = (len(count) - 1 + 3 * (2 * len(count) - 2) ** 0.5) / len(y)
-    share = (between / variance - chance).clamp(0, 1)
-    weight = ((share + 0.02) / (1.05 - share)) ** power
-    return weight / (weight.square() @ variance).sqrt().clamp(min=1e-3)
-
-
-def gram(rows: Tensor) -> Tensor:
-    """The lower triangle of `rows @ rows.T`, at little more than half the cost."""
-    lower = rows.new_zeros(len(rows), len(rows), dtype=torch.float64)
-    for start in range(0, len(rows), 256):
-        lower[start : start + 256, : start + 256] = rows[start : start + 256] @ rows[: start + 256].T
-    return lower
-
-
-class Span:
-    """Weighted features in an orthonormal basis of what `rank` of the examples span, after Nyström."""
-
-    def __init__(self, x: Tensor, rows: Tensor, y: Tensor, power: float, rank: int) -> None:
-        weight, chosen = relevance(x, rows, y, power), evenly(y, rank)
-        self.some = x[rows[chosen]].mul_(weight)
-        products = gram(self.some)
-        products.diagonal().add_(5e-5 * (1 + products.diagonal().max()))
-        self.lower, self.some = torch.linalg.cholesky(products).float(), self.some.mul_(weight)
-        self.z = x.new_empty(len(rows), len(chosen)).index_copy_(0, chosen, self.lower)
-        every = torch.arange(len(rows), device=rows.device)
-        for own in every[~torch.isin(every, chosen)].split(BLOCK):
-            self.z[own] = torch.linalg.solve_triangular(self.lower, self.some @ x[rows[own]].T, upper=False).T
-
-    def on_features(self, matrix: Tensor) -> Tensor:
-        """What does to the features as `matrix` does to `z`."""
-        return self.some.T @ torch.linalg.solve_triangular(self.lower.T, matrix, upper=True)
-
-
-class Ridge:
-    """Regression of one-hot labels, with rare classes weighted up, and its scores without some of the examples."""
-
-    def __init__(self, z: Tensor, y: Tensor, n_classes: int, penalty: float) -> None:
-        count = y.bincount()[y]
-        self.root = (count.float().mean() / count)[:, None] ** 0.25
-        design, self.targets = pad(z, (0, 1), value=INTERCEPT).mul_(self.root), one_hot(y, n_classes) * self.root
-        products = gram(design.T)
-        products.diagonal().add_(penalty + 1e-6 * products.diagonal().max())
-        lower = torch.linalg.cholesky(products).float()
-        self.white = torch.linalg.solve_triangular(lower.T, design, upper=True, left=False)
-        pull = self.white.T @ self.targets
-        self.weights = torch.linalg.solve_triangular(lower.T, pull, upper=True)
-        self.misses = self.targets - self.white @ pull
-        self.fitted = (self.targets - self.misses) / self.root
-
-    def without(self, rows: Tensor) -> Tensor:
-        """These examples' scores, from all the others."""
-        white, misses = self.white[rows], self.misses[rows]
-        tall = len(rows) > white.shape[1]
-        kept = -(white.T @ white if tall else white @ white.T)
-        kept.diagonal().add_(1 + 1e-6)
-        misses = (
-            misses + white @ torch.linalg.solve(kept, white.T @ misses) if tall else torch.linalg.solve(kept, misses)
-        )
-        return (self.targets[rows] - misses) / self.root[rows]
-
-    def held_out(self, group: Tensor) -> Tensor:
-        """Each example's scores without its group."""
-        scores = self.fitted.clone()
-        for index in group[group != NEVER].unique():
-            rows = (group == index).nonzero()[:, 0]
-            scores[rows] = self.without(rows)
-        return scores
-
-    def one_out(self) -> Tensor:
-        """Each example's scores without it alone."""
-        leverage = self.white.square().sum(1).clamp(max=1 - 1e-4)
-        return (self.targets - self.misses / (1 - leverage[:, None])) / self.root
 
 
 def about_means(z: Tensor, key: Tensor) -> tuple[Tensor, int]:
@@ -124,18 +41,61 @@ def score_units(scores: Tensor, cell: Tensor) -> Affine:
     return Affine(gain * torch.eye(scores.shape[1], device=scores.device), -gain * scores.mean(0))
 
 
-def components(z: Tensor, y: Tensor, cell: Tensor, size: int, shrinkage: float) -> Affine:
-    """`size` of them, in order of how much people differ. A `cell` is one person's repetitions of a class."""
-    centre = z.mean(0)
-    some = z[evenly(y, COMPONENTS_FROM)].sub_(centre)
+def components(z: Tensor, y: Tensor, cell: Tensor, rows: Tensor, size: int, shrinkage: float) -> tuple[Affine, Tensor]:
+    """`size` of them as `rows` show them, and all examples' values. A `cell` is one person's repetitions of a class.
+
+    They come in order of how much people differ, so that those from other rows have much the same variances.
+    """
+    y, cell, some = y[rows], cell[rows], z[rows[evenly(y[rows], COMPONENTS_FROM)]]
+    some -= some.mean(0)
     basis = torch.linalg.qr(some.T @ torch.linalg.qr(some @ (some.T @ torch.randn(len(some), size).to(z))).Q).Q
     basis = pad(basis, (0, size - basis.shape[1]))
-    z = (z @ basis - centre @ basis).double()
-    (repeated, freedom), (varied, _) = about_means(z, cell), about_means(z, y)
-    within, between = repeated.T @ repeated / max(freedom, 1), varied.T @ varied / len(z)
-    floor = shrinkage * within.diagonal().mean() + z.square().mean() * (1e-3 + 1 / (1 + freedom)) + 1e-12
+    z = z @ basis
+    centre = z[rows].mean(0)
+    own = z[rows] - centre
+    (repeated, freedom), (varied, _) = about_means(own, cell), about_means(own, y)
+    within, between = (repeated.T @ repeated).double() / max(freedom, 1), (varied.T @ varied).double() / len(own)
+    floor = shrinkage * within.diagonal().mean() + own.square().mean() * (1e-3 + 1 / (1 + freedom)) + 1e-12
     within.diagonal().add_(floor)
     between.diagonal().add_(2.5 * floor)
     whiten = torch.linalg.inv(torch.linalg.cholesky(within)).T
-    matrix = basis @ (whiten @ torch.linalg.eigh(whiten.T @ between @ whiten).eigenvectors.flip(1)).float()
-    return Affine(matrix, -centre @ matrix)
+    turn = (whiten @ torch.linalg.eigh(whiten.T @ between @ whiten).eigenvectors.flip(1)).float()
+    return Affine(basis @ turn, -centre @ turn), (z - centre) @ turn
+
+
+class Coordinates:
+    """The training examples', and the map that gives any other example's."""
+
+    def __init__(
+        self, span: Span, examples: Examples, group: Tensor, cell: Tensor, penalty: float, size: int, shrinkage: float
+    ) -> None:
+        self.span, self.y, self.cell = span, examples.y, cell
+        self.ridge = Ridge(span.z, self.y, examples.n_classes, penalty)
+        # Holding out one of few examples takes away much of what the ridge knows of their class.
+        scores = self.ridge.held_out(group).lerp(self.ridge.fitted, 1 / self.y.bincount()[self.y, None])
+        self.units = score_units(scores, cell)
+        self.scores, self.components = (
+            self.units(scores),
+            partial(components, span.z, self.y, cell, size=size, shrinkage=shrinkage),
+        )
+        self.turn, values = self.components(torch.arange(len(cell), device=cell.device))
+        self.values = torch.cat([self.scores, values], 1)
+
+    def learned_from(self, rows: Tensor) -> Tensor:
+        """Every example's, with the components that these rows alone would give."""
+        return torch.cat([self.scores, self.components(rows)[1]], 1)
+
+    def unseen_scores(self, label: int) -> Tensor:
+        """Those of a class's examples, from a ridge that was shown none of them."""
+        return self.units(self.ridge.without((self.y == label).nonzero()[:, 0]))
+
+    def own_scores(self) -> Tensor:
+        """Like those of each subject's next example, which the ridge has not seen but whose cell it has."""
+        return self.units(
+            self.ridge.one_out().lerp(self.ridge.fitted, (self.cell.bincount()[self.cell, None] + 0.5) ** -0.5)
+        )
+
+    def of_features(self) -> Affine:
+        weights, intercept = self.ridge.weights[:-1], INTERCEPT * self.ridge.weights[-1:]
+        matrix = self.span.on_features(torch.cat([weights @ self.units.matrix, self.turn.matrix], 1))
+        return Affine(matrix, torch.cat([self.units(intercept)[0], self.turn.offset]))

@@ -28,7 +28,7 @@ from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import plates, unwrap
 from gesturezoo.models.tempered import Temper, TemperedNormal
 
-QUANTILES = 7  # of the prior on the Dirichlet's concentration, over which it is summed
+QUANTILES = 5  # of the prior on the Dirichlet's concentration, over which it is summed
 
 
 def refuse(site: str, reason: str) -> NoReturn:
@@ -149,7 +149,10 @@ class Form:
         for name, value in ((LABEL, y), (self.observed, x)):
             if not (_same(run.sites[name]["value"], value) and _same(run.sites[name]["mask"], crowd.mask)):
                 refuse(name, f"it must observe batch.{'y' if name == LABEL else 'x'}, masked by batch.mask alone")
-        stated, total = unwrap(run.sites[self.observed]["fn"]), sum(self._each(run, name) for name in self.effects)
+        stated, total = (
+            unwrap(run.sites[self.observed]["fn"]),
+            torch.stack([self._each(run, name) for name in self.effects]).sum(0),
+        )
         if not _same(stated.loc, total, 1e-2):
             refuse(self.observed, f"its mean must be the plain sum of {', '.join(map(repr, self.effects))}")
         if not _same(stated.scale.double().square(), self.variances(first).noise[y]):

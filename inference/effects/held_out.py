@@ -17,6 +17,7 @@ from gesturezoo.inference.effects.groups import NEVER, codes, places
 from gesturezoo.models.batch import Examples
 
 MOST_SUBJECTS = 32  # of a fold that are scored, and outside it that give the means
+MOST_UNKNOWN = 6  # classes that are held out
 MOST_EACH = 200  # examples of one of them that are scored
 
 
@@ -97,6 +98,11 @@ def fits(trials: list[Trial]) -> tuple[Fit, Tensor]:
 def ordinary(trials: list[Trial], tails: Tensor) -> Ordinary:
     found = [cues(density, z, tails, 0 * density.mean[:, 0]) for density, z, _ in trials]
     return Ordinary(torch.cat(found), torch.stack([trial.density.unsettled for trial in trials]).mean())
+
+
+def unknown_classes(n_classes: int) -> list[int]:
+    """Those to hold out in turn. Among three or fewer, what is left would be too unlike the real choice."""
+    return torch.randperm(n_classes)[:MOST_UNKNOWN].tolist() if n_classes > 3 else []
 
 
 def unknown(found: list[Fold], unseen: dict[int, Tensor], tails: Tensor) -> Tensor:

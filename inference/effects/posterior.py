@@ -26,6 +26,10 @@ class Person(NamedTuple):
     given: Cells  # since training, with or without labels
     labels: Tensor  # [classes] how many of each they have labelled, in training or since
 
+    @classmethod
+    def of(cls, trained: Cells) -> "Person":
+        return cls(trained, Cells(trained.count[:0], trained.total[:0]), trained.count.sum(0))
+
 
 class Added(NamedTuple):
     """The classes that were added after training, as their first examples show them to everyone else."""
@@ -119,13 +123,15 @@ class EffectsPosterior(Posterior):
         variances, (mean, covariance) = self.variances.with_class(), self.shared
         covariance = pad(covariance, (0, 1, 0, 1))
         covariance[:, -1, -1] = variances.own[cells.EVERYONE, -1] + variances.common[cells.EVERYONE]
-        normals = self.settings.normals
+        normals, before = self.settings.normals, self.added
         grown = replace(
             self,
             variances=variances,
             shared=Gaussian(pad(mean, (0, 1)), covariance),
             settings=self.settings._replace(normals=torch.cat([normals, normals[:, -1:].roll(1, 0)], 1)),
-            added=Added(*(pad(v, (0, 1)) for v in self.added[:2]), pad(self.added.teacher, (0, 1), value=who.subject)),
+            added=Added(
+                pad(before.mean, (0, 1)), pad(before.variance, (0, 1)), pad(before.teacher, (0, 1), value=who.subject)
+            ),
         ).personalize(given, who)
         said = cells.evidence(grown._cells(who.subject), variances).through(variances.covariance(cells.SUBJECT))
         taught = grown._shared_for(who.subject).given(said)
@@ -187,10 +193,10 @@ class EffectsPosterior(Posterior):
         """With a place for every class, those added since they were last seen too."""
         if subject is None or subject >= len(self.people):
             nothing = self.coordinates.offset.new_zeros(0, *self.variances.noise.shape)
-            return Person(*[Cells(nothing[..., 0], nothing)] * 2, nothing.new_zeros(self._n_classes))
+            return Person.of(Cells(nothing[..., 0], nothing))
         trained, given, labels = self.people[subject]
-        grown = (own.grown(0, self._n_classes) for own in (trained, given))
-        return Person(*grown, pad(labels, (0, self._n_classes - len(labels))))
+        trained, given = (own.grown(0, self._n_classes) for own in (trained, given))
+        return Person(trained, given, pad(labels, (0, self._n_classes - len(labels))))
 
     def _cells(self, subject: int | None) -> Cells:
         return Cells.plus(*self._person(subject)[:2])

@@ -11,11 +11,14 @@ from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State
 from gesturezoo.inference.effects import cells, groups, held_out
 from gesturezoo.inference.effects.cells import Cells
+from gesturezoo.inference.effects.density import Fit
 from gesturezoo.inference.effects.form import Form
 from gesturezoo.inference.runtime.run import Run
 from gesturezoo.models.batch import Examples
+from gesturezoo.models.tempered import Temper
 
 MOST_VALUES = 2**22  # in all subjects' covariances together, while the scales are fitted
+MOST_SCORED = 4000  # held-out predictions that the temper is fitted to
 MOST_SESSIONS = 12  # of one subject, likewise
 
 
@@ -63,6 +66,20 @@ def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> Sta
         return cells.log_likelihood(stacked, squares, form.variances(run))
 
     return mode(form, form.scales, likelihood, steps, _pace(form, stacked.count.double()))
+
+
+def fit_temper(form: Form, fit: Fit, y: Tensor, normals: Tensor, evidence: float) -> State:
+    """The held-out sites, from how examples of the classes `y` fit, which all together count as at most `evidence`."""
+    rows = groups.evenly(y, MOST_SCORED)
+    fit, y = Fit(fit.distance[rows], fit.volume[rows], fit.unsettled[rows], fit.size), y[rows]
+    names, weight = tuple(form.program.structure.held_out), 1 / y.bincount()[y]
+    weight *= min(evidence, len(y) / 2) / weight.sum()  # most are scored twice
+
+    def likelihood(run: Run) -> Tensor:
+        probs = fit.probs(Temper(*(value.float() for value in form.temper(run))), normals.float())
+        return weight @ (probs.mean(0).gather(1, y[:, None])[:, 0] + 1e-5).log()
+
+    return mode(form, names, likelihood, 6, dict.fromkeys(names, torch.tensor(0.2)))
 
 
 def _pace(form: Form, count: Tensor) -> State:

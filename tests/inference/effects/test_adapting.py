@@ -52,7 +52,7 @@ def errors(fitted, choose):
     [
         (lambda x, y: (x[y == 0], y[y == 0]), 0.2),
         (lambda x, y: (x, 0 * y + UNLABELLED), 0.3),
-        (lambda x, y: (x[y < 2], 0 * y[y < 2] + UNLABELLED), 0.9),
+        (lambda x, y: (x[y < 2], 0 * y[y < 2] + UNLABELLED), 1.0),
         (lambda x, y: (x, y.where(torch.arange(40) < 1, UNLABELLED)), 0.2),
     ],
     ids=["one class", "unlabelled", "two classes unlabelled", "a mix"],

@@ -2,14 +2,15 @@ import pytest
 import torch
 from torch.nn.functional import one_hot, pad
 
-from gesturezoo.inference.effects import coordinates, groups
+from gesturezoo.inference.effects import groups
+from gesturezoo.inference.effects.ridge import INTERCEPT, Ridge, Span
 from gesturezoo.models.batch import Examples
 
 
 @pytest.mark.parametrize("features", [3, 30])
 def test_held_out_scores_are_those_of_a_refit(features):
     z, y, group = torch.randn(40, features) / features**0.5, torch.arange(40) % 7 % 3, torch.arange(40) // 10
-    ridge, design = coordinates.Ridge(z, y, 3, 0.2), pad(z, (0, 1), value=coordinates.INTERCEPT)
+    ridge, design = Ridge(z, y, 3, 0.2), pad(z, (0, 1), value=INTERCEPT)
 
     def refit(inside):
         a, b = (design * ridge.root)[inside], (one_hot(y) * ridge.root)[inside]
@@ -21,8 +22,8 @@ def test_held_out_scores_are_those_of_a_refit(features):
 
 def test_weighing_features_by_the_labels_does_not_leak_them_to_held_out_scores():
     x, rows = torch.randn(200, 3000), torch.arange(200)
-    z = coordinates.Span(x, rows, rows % 2, 0.35, 1024).z
-    scores = coordinates.Ridge(z, rows % 2, 2, 0.2).held_out(rows // 20)
+    z = Span(x, rows, rows % 2, 0.35, 1024).z
+    scores = Ridge(z, rows % 2, 2, 0.2).held_out(rows // 20)
     assert (scores.argmax(1) == rows % 2).float().mean() < 0.62
 
 
