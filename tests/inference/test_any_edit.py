@@ -8,6 +8,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 from pyro import poutine
+from pyro.ops.stats import effective_sample_size
 
 from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Batch, Examples, Ragged
@@ -155,7 +156,10 @@ def check_ridge(edits, name, guide):
     if name == "exact" and "gamma" in draws:  # which takes one value of each scale
         model = poutine.do(model, {"gamma": draws["gamma"][0, 0]})
     (mean, deviation), weight = importance_sampled(model), draws["weight"].reshape(-1, 3, 2)
-    assert ((weight.mean(0) - mean).abs() < 0.55 * deviation).all()
+    slowest = min(effective_sample_size(draws[site]).min() for site in ("shared", "weight"))
+    error = 4 / slowest.clamp(25, 110).sqrt()  # in deviations
+    allowed = error + (0.15 if name == "svi" else 0)  # for a Gaussian in place of the posterior
+    assert ((weight.mean(0) - mean).abs() < allowed * deviation).all()
     assert 0.65 < (weight.std(0) / deviation)[2].mean() < 1.35
 
 
