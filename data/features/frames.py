@@ -110,6 +110,7 @@ class Frames:
     keep: float
     views: Sequence[str]
     lasting: float
+    steady: float
     path_weight: float
     quiet: float
     reach: int
@@ -117,8 +118,10 @@ class Frames:
     def __post_init__(self) -> None:
         for name in ("frames", "reach"):
             require_whole(f"features.{name}", getattr(self, name))
-        for name, below in {"keep": 1, "lasting": 1, "path_weight": math.inf, "quiet": math.inf}.items():
-            require_positive(f"features.{name}", getattr(self, name), below)
+        for name in ("keep", "lasting", "steady"):
+            require_positive(f"features.{name}", getattr(self, name), below=1)
+        for name in ("path_weight", "quiet"):
+            require_positive(f"features.{name}", getattr(self, name))
         if isinstance(self.views, str) or not isinstance(self.views, Sequence):
             raise UsageError(f"features.views must be a list, such as [shape,heading] or [], not {self.views!r}")
         for name in self.views:
@@ -148,10 +151,11 @@ class Frames:
         values = VIEWS[name](pose, self.quiet, self.reach)
         std, mean = torch.std_mean(values, 0, correction=0)
         gain = torch.where(std > 1 / LIMIT, 1 / std, 0.0)
-        lag = 2 * self.reach + 1 if name == "vigour" else 1  # overlapping stretches would agree whatever the data
-        if not persistence(replace(pose, values=(values - mean) * gain), lag) >= self.lasting:
+        lag, least, weight = 1, self.lasting, math.sqrt(self.path_weight / max(channels, 1))
+        if name == "vigour":  # stretches that overlap would agree whatever the data
+            lag, least, weight = 2 * self.reach + 1, self.steady, 1.0
+        if not persistence(replace(pose, values=(values - mean) * gain), lag) >= least:
             return {}
-        weight = 1.0 if name == "vigour" else math.sqrt(self.path_weight / channels)
         return {f"{name}/mean": mean, f"{name}/gain": weight * gain}
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> list[Tensor]:

@@ -77,6 +77,11 @@ def test_noise_whose_size_is_the_signal_keeps_its_vigour():
     assert state["stride"] == 1 and views(state) == {"vigour"}
 
 
+def test_a_burst_is_not_steady_enough_for_vigour():
+    bursts = [torch.randn(40, 2).double() * (1 + 9 * (torch.arange(40)[:, None] // 8 == i % 5)) for i in range(40)]
+    assert not views(FRAMES.fit(bursts))
+
+
 @pytest.mark.parametrize("n", [1, 2, 4, 5, 100_001])
 def test_any_length_is_read_alone_and_mapped_back(n):
     state, stroke = FRAMES.fit(strokes()), circle(n)
