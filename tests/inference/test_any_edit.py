@@ -130,7 +130,7 @@ def importance_sampled(model, particles=60_000):
 def scheme(name):
     settings = {
         "svi": {"kl_weight": 1.0, "fewest_steps": 360, "learning_rate": 0.06},
-        "nuts": {"chains": 1, "warmup": 30, "samples": 110, "max_depth": 3},
+        "nuts": {"chains": 1, "warmup": 40, "samples": 110, "max_depth": 4},
         "lbfgs": {"restarts": 1, "iterations": 200},
         "beam": {"chains": 1, "warmup": 1, "samples": 2, "initial_states": 2},
     }
