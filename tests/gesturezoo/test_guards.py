@@ -154,3 +154,11 @@ def test_a_test_made_only_of_copies_is_refused():
     data = toys.gestures("a")
     with pytest.raises(DataError, match="exact copy"):
         without(data.take([0, 1, 0, 1]), np.array([2, 3]), among=np.array([0, 1]))
+
+
+@pytest.mark.parametrize("model", ["hgauss", "hridge"])
+def test_copies_of_noise_buy_no_confidence_inside_fit(model):
+    noise = np.random.default_rng(0).normal(size=(120, 20, 2))
+    X, y, subjects = np.tile(noise[:60], (4, 1, 1)), np.arange(240) % 3, np.arange(240) // 60
+    fitted = Classifier(model=model, features={"name": "rocket", "size": 336}).fit(X, y, subjects)
+    assert fitted.predict_proba(noise[60:], "new").max(1).mean() < 0.6

@@ -16,3 +16,9 @@ def test_classes_are_dealt_evenly_when_a_subject_holds_all_of_one():
         y = rng.integers(4, size=40)
         folds = assign_folds(rng, y, y, 2)
         assert all(abs((2 * folds[y == label] - 1).sum()) <= 1 for label in range(4))
+
+
+def test_copies_share_a_fold_whoever_made_them():
+    rows = np.arange(120)
+    folds = assign_folds(np.random.default_rng(0), rows % 2, rows // 10, 3, copies=rows % 70)
+    assert np.array_equal(folds[70:], folds[:50]) and set(folds) == {0, 1, 2}
