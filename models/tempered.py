@@ -7,14 +7,16 @@ from torch import Tensor
 
 
 class Temper(NamedTuple):
-    """Independent Gaussian coordinates are too sure of an example's class. These four numbers say how much less to be.
+    """Independent Gaussian coordinates are too sure of an example's class. These numbers say how much less to be.
 
-    The scores and the components each count as one Student-t vector, raised to the power of its sharpness. A class
-    whose log density is then `gap` below the best has the odds (1 + gap / odds_tails) ** -odds_tails.
+    The scores and the components each count as one Student-t vector, raised to the power of its sharpness. The
+    ridge's own score for a class is added, by `vote` times the share of the scores' variance that labels could still
+    remove. A class that is then `gap` below the best has the odds (1 + gap / odds_tails) ** -odds_tails.
     """
 
     score_sharpness: Any
     component_sharpness: Any
+    vote: Any
     tails: Any  # the Student-t's degrees of freedom
     odds_tails: Any
 

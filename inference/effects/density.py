@@ -13,18 +13,19 @@ from gesturezoo.models.tempered import Temper
 
 
 class Fit(NamedTuple):
-    """How well examples fit each class in each part. All broadcast to `[examples, classes, parts]`."""
+    """How well examples fit each class in each part. The first three broadcast to `[examples, classes, parts]`."""
 
     distance: Tensor  # squared, in standard deviations
     volume: Tensor  # the log determinant of the covariance
     unsettled: Tensor  # the sum of the shares of the variance that more labels would remove
-    size: Tensor  # the number of coordinates
+    lead: Tensor  # [examples, classes]: the ridge's own opinion, or 0 where it has none
+    size: Tensor  # [parts]: the number of coordinates
 
     def log_densities(self, tails: Tensor) -> Tensor:
         return -(self.volume + (tails + self.size) * (1 + self.distance / tails).log()) / 2
 
     def logits(self, temper: Temper) -> Tensor:
-        return _weighed(self.log_densities(temper.tails), temper, 1)
+        return _weighed(self.log_densities(temper.tails), temper, 1) + temper.vote * self.lead
 
     def probs(self, temper: Temper, normals: Tensor) -> Tensor:
         """`[draws, examples, classes]`. `normals` scatter each class's log density as doubt about its mean would."""
@@ -61,11 +62,21 @@ class Density(NamedTuple):
         distance = (z.square() @ weight.flatten(1) - 2 * z @ pull.flatten(1)).unflatten(1, weight.shape[1:])
         distance = (distance + (self.mean.T[..., None] * pull).sum(0)).relu()
         volume, unsettled = variance.log() @ self.parts, (self.doubt / variance) @ self.parts
-        return Fit(distance, volume[None], unsettled[None], self.parts.sum(0))
+        return Fit(distance, volume[None], unsettled[None], self._lead(z, unsettled), self.parts.sum(0))
 
     def fit_without(self, z: Tensor, shares: Tensor) -> Fit:
         """As if each example had not been among those that moved the means, by its `shares` `[examples, classes]`."""
         kept = (1 - shares[..., None] * (self.doubt / self.noise)).clamp(min=1e-3)
         variance = self.noise + self.doubt / kept
         distance = (((z[:, None] - self.mean) / kept).square_() / variance) @ self.parts
-        return Fit(distance, variance.log() @ self.parts, (1 - self.noise / variance) @ self.parts, self.parts.sum(0))
+        unsettled = (1 - self.noise / variance) @ self.parts
+        return Fit(distance, variance.log() @ self.parts, unsettled, 0 * shares, self.parts.sum(0))
+
+    def _lead(self, z: Tensor, unsettled: Tensor) -> Tensor:
+        """How far each class's score is from the highest, in units of a usual winning score."""
+        n_classes, scored = self.mean.shape[0], self.parts[:, 0]
+        own = torch.eye(n_classes, scored.shape[0], dtype=z.dtype, device=z.device) * scored  # an added class has none
+        scores, has = z @ own.T, own.sum(1)
+        unit = ((self.mean * own).sum() / scored.sum()).clamp(min=1)
+        best = (scores - 1e30 * (1 - has)).amax(1, keepdim=True)
+        return has * (scores - best) * (unsettled[:, 0] @ has / scored.sum() ** 2 / unit)

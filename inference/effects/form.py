@@ -94,7 +94,7 @@ class Form:
     def temper(self, run: Run) -> Temper:
         stated = unwrap(run.sites[self.observed]["fn"])
         temper = Temper(*(torch.as_tensor(value, device=stated.loc.device).double() for value in stated.temper))
-        if any(value.dim() or not 0 <= value < torch.inf for value in temper) or not min(temper[2:]) > 0:
+        if any(value.dim() or not 0 <= value < torch.inf for value in temper) or not min(temper[-2:]) > 0:
             refuse(self.observed, "its temper must be single numbers, none negative and the tails positive")
         return temper
 

@@ -92,7 +92,8 @@ def fits(trials: list[Trial]) -> tuple[Fit, Tensor]:
     """How every example fits each class, and its own class."""
     each = [trial.density.fit(trial.z) for trial in trials]
     columns = (torch.cat([fit[i].expand_as(fit.distance) for fit in each]).float() for i in range(3))
-    return Fit(*columns, each[0].size.float()), torch.cat([trial.y for trial in trials])  # type: ignore[call-arg]
+    lead = torch.cat([fit.lead for fit in each]).float()
+    return Fit(*columns, lead, each[0].size.float()), torch.cat([trial.y for trial in trials])  # type: ignore[call-arg]
 
 
 def ordinary(trials: list[Trial], tails: Tensor) -> Ordinary:

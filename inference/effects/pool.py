@@ -32,8 +32,9 @@ def hedged(cells: Cells, power: float) -> Cells:
     Where all classes occur, each holds the others in their places. A few could as well be others that look alike, and
     the guesses, which settle on one story, would then move the means the wrong way.
     """
-    shares = cells.count.sum(0) / cells.count.sum()
-    even = (torch.special.entr(shares).sum().exp() / len(shares)).clamp(max=1) ** power
+    count = cells.count.sum(0)
+    occur = -torch.expm1(-count).mean()  # a class with a fraction of an example may well have none
+    even = (occur * torch.special.entr(count / count.sum()).sum().exp() / len(count)).clamp(max=1) ** power
     weight = 1 / (1 + cells.count * (1 - even) / (even + 1e-9))
     return Cells(cells.count * weight, cells.total * weight[..., None])
 

@@ -71,7 +71,7 @@ def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> Sta
 def fit_temper(form: Form, fit: Fit, y: Tensor, normals: Tensor, evidence: float) -> State:
     """The held-out sites, from how examples of the classes `y` fit, which all together count as at most `evidence`."""
     rows = groups.evenly(y, MOST_SCORED)
-    fit, y = Fit(fit.distance[rows], fit.volume[rows], fit.unsettled[rows], fit.size), y[rows]
+    fit, y = Fit(fit.distance[rows], fit.volume[rows], fit.unsettled[rows], fit.lead[rows], fit.size), y[rows]
     names, weight = tuple(form.program.structure.held_out), 1 / y.bincount()[y]
     weight *= min(evidence, len(y) / 2) / weight.sum()  # most are scored twice
 
