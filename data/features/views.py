@@ -54,7 +54,7 @@ def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
         excess = (response - thresholds[..., None, None]).relu_()
         excess[::2].sign_()
         mean = excess.mean(2)
-        mean[::2] *= rocket.STEPS
+        mean[::2].mul_(rocket.STEPS)
         means.append(mean.flatten(0, 1))
         values, dim = shapes.for_extremes(response)
         peaks += [values.amax(dim), values.amin(dim)]

@@ -20,6 +20,7 @@ from gesturezoo.names import Name
 log = logging.getLogger(__name__)
 
 TOLERANCE = 0.01  # of a probability
+FAR = 1e4  # spreads from zero, where float32 leaves a channel three digits
 _FAILURES = (
     runtime.Fail,
     runtime.InvalidArgument,
@@ -36,34 +37,48 @@ def require_replaceable(path: str | Path) -> None:
         raise UsageError(f"{path} is not an exported model, so it is not replaced; export to a name such as model.onnx")
 
 
+class Inexact(Exception):
+    """The file runs, but does not give the model's answers."""
+
+
+def _scales(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's usual level and spread. A model file that does not state them has them in its features."""
+    state, units, ones = fitted.feature_state, fitted.expected.units, np.ones(fitted.expected.n_channels)
+    prefix = "channel_" if "channel_gain" in state else ""
+    if units is not None:
+        return units.level, units.movement / 2
+    if not fitted.options["features"].is_packaged or prefix + "centre" not in state:
+        return 0 * ones, ones
+    level, gain = (np.atleast_2d(state[prefix + name].cpu().numpy()).mean(0) for name in ("centre", "gain"))
+    return level, np.divide(1, gain, out=0 * ones, where=gain > 0)
+
+
 @contextmanager
 def refusing(fitted: Fitted) -> Iterator[None]:
     """Names the model and its features where they turn out to be beyond a graph."""
+    model, features = (fitted.options[group].name for group in ("model", "features"))
+    refusal = f"model={model} with features={features} cannot be exported"
     try:
         yield
     except (Untraceable, *_FAILURES) as error:
-        model, features = (fitted.options[group].name for group in ("model", "features"))
         raise UsageError(
-            f"model={model} with features={features} cannot be exported: {error}. The default model, hridge, hbnn, "
-            "hbmr and bnn can, and so can edits in plain torch that do not branch on a sequence's values"
+            f"{refusal}: {error}. The default model, hridge, hbnn, hbmr and bnn can, and so can edits in plain torch "
+            "that do not branch on a sequence's values"
         ) from error
+    except Inexact as error:
+        (level, size), cause = _scales(fitted), "It computes in float32, and draws no random numbers"
+        if len(coarse := np.flatnonzero((size > 0) & (np.abs(level) > FAR * size))):
+            name = (fitted.expected.channels or range(len(level)))[coarse[0]]
+            cause = f"Channel {name} moves too little around {level[coarse[0]]:g} for float32; subtract that, and refit"
+        raise UsageError(f"{refusal}: the file's {error}. {cause}") from error
 
 
 def invented(fitted: Fitted, lengths: list[int]) -> list[np.ndarray]:
     """Slow and quick movements of about the size of those of training, of which a model keeps none."""
-    state, units, rng = fitted.feature_state, fitted.expected.units, np.random.default_rng(0)
-    level, size = np.zeros(fitted.expected.n_channels), np.ones(fitted.expected.n_channels)
-    prefix = "channel_" if "channel_gain" in state else ""
-    if units is not None:
-        level, size = units.level, units.movement / 2
-    elif fitted.options["features"].is_packaged and prefix + "centre" in state:
-        level, gain = (np.atleast_2d(state[prefix + name].cpu().numpy()).mean(0) for name in ("centre", "gain"))
-        size = np.divide(1, gain, out=size, where=gain > 0)
-    sequences = []
+    (level, size), rng, sequences = _scales(fitted), np.random.default_rng(0), []
     for length in lengths:
-        waves = np.sin(
-            np.linspace(0, 1, length)[:, None] * rng.uniform(0, 15, len(size)) + rng.uniform(0, 7, len(size))
-        )
+        pace, phase = rng.uniform(0, 15, (2, len(size)))
+        waves = np.sin(np.linspace(0, 1, length)[:, None] * pace + phase)
         noise = rng.normal(0, rng.choice([0.03, 0.3, 1]), waves.shape)
         sequences.append((level + size * (waves + noise + rng.normal(0, 0.3, len(size)))).astype(np.float32))
     return sequences
@@ -72,7 +87,7 @@ def invented(fitted: Fitted, lengths: list[int]) -> list[np.ndarray]:
 def require_close(what: str, theirs: Any, ours: Any, tolerance: float = TOLERANCE) -> None:
     if not np.allclose(theirs, ours, rtol=0, atol=tolerance):
         gap = np.abs(np.subtract(theirs, ours)).max()
-        raise Untraceable(f"the file's {what} would differ from the model's by {gap:.2g}")
+        raise Inexact(f"{what} would differ from the model's by {gap:.2g}")
 
 
 def metadata(fitted: Fitted, classes: list[Name]) -> dict[str, Any]:

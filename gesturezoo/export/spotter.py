@@ -13,7 +13,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from gesturezoo.export import classifier, file, graphs
-from gesturezoo.export.tracing import Untraceable, trace
+from gesturezoo.export.tracing import trace
 from gesturezoo.fitted import Fitted
 from gesturezoo.spotting.judge import GRAIN, Judge
 from gesturezoo.spotting.rule import Rule
@@ -64,9 +64,9 @@ def _check(model: bytes, judge: Judge, fitted: Fitted) -> None:
             ours = expit(found[0].score) if found else 0.0
             file.require_close("score", expit(score), ours, file.TOLERANCE + GRAIN / 4)
             if ours > 0.6 and found[0].label != judge.classes[label]:
-                raise Untraceable("the file's label would differ from the spotter's")
+                raise file.Inexact("label would differ from the spotter's")
     if ties > TIES:
-        raise Untraceable("the file's length would differ from the spotter's")
+        raise file.Inexact("length would differ from the spotter's")
 
 
 def export(judge: Judge, rule: Rule, path: str | Path) -> None:

@@ -172,6 +172,14 @@ def test_an_edit_that_a_file_cannot_follow_is_refused_and_the_old_file_stays(cha
     assert path.read_bytes() == b"earlier" and [*path.parent.iterdir()] == [path]
 
 
+def test_a_channel_that_float32_cannot_hold_is_named(path):
+    fitted = Classifier("hridge", features=SMALL).fit(
+        [x + np.array([0, 1e7]) for x in TRAIN.sequences], TRAIN.labels, TRAIN.subjects
+    )
+    with pytest.raises(UsageError, match=r"Channel 1 moves too little around 1e\+07 for float32"):
+        fitted.export(path)
+
+
 @pytest.mark.parametrize("name", ["model.h5", "model.onnx"])
 def test_a_model_file_is_never_replaced(name, tmp_path):
     small("hridge").save(tmp_path / name)
