@@ -4,10 +4,11 @@ So the graph holds one person's weights and not the table that they were picked 
 its state as it likes. Only a branch on the inputs' values cannot be traced.
 """
 
+import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import onnx
@@ -15,6 +16,7 @@ import pyro
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
@@ -39,7 +41,7 @@ def _untraced() -> Iterator[None]:
 
 
 def _single(value: Any) -> Any:
-    """Browsers and phones lack most operators in float64."""
+    """float32 is the one type for which every runtime has every operator."""
     if isinstance(value, Tensor) and not is_fake(value):
         with _untraced():
             return value.detach().to(_single(value.dtype), copy=True, memory_format=torch.contiguous_format)
@@ -103,7 +105,7 @@ def _quiet() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(level)
@@ -125,6 +127,8 @@ def trace(
                 optimize=False,
                 verbose=False,
             )
+    except GuardOnDataDependentSymNode as error:
+        raise Untraceable("it branches on a sequence's values") from error
     except Exception as error:
         cause = error.__cause__ if isinstance(error, torch.onnx.OnnxExporterError) and error.__cause__ else error
         raise Untraceable(f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0]:.200}") from error

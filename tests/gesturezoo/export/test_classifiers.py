@@ -154,22 +154,24 @@ def edited(change):
 
 
 def test_an_edit_is_in_the_file(path):
-    assert_exports(edited(lambda x: torch.nn.functional.gelu(x).tanh()), path)
+    layer = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.GELU(), torch.nn.Dropout(0.2))
+    assert_exports(edited(lambda x: pyro.module("layer", layer)(x)), path)
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "reason"),
     [
-        lambda x: x if x.abs().max() < 1e3 else x.clamp(-1e3, 1e3),
-        lambda x: torch.from_numpy(np.tanh(x.detach().numpy())),
-        lambda x: (x.double() + 1e9 - 1e9).float(),  # traces, but needs float64
+        (lambda x: x if x.abs().max() < 1e3 else x.clamp(-1e3, 1e3), "it branches on"),
+        (lambda x: torch.from_numpy(np.tanh(x.detach().numpy())), "numpy"),
+        (lambda x: (x.double() + 1e9 - 1e9).float(), "probabilities would differ"),
     ],
 )
-def test_an_edit_that_a_file_cannot_follow_is_refused_and_the_old_file_stays(change, path):
+def test_an_edit_that_a_file_cannot_follow_is_refused_and_the_old_file_stays(change, reason, path, capfd):
     path.write_bytes(b"earlier")
-    with pytest.raises(UsageError, match=r"model=.* cannot be exported"):
+    with pytest.raises(UsageError, match=f"model=.* cannot be exported: .*{reason}"):
         edited(change).export(path)
     assert path.read_bytes() == b"earlier" and [*path.parent.iterdir()] == [path]
+    assert not capfd.readouterr().err
 
 
 def test_a_channel_that_float32_cannot_hold_is_named(path):
