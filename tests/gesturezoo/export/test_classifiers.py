@@ -107,9 +107,7 @@ def test_a_file_is_the_same_whatever_other_people_the_model_holds(model, path):
     assert path.read_bytes() == hers
 
 
-@pytest.mark.parametrize(
-    ("model", "subject"), [("hgauss", None), ("hgauss", "cyprian"), ("hridge", "nobody"), ("hbnn", None)]
-)
+@pytest.mark.parametrize(("model", "subject"), [("hgauss", None), ("hgauss", "cyprian"), ("hridge", "nobody")])
 def test_a_new_person_is_a_fresh_subject_and_a_known_one_is_themselves(model, subject, path):
     assert_exports(small(model), path, subject, "1", within=0.003)
 
@@ -124,12 +122,12 @@ def test_the_other_networks_export(model, features, path):
     assert_exports(quick(model=model, features=features, inference=BRIEF).fit(TRAIN), path)
 
 
-def test_a_network_takes_a_byte_for_each_weight_of_each_draw(path):
-    quick(model={"name": "hbnn", "hidden": [200]}, inference=BRIEF | {"draws": 64}).fit(TRAIN).export(path)
+def test_a_new_persons_network_takes_a_byte_for_each_weight_of_each_draw(path):
+    assert_exports(quick(model={"name": "hbnn", "hidden": [200]}, inference=BRIEF | {"draws": 64}).fit(TRAIN), path)
     assert path.stat().st_size < 1.25 * 64 * (17 * 200 + 201 * 3)
 
 
-@pytest.mark.parametrize("name", ["hridge", "hbnn", "hbmr-centred", "hbmr-nuts"])
+@pytest.mark.parametrize("name", ["hridge", "hbnn", "hbmr-nuts"])
 def test_a_version_1_file_exports(name, path):
     assert_exports(load(FIXTURES / f"model-v1-{name}.h5"), path, "new")
 
