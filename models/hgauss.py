@@ -58,7 +58,7 @@ def hgauss(
     temper = Temper(
         score_sharpness=held_out("score_sharpness", dist.LogNormal(math.log(0.5), 0.3)),
         component_sharpness=held_out("component_sharpness", dist.LogNormal(math.log(0.1), 0.25)),
-        vote=held_out("vote", dist.LogNormal(math.log(10.0), 0.2)),
+        vote=held_out("vote", dist.LogNormal(math.log(3.5), 0.2)),
         tails=tails,
         odds_tails=held_out("odds_tails", dist.LogNormal(math.log(5.0), 0.3)),
     )

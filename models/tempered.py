@@ -10,8 +10,8 @@ class Temper(NamedTuple):
     """Independent Gaussian coordinates are too sure of an example's class. These numbers say how much less to be.
 
     The scores and the components each count as one Student-t vector, raised to the power of its sharpness. The
-    ridge's own score for a class is added, by `vote` times the share of the scores' variance that labels could still
-    remove. A class that is then `gap` below the best has the odds (1 + gap / odds_tails) ** -odds_tails.
+    ridge's own score for a class is added, by `vote` in a session that is not known yet and by e times less for
+    each example of it. A class that is then `gap` below the best has the odds (1 + gap / odds_tails) ** -odds_tails.
     """
 
     score_sharpness: Any

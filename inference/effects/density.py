@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.effects.cells import Gaussian, Variances
+from gesturezoo.inference.effects.cells import Cells, Gaussian, Variances, session_means
 from gesturezoo.models.tempered import Temper
 
 
@@ -43,12 +43,18 @@ class Density(NamedTuple):
     doubt: Tensor  # the variance of that mean
     noise: Tensor  # the variance about it
     parts: Tensor  # [coordinates, parts]: 1 where a coordinate is in a part
+    fresh: Tensor  # 1 for a session of which nothing is known, and soon 0
 
     @classmethod
-    def of(cls, means: Gaussian, variances: Variances, n_scores: int) -> "Density":
+    def of(cls, subject: Gaussian, own: Cells, session: int | None, variances: Variances, n_scores: int) -> "Density":
+        """In one of a subject's sessions, or in a fresh one. `subject` has already seen all of `own`."""
+        means = session_means(subject, own, session, variances)
+        seen = own.count[:0] if session is None else own.count[session : session + 1]
         scores = torch.arange(len(means.mean), device=means.mean.device) < n_scores
         doubt = means.covariance.diagonal(dim1=1, dim2=2).T.clamp(min=0)
-        return cls(means.mean.T, doubt, variances.noise, torch.stack([scores, ~scores], 1).double())
+        return cls(
+            means.mean.T, doubt, variances.noise, torch.stack([scores, ~scores], 1).double(), (-seen.sum()).exp()
+        )
 
     @property
     def unsettled(self) -> Tensor:
@@ -62,7 +68,7 @@ class Density(NamedTuple):
         distance = (z.square() @ weight.flatten(1) - 2 * z @ pull.flatten(1)).unflatten(1, weight.shape[1:])
         distance = (distance + (self.mean.T[..., None] * pull).sum(0)).relu()
         volume, unsettled = variance.log() @ self.parts, (self.doubt / variance) @ self.parts
-        return Fit(distance, volume[None], unsettled[None], self._lead(z, unsettled), self.parts.sum(0))
+        return Fit(distance, volume[None], unsettled[None], self._lead(z), self.parts.sum(0))
 
     def fit_without(self, z: Tensor, shares: Tensor) -> Fit:
         """As if each example had not been among those that moved the means, by its `shares` `[examples, classes]`."""
@@ -72,11 +78,11 @@ class Density(NamedTuple):
         unsettled = (1 - self.noise / variance) @ self.parts
         return Fit(distance, variance.log() @ self.parts, unsettled, 0 * shares, self.parts.sum(0))
 
-    def _lead(self, z: Tensor, unsettled: Tensor) -> Tensor:
+    def _lead(self, z: Tensor) -> Tensor:
         """How far each class's score is from the highest, in units of a usual winning score."""
         n_classes, scored = self.mean.shape[0], self.parts[:, 0]
         own = torch.eye(n_classes, scored.shape[0], dtype=z.dtype, device=z.device) * scored  # an added class has none
         scores, has = z @ own.T, own.sum(1)
         unit = ((self.mean * own).sum() / scored.sum()).clamp(min=1)
         best = (scores - 1e30 * (1 - has)).amax(1, keepdim=True)
-        return has * (scores - best) * (unsettled[:, 0] @ has / scored.sum() ** 2 / unit)
+        return has * (scores - best) * (self.fresh / unit)

@@ -52,8 +52,8 @@ class Fold:
     def trial(self, given: Tensor, rows: Tensor) -> Trial:
         z, y = self.examples.x, self.examples.y
         own = Cells.of(z[given], one_hot(y[given], self.examples.n_classes), 0 * given)
-        means = cells.session_means(cells.subject_means(self.shared, own, self.variances), own, 0, self.variances)
-        return Trial(Density.of(means, self.variances, self.examples.n_classes), z[rows], y[rows])
+        means = cells.subject_means(self.shared, own, self.variances)
+        return Trial(Density.of(means, own, 0, self.variances, self.examples.n_classes), z[rows], y[rows])
 
     def before(self) -> Trial:
         return self.trial(self.rows[:0], self.rows)

@@ -213,9 +213,7 @@ class EffectsPosterior(Posterior):
     def _after(self, own: Cells, subject: int | None, sessions: list) -> list[Density]:
         means = cells.subject_means(self._shared_for(subject), own, self.variances)
         n_scores = self._n_classes - len(self.added.teacher)
-        return [
-            Density.of(cells.session_means(means, own, s, self.variances), self.variances, n_scores) for s in sessions
-        ]
+        return [Density.of(means, own, s, self.variances, n_scores) for s in sessions]
 
 
 PARTS = {

@@ -63,8 +63,8 @@ def test_the_means_and_the_evidence_are_those_of_the_function(tiny):
     sums = torch.autograd.functional.jacobian(lambda flat: session_means(named(flat)), zero)
     others = cells.shared_means(people[:1], variances)
     for session in range(2):  # the second subject, personalized after training on the first
-        own = cells.session_means(cells.subject_means(others, people[1], variances), people[1], session, variances)
-        density, weights = Density.of(own, variances, 2), sums[1, session]
+        own = cells.subject_means(others, people[1], variances)
+        density, weights = Density.of(own, people[1], session, variances, 2), sums[1, session]
         torch.testing.assert_close(density.mean.float(), weights @ mean, atol=1e-4, rtol=0)
         torch.testing.assert_close(density.doubt.float(), (weights @ covariance * weights).sum(-1), atol=1e-4, rtol=0)
 
@@ -95,8 +95,7 @@ def test_leaving_an_example_out_is_exact_for_a_label(tiny):
     examples, _, _, variances, people, shared = tiny
 
     def density(own):
-        means = cells.session_means(cells.subject_means(shared, own, variances), own, 0, variances)
-        return Density.of(means, variances, 2)
+        return Density.of(cells.subject_means(shared, own, variances), own, 0, variances, 2)
 
     z, shares = examples.x[:1], torch.tensor([[1.0, 0.0]])
     fewer = people[0].plus(cells.Cells.of(z, -shares, torch.tensor([0])))
