@@ -2,7 +2,7 @@
 
     GESTUREZOO_DATA=FOLDER python benchmarks/accuracy.py [--seed N] [--measure-peers]
 
-FOLDER holds msrc12.h5, natops6.h5, pendigits.h5 and shoulder.h5, and the UEA sets' archives under original/.
+FOLDER holds NAME.h5 for the four SETS, myodisco and ciil_shift, and the UEA sets' archives under original/.
 The peers' scores come from peers.json; --measure-peers runs them instead, which needs aeon.
 """
 
@@ -88,6 +88,20 @@ def uea(folder: Path, methods: dict[str, Any]) -> None:
             show(f"{name}, accuracy", method, f"{found['accuracy']:.3f} / {found['nll']:.2f}")
 
 
+def familiarity(folder: Path, seed: int) -> None:
+    """The shares of held-out people's gestures, of noise and of stillness whose familiarity is below 0.05."""
+    for name in (*SETS, "myodisco", "ciil_shift"):
+        data, rng = protocol.read(folder / f"{name}.h5"), np.random.default_rng(0)
+        new = np.isin(data.subjects, list(dict.fromkeys(data.subjects))[::3][:10])
+        train, real = np.flatnonzero(~new), data.take(np.flatnonzero(new))
+        fitted = Classifier(seed=seed).fit(data.take(train), data.labels[train], data.subjects[train])
+        frames, some = np.concatenate(real), real[:: len(real) // 50]
+        noise = [rng.normal(frames.mean(0), frames.std(0), x.shape) for x in some]
+        still = [x[:1].repeat(len(x), 0) for x in some]
+        shares = (np.mean(fitted.familiarity(X, subjects="new") < 0.05) for X in (real, noise, still))
+        show(f"{name}, unfamiliar", "**gesturezoo**", *(f"{share:.1%}" for share in shares))
+
+
 def shoulder_trials(classifier: Any) -> Iterator[tuple[str, int, float, float]]:
     """Each split's scores with 0, 1 and 3 labels a class, for every subject when held out in one of three folds.
 
@@ -140,6 +154,7 @@ def main() -> None:
     methods["**gesturezoo**"] = Classifier(seed=args.seed)
     uea(folder, methods)
     shoulder_splits(methods)
+    familiarity(folder, args.seed)
 
 
 if __name__ == "__main__":

@@ -220,3 +220,15 @@ def test_a_fit_on_a_gpu_is_restored_on_a_cpu():
     torch.testing.assert_close(
         restored.predict(data.x, Who(3)), posterior.predict(moved.x, Who(3)).cpu(), rtol=0, atol=1e-3
     )
+
+
+@pytest.mark.parametrize("gone", [1, 3])
+def test_forgetting_leaves_everyone_else_bit_identical(gone):
+    data = examples()
+    both = fit(data)
+    for subject in (3, 4):
+        both = both.personalize(calibration(data.x[subject:], data.y[subject:]), Who(subject))
+    less = both.forget(gone)
+    assert len(less.diagnostics()["subject/distance"]) == 4
+    for before, after in zip((s for s in range(5) if s != gone), range(4), strict=True):
+        assert torch.equal(less.predict(data.x, Who(after)), both.predict(data.x, Who(before)))
