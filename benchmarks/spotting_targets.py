@@ -8,6 +8,7 @@ taken in turn with the peer. Live is one frame a push. Exits 1 unless every targ
 
 import argparse
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -77,6 +78,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     args, known = parser.parse_args(), json.loads(Path(__file__).with_name("spotting.json").read_text())
     print("| data | method | setting | F1 | found | false a minute | delay, s | overlap |")
+    os.environ["NUMBA_NUM_THREADS"] = "1"  # or the peer would raise the number of torch's threads too
     with threadpool_limits(1):
         rows = {path.stem: measure(path, known[path.stem], args.seed) for path in args.files}
     got = {key: np.array([row[key] for row in rows.values()]) for key in next(iter(rows.values()))}
