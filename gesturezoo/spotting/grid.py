@@ -50,8 +50,8 @@ class Grid:
 
     @property
     def history(self) -> int:
-        """The frames that a step's candidates are scored from."""
-        return 1 + max(self.before, self.reach) + self.lengths[-1] + self.after
+        """The frames from which a step's candidates, and those of the step before, are scored."""
+        return 1 + self.step + max(self.before, self.reach) + self.lengths[-1] + self.after
 
     @property
     def room(self) -> int:

@@ -26,6 +26,7 @@ NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
 STRANGER = "(a new person)"
 GRAIN, DOUBT = 1 / 8, 1e-3
 LEAST = 1e-12  # probability that either opinion is taken to give
+FALL = 0.05  # in the scout's log odds from one step to the next, which marks a peak as past
 BLOCK = 2048  # steps that are scored at once
 
 
@@ -51,13 +52,18 @@ class Judge:
         return self.classifier.trusting()
 
     def scouted(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes `gate`."""
-        ends, lengths = stops.double(), torch.tensor(self.grid.lengths)
+        """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes.
+
+        The stops are a step apart. One passes if it reaches `gate`, and its odds have not fallen since the last step.
+        """
+        ends, lengths = torch.cat([stops[:1] - self.grid.step, stops]).double(), torch.tensor(self.grid.lengths)
         sums, starts = scout.running_sums(self.scout, frames), (ends[:, None] - lengths).flatten()
         found = scout.scores(self.scout, sums, starts, ends.repeat_interleave(len(lengths)))
-        best = found[:, :-1].amax(1).view(len(stops), -1).argmax(1)
-        found = found.index_select(0, best + len(lengths) * torch.arange(len(stops)))
-        return lengths.index_select(0, best), found, found[:, -1].exp() <= 1 - self.gate
+        best = found[:, :-1].amax(1).view(len(ends), -1).argmax(1)
+        found = found.index_select(0, best + len(lengths) * torch.arange(len(ends)))
+        odds = found[:, :-1].amax(1) - found[:, -1]
+        passes = (found[1:, -1].exp() <= 1 - self.gate) & (odds[1:] > odds[:-1] - FALL)
+        return lengths.index_select(0, best[1:]), found[1:], passes
 
     def odds(self, scouted: Tensor, probs: Tensor) -> Tensor:
         """The log odds `[segments, classes]`, from the scout's log probabilities and the classifier's probabilities."""

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 THRESHOLDS = np.r_[np.arange(-3, 6, 0.25), np.arange(6, 12, 0.5), 12:29:2]  # the last is above any score
 SMOOTHED, AS_GOOD = 5, 0.005  # F1 is averaged over this many thresholds, and within this of the best counts as best
+AS_GOOD_ALONE = 0.015  # the same for one subject, who scores higher on their own recordings than anyone else will
 UNSEEN = 0.5  # false alarms added to those counted (Jeffreys's prior), so that none counted is not none promised
 
 
@@ -113,7 +114,7 @@ def choose(training: Training, classifier: Classifier, recordings: Sequence[Mark
     _require_countable(wanted, length := minutes(scored.recordings, grid.rate))
     curve = scored.curve(rule)
     curve["false_alarms"] += UNSEEN / length
-    level = threshold(curve, wanted)
+    level = threshold(curve, wanted, AS_GOOD if person is None else AS_GOOD_ALONE)
     slope, shift = calibration(scored.outcomes(rule._replace(threshold=level - 1)))
     promise = Promise(**curve.loc[level, ["false_alarms", "found", "f1"]].to_dict(), minutes=length, person=person)
     return rule._replace(threshold=level, slope=slope, shift=shift), promise
@@ -127,11 +128,11 @@ def _require_countable(wanted: float | None, length: float) -> None:
         )
 
 
-def threshold(curve: pd.DataFrame, wanted: float | None) -> float:
+def threshold(curve: pd.DataFrame, wanted: float | None, slack: float = AS_GOOD) -> float:
     """Of those with the best F1, the nearest to even odds. For a `wanted` rate, the one that finds most within it."""
     if wanted is None:
         f1 = uniform_filter1d(curve["f1"].to_numpy(), SMOOTHED, mode="nearest")
-        return float(min(curve.index[f1 >= f1.max() - AS_GOOD], key=abs))
+        return float(min(curve.index[f1 >= f1.max() - slack], key=abs))
     allowed = curve[curve["false_alarms"][::-1].cummax()[::-1] <= wanted]
     return float(allowed["found"].idxmax())
 

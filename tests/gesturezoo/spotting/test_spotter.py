@@ -38,7 +38,7 @@ def test_it_finds_a_new_persons_gestures():
 def test_personalizing_changes_that_person_alone():
     assert scored(personal().spot(ANN.frames, "ann"), swapped(ANN))["f1"] > 0.6
     assert scored(fitted().spot(ANN.frames, "ann"), swapped(ANN))["f1"] < 0.5
-    assert personal().spot(ANN.frames) == fitted().spot(ANN.frames)
+    assert personal().spot(ANN.frames) == personal().forget("ann").spot(ANN.frames, "ann") == fitted().spot(ANN.frames)
     with pytest.raises(DataError, match="has the subject ann, not Ann"):
         personal().stream("Ann")
 
@@ -136,7 +136,8 @@ def test_a_saved_spotter_is_the_same_and_no_label_is_lost(tmp_path):
         with pytest.raises(UsageError, match=f"holds {len(person('ann', 120).events)} personal labels"):
             poorer.save(path)
     loaded.save(path)
-    personal().classifier_.save(path := tmp_path / "other.h5")
+    loaded.forget("ann").save(path)
+    personal().classifier_.save(path)
     with pytest.raises(UsageError, match="personal labels"):
         fitted().save(path)
     path.write_bytes(path.read_bytes()[:2000])

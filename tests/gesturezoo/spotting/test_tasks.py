@@ -36,6 +36,8 @@ def test_from_a_label_column_to_live_events(command, people, monkeypatch):
     assert run.status == 0 and "Line 502 has 2 values" in run.err
 
     assert "personal labels" in command("task=fit", *people, *ARGUMENTS, folder="ann").message
+    run = command("task=forget", "checkpoint=ann/model.h5", "subject=ann")
+    assert not Spotter.load(run.folder / "model.h5").classifier_.knows("ann")
 
 
 def test_the_protocol_scores_new_people(command, people):
