@@ -8,12 +8,12 @@ taken in turn with the peer. Live is one frame a push. Exits 1 unless every targ
 
 import argparse
 import json
-import os
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numba
 import numpy as np
 import sliding_windows
 import spotting
@@ -58,7 +58,7 @@ def measure(path: Path, peer: dict, seed: int) -> dict[str, float]:
     count = round(alarms * minutes)
     low, high = np.nan_to_num(chi2.ppf([0.025, 0.975], [2 * count, 2 * count + 2])) / 2 / minutes  # Poisson, 95%
     ratio, core = speed(spotter, [stream for stream in streams if stream.subject not in held_out], tests, rate)
-    return {
+    row = {
         "error ratio": max(1 - spotting.mean(ours, "f1"), 0.005) / max(1 - spotting.mean(peer, "f1"), 0.005),
         "extra delay": spotting.mean(ours, "delay") - spotting.mean(peer, "delay"),
         "extra overlap": spotting.mean(ours, "overlap") - spotting.mean(peer, "overlap"),
@@ -70,6 +70,8 @@ def measure(path: Path, peer: dict, seed: int) -> dict[str, float]:
         "spot over peer": ratio,
         "live core": core,
     }
+    print(path.stem, {key: round(float(value), 3) for key, value in row.items()}, file=sys.stderr)
+    return row
 
 
 def main() -> int:
@@ -78,7 +80,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     args, known = parser.parse_args(), json.loads(Path(__file__).with_name("spotting.json").read_text())
     print("| data | method | setting | F1 | found | false a minute | delay, s | overlap |")
-    os.environ["NUMBA_NUM_THREADS"] = "1"  # or the peer would raise the number of torch's threads too
+    numba.set_num_threads(1)  # or the peer would raise the number of torch's threads too
     with threadpool_limits(1):
         rows = {path.stem: measure(path, known[path.stem], args.seed) for path in args.files}
     got = {key: np.array([row[key] for row in rows.values()]) for key in next(iter(rows.values()))}
