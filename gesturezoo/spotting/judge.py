@@ -27,6 +27,7 @@ STRANGER = "(a new person)"
 GRAIN, DOUBT = 1 / 8, 1e-3
 LEAST = 1e-12  # probability that either opinion is taken to give
 FALL = 0.05  # in the scout's log odds from one step to the next, which marks a peak as past
+WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so that the classifier can take it
 BLOCK = 2048  # steps that are scored at once
 
 
@@ -50,6 +51,12 @@ class Judge:
     @cached_property
     def _trusting(self) -> Classifier:
         return self.classifier.trusting()
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        centre, gain = self.scout["centre"].numpy(), self.scout["gain"].chunk(2)[0].numpy()
+        reach = WILDEST / np.where(gain > 0, gain, 1)
+        return centre - reach, centre + reach
 
     def scouted(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes.
@@ -83,6 +90,7 @@ class Judge:
         if not len(rows):
             return []
         starts, stops, scouted = (stops - lengths)[rows].tolist(), stops[rows].tolist(), scouted[rows]
+        frames = frames.clip(*self._bounds)
         segments = [self.grid.segment(frames, a - first, b - first) for a, b in zip(starts, stops, strict=True)]
         odds = self._odds(segments, scouted)
         best = odds.max(1)

@@ -25,8 +25,11 @@ def check_units(judge: Judge, frames: np.ndarray) -> None:
     grid = judge.grid
     length = grid.before + grid.lengths[len(grid.lengths) // 2] + grid.after
     starts = np.linspace(0, max(len(frames) - length, 0), np.clip(len(frames) // length, 1, SAMPLED)).astype(int)
-    subject = None if judge.subject == STRANGER else judge.subject
-    judge.classifier.check([frames[start : start + length] for start in starts], subject)
+    windows, units = [frames[start : start + length] for start in starts], judge.classifier.expects_.units
+    factors = list(units.factors(windows).values()) if units else []
+    resting = len(windows) < SAMPLED and len(factors) == 1 and factors[0] < 1  # a channel may lie near 0 for a while
+    if factors and not resting:
+        judge.classifier.check(windows, None if judge.subject == STRANGER else judge.subject)
 
 
 class Stretch:

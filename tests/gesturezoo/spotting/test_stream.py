@@ -89,6 +89,13 @@ def test_other_units_are_refused_at_first_and_warned_of_later(caplog):
     assert "other units" in caplog.text
 
 
+def test_a_glitch_or_a_channel_at_rest_does_not_end_a_stream():
+    frames, found = FRAMES.copy(), fitted().spot(FRAMES)
+    frames[:150, 2] *= 0.01
+    frames[found[2].start + 3, 0] = 1e300
+    assert pushed(frames, np.arange(5, len(frames), 5))[-2:] == found[-2:]
+
+
 def test_a_brief_gap_is_bridged_and_a_long_one_begins_anew():
     found = fitted().spot(FRAMES)
     at, live, held = found[1].start + 5, fitted().stream(), FRAMES.copy()
