@@ -81,5 +81,9 @@ def export(judge: Judge, rule: Rule, path: str | Path) -> None:
         for always in (True, False):  # few invented steps pass the gate, so a file without one is checked first
             asks = graphs.of_node(helper.make_node("Or", ["passes", "always"], ["asks"]), always=torch.tensor(always))
             graph = graphs.joined([scout, asks, second, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS)
-            _check(model := graphs.finished(graph, metadata), replace(judge, gate=0) if always else judge, fitted)
+            _check(
+                model := graphs.finished(graph, metadata),
+                replace(judge, gate=0, fall=np.inf) if always else judge,
+                fitted,
+            )
     file.write(path, model, fitted, who)

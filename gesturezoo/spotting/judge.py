@@ -26,7 +26,6 @@ NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
 STRANGER = "(a new person)"
 GRAIN, DOUBT = 1 / 8, 1e-3
 LEAST = 1e-12  # probability that either opinion is taken to give
-FALL = 0.05  # in the scout's log odds from one step to the next, which marks a peak as past
 WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so that the classifier can take it
 BLOCK = 2048  # steps that are scored at once
 
@@ -41,6 +40,7 @@ class Judge:
     share: float
     subject: Name = STRANGER
     session: str = ""
+    fall: float = 0.05  # in the scout's log odds from one step to the next, which marks a peak as past
 
     @cached_property
     def columns(self) -> list[int]:
@@ -69,7 +69,7 @@ class Judge:
         best = found[:, :-1].amax(1).view(len(ends), -1).argmax(1)
         found = found.index_select(0, best + len(lengths) * torch.arange(len(ends)))
         odds = found[:, :-1].amax(1) - found[:, -1]
-        passes = (found[1:, -1].exp() <= 1 - self.gate) & (odds[1:] > odds[:-1] - FALL)
+        passes = (found[1:, -1].exp() <= 1 - self.gate) & (odds[1:] > odds[:-1] - self.fall)
         return lengths.index_select(0, best[1:]), found[1:], passes
 
     def odds(self, scouted: Tensor, probs: Tensor) -> Tensor:
