@@ -62,7 +62,9 @@ def measured(timed: Timed, rate: float | None) -> Pace:
     usual = median(ticks)
     if (long := steps > np.repeat(PAUSE * usual, lengths)).any():  # frames that arrive in packets are not pausing
         many, between = total(long), median(long)
-        packets = (many >= 10) & ((6 * many > lengths) | ((50 * many > lengths) & (usual <= 0.002) & (between < 0.25)))
+        brief = (50 * many > lengths) & (usual <= 0.002) & (between < 0.25)
+        at_once = (between < 1) & (between * many > 10 * usual * lengths) & (usual < 0.001)  # a packet takes no time
+        packets = (many >= 10) & ((6 * many > lengths) | brief | at_once)
         long = steps > np.repeat(PAUSE * np.where(packets, between, usual), lengths)
     if rate is not None:
         return given._replace(pauses=np.flatnonzero(long))

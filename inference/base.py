@@ -16,6 +16,7 @@ from gesturezoo.models.errors import ModelError
 
 State = dict[str, Tensor]
 UNLABELLED = -1
+UNFAMILIAR = 0.05  # the familiarity below which a sequence is rejected
 
 
 def nest(prefix: str, state: State) -> State:

@@ -9,10 +9,10 @@ from sklearn.metrics import f1_score
 
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.inference.base import UNFAMILIAR
 
 SCORES = ["f1", "accuracy", "nll", "ece"]
 BINS = 10
-UNFAMILIAR = 0.05  # the familiarity below which a sequence is rejected
 FLOOR = 1e-6  # on the true class's probability, so that one sequence cannot make the NLL infinite
 
 

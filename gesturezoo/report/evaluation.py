@@ -11,7 +11,8 @@ from omegaconf import OmegaConf
 from gesturezoo.classifier import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import UsageError
-from gesturezoo.evaluation.scores import SCORES, UNFAMILIAR, Evaluation, Predictions, Trial, rejection, table
+from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
+from gesturezoo.inference.base import UNFAMILIAR
 from gesturezoo.report import figures, mistakes
 from gesturezoo.report.page import Section, write_page
 from gesturezoo.report.sheet import Doubts

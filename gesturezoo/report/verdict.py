@@ -10,7 +10,8 @@ import pandas as pd
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation import intervals
 from gesturezoo.evaluation.intervals import Spread
-from gesturezoo.evaluation.scores import UNFAMILIAR, Evaluation, Trial, rejection, table
+from gesturezoo.evaluation.scores import Evaluation, Trial, rejection, table
+from gesturezoo.inference.base import UNFAMILIAR
 from gesturezoo.report import mistakes
 
 FEW = 5  # people, below which the interval leans on its prior

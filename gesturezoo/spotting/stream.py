@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gesturezoo import inputs
 from gesturezoo.data import rates
 from gesturezoo.data.recordings import fold, listed
 from gesturezoo.data.settings import require_whole
@@ -16,6 +17,7 @@ from gesturezoo.spotting.rule import Event, Peaks, Rule
 log = logging.getLogger(__name__)
 
 BRIDGED = 0.2  # seconds of dropped frames over which the last frame is held
+TIMED, JITTER = 30, 0.2  # frames by whose times the rate is judged, and how far off so few may seem
 SAMPLED = 16  # windows by which units are judged
 RECHECKED = 30.0  # seconds between looks at a stream's units
 
@@ -66,13 +68,17 @@ class Stream:
         self._judge, self._rule, self._expects = judge, rule, judge.classifier.expects_
         self._stretch = Stretch(judge, rule, self.rate, 0)
         self._last, self._missing, self._closed = np.empty((0, self._expects.n_channels)), 0, False
+        self._timed: list[pd.DataFrame] | None = [] if rate is None else None  # kept until they tell their rate
         self._unchecked: list[np.ndarray] = []
         self._checked, self._due = False, judge.grid.history * self.rate / judge.grid.rate
 
     def push(self, frames: Any) -> list[Event]:
         """Take `[frames, channels]`, or one frame. If any is refused, none is taken, and the stream can go on."""
-        if not len(frames := self._array(frames)):
+        given, frames = frames, self._array(frames)
+        if not len(frames):
             return []
+        if isinstance(given, pd.DataFrame) and self._timed is not None:
+            self._watch_rate(given)
         self._watch_units(frames)
         held = self._last.repeat(self._missing, 0)
         self.seen, self._last, self._missing = self.seen + len(frames), frames[-1:].copy(), 0
@@ -125,6 +131,20 @@ class Stream:
                 "frames, and skip(n) in place of the n bad ones"
             )
         return frames
+
+    def _watch_rate(self, given: pd.DataFrame) -> None:
+        """A stream cannot wait to learn its rate, so data frames whose times show another are refused."""
+        timed = [*(self._timed or ()), given.copy()]
+        if sum(map(len, timed)) < TIMED:
+            self._timed = timed
+            return
+        found = inputs.sequences([pd.concat(timed)], channels=self._expects.channels).rate
+        if found is not None and abs(found / self.rate - 1) > JITTER:
+            raise DataError(
+                f"these frames' times say {found:g} a second, and the spotter has {self.rate:g}; "
+                f"begin with stream(rate={found:g})"
+            )
+        self._timed = None
 
     def _watch_units(self, frames: np.ndarray) -> None:
         """The first seconds are refused for other units. Later ones get a warning, since a long stream may be odd."""

@@ -5,13 +5,17 @@ ratio of distances where a new movement is a faint copy of a known one. So sever
 tell held-out subjects' examples from those of a class that the ridge was not shown.
 """
 
+import logging
 from typing import NamedTuple
 
 import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from gesturezoo.inference.base import UNFAMILIAR
 from gesturezoo.inference.effects.density import Density
+
+log = logging.getLogger(__name__)
 
 LEVELS = 200  # quantiles of the held-out examples that are kept
 PAIRS = 4000  # of a known and an unknown example
@@ -48,6 +52,7 @@ class Reference(NamedTuple):
     offset: Tensor  # [2]
     levels: Tensor  # [2, LEVELS + 1]: quantiles of the lower of those two, before and after
     unsettled: Tensor  # [2]
+    least: Tensor  # []: 1 / (n + 1), since n examples cannot show that anything is rarer than that
 
     @classmethod
     def fit(
@@ -64,7 +69,11 @@ class Reference(NamedTuple):
         weights = weights / ((known @ weights).std(0, correction=0) + 0.1)
         offset = known.new_tensor([0.0, margin]) - centre @ weights
         levels = torch.stack([_levels((each.cues @ weights + offset).amin(1)) for each in ordinary])
-        return cls(weights, offset, levels, torch.stack([each.unsettled for each in ordinary]))
+        if (least := 1 / (len(known) + 1)) >= UNFAMILIAR:
+            log.warning(
+                "%d sequences are too few to call anything unfamiliar: none scores under %.2f", len(known), least
+            )
+        return cls(weights, offset, levels, torch.stack([each.unsettled for each in ordinary]), known.new_tensor(least))
 
     def __call__(self, cues: Tensor, unsettled: Tensor) -> Tensor:
         usual = (cues @ self.weights + self.offset).amin(1, keepdim=True)
@@ -74,7 +83,8 @@ class Reference(NamedTuple):
         levels = self.levels[0] + settled * (self.levels[1] - self.levels[0])
         low, high = levels[:-1], levels[1:]
         below = ((usual - low) / (high - low + 1e-9)).clamp(0, 1).sum(1)
-        return (below + 0.1 / (1 + (low[0] - usual[:, 0]).relu())) / (len(low) + 0.1)  # the strangest keep their order
+        share = (below + 0.1 / (1 + (low[0] - usual[:, 0]).relu())) / (len(low) + 0.1)  # the strangest keep their order
+        return self.least + (1 - self.least) * share
 
 
 def _levels(values: Tensor) -> Tensor:

@@ -322,3 +322,14 @@ def test_mangled_tables_are_read_or_refused_but_never_crash(table):
         except DataError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+def test_a_noisy_drift_is_a_clock_but_a_level_for_each_class_is_not(table):
+    rows, noise = np.arange(1200), np.random.default_rng(0).normal(size=(3, 1200))
+    columns = {"supply": 4.2 - 1e-4 * rows + 0.002 * noise[0], "tilt": rows // 400 + 0.05 * noise[1], "x": noise[2]}
+    assert table(pd.DataFrame({"sequence": rows // 20} | columns).to_csv(index=False)).channels == ("tilt", "x")
+
+
+def test_the_stamps_of_arduinos_serial_monitor_cost_no_channel(table):
+    text = "12:01:00.010 -> 0.5,3,2\n12:01:00.010 -> 0.25,1,4\n"
+    assert table(text).sequences[0].tolist() == [[0.5, 3, 2], [0.25, 1, 4]]

@@ -90,3 +90,9 @@ def test_a_pause_ends_a_window(table, needs, window):
     text = pd.DataFrame({"time": STEPS[:50] / 50 + 0.11 * (STEPS[:50] >= 26), "x": STEPS[:50] >= 26}).astype(float)
     found = table(text.to_csv(), window=window, needs=needs)
     assert [set(x.ravel()) for x in found.sequences] == [{0}, {0}, {1}, {1}]
+
+
+def test_half_a_second_of_frames_that_arrive_at_once_is_no_pause(table):
+    rows = np.arange(3000)
+    windows = table(csv(1.7e9 + rows // 120 * 0.48 + rows % 120 * 2e-5), window=250)
+    assert len(windows) == 12 and windows.rate == pytest.approx(250, rel=0.05)

@@ -6,6 +6,7 @@ A clock that runs on from sequence to sequence, up or down, says when a gesture 
 import re
 
 import numpy as np
+import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables.columns import Options, words
@@ -18,6 +19,7 @@ _COUNTER = re.compile(
     r"|t|ts|n|i|k|[mun]?s|secs?)( [mun]?s| secs?)?"
 )
 _AXIS = re.compile(r"(.* |.|acc|accel|gyro?|mag|pos)?[xyz]( .*|\d+)?|(c|ch|f|dim) ?\d+")
+_STRETCHES = 24  # of a visit, more than its classes, so that a level for each class is no drift
 _EVIDENCE = 30  # steps that it takes to judge a column by its values alone
 
 
@@ -68,8 +70,10 @@ def _counts_time(name: str, values: np.ndarray, sequence: np.ndarray, visit: np.
         return True
     if name == "channel_0" and len(steps) > 2 and (steps == 1).mean() >= 0.9:  # a headerless file's row count
         return True
-    if len(steps) < _EVIDENCE or steps.min() < 0 < steps.max():
+    if len(steps) < _EVIDENCE:
         return False
+    if steps.min() < 0 < steps.max():
+        return _drifts(values, sequence, visit)
     sign = np.sign(steps.sum() or jumps.sum())
     first, last = sign * values[np.append(True, ~inside)], sign * values[np.append(~inside, True)]
     moving, carried = (last > first).mean(), len(first) == 1 or (first[1:] >= last[:-1]).mean() >= 0.5
@@ -80,6 +84,21 @@ def _counts_time(name: str, values: np.ndarray, sequence: np.ndarray, visit: np.
         (last > first).sum() if len(first) > 3 else np.count_nonzero(steps) * (len(steps) > 300)
     )
     return bool((len(first) > 3 and carried and moving >= 0.9) or onward >= max(4, 8 * (between < 0).sum()))
+
+
+def _drifts(values: np.ndarray, sequence: np.ndarray, visit: np.ndarray) -> bool:
+    """Whether a noisy column, such as a voltage, does little but move one way all through each visit."""
+    starts = np.flatnonzero(np.diff(pd.factorize(visit)[0][sequence], prepend=-1))
+    onward, trend, scatter = [], 0.0, 0.0
+    for own in np.split(values, starts[1:])[:_STRETCHES]:
+        if len(own) >= 2 * _STRETCHES:
+            stretches = own[: len(own) // _STRETCHES * _STRETCHES].reshape(_STRETCHES, -1)
+            onward += list(np.diff(means := stretches.mean(1)) * np.sign(means[-1] - means[0]) > 0)
+            trend, scatter = trend + means.var(), scatter + stretches.var(1).mean()
+    several = sequence[-1] - sequence[0] >= 4 * len(starts)  # one slow gesture a visit may move one way too
+    return bool(
+        onward and np.mean(onward) >= 0.9 and trend > 4 * scatter and (several or len(values) > 1000 * len(starts))
+    )
 
 
 def _is_shuffled_clock(name: str, values: np.ndarray, sequence: np.ndarray) -> bool:

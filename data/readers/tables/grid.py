@@ -20,6 +20,7 @@ from gesturezoo.data.recordings import fold, listed
 
 _COMMENT = ("#", "%", "//", "```")
 _MARKED = re.compile(r"^(#+|%+|//) +(?![\s,;|])")  # words after a comment's mark
+_MONITOR = re.compile(r"(?m)^\d\d:\d\d:\d\d\.\d{3} -> ")  # when Arduino's serial monitor was sent a line
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its last line
 
@@ -33,6 +34,7 @@ class Grid:
 
     def __init__(self, path: Path, encoding: str | None, known: Callable[[str], bool]) -> None:
         self.path, self._known, self._text = path, known, decoded(path, encoding)
+        self._text = _MONITOR.sub("", self._text) if _MONITOR.match(self._text) else self._text
         self.blanks: list[int] = []  # the numbers of the wholly empty lines, once the rows are read
         self._comments = sum(1 for _ in takewhile(lambda s: s.startswith((*_COMMENT, "\n")), lines(self._text)))
         head = [line.rstrip(" \n") for line in islice(lines(self._text), self._comments + 200)]

@@ -5,7 +5,7 @@ import logging
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.tasks.people import identifiers, introduce
 from gesturezoo.data.sheets import write_sheet
-from gesturezoo.evaluation.scores import UNFAMILIAR
+from gesturezoo.inference.base import UNFAMILIAR
 
 log = logging.getLogger(__name__)
 

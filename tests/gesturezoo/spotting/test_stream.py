@@ -138,3 +138,12 @@ def test_bad_lines_and_dropped_stretches_are_named_and_passed_over(caplog):
 def test_the_times_of_lines_give_their_rate():
     rows = table("ann", 12).assign(time=lambda rows: rows["time"] / 2)
     assert followed(rows.to_csv(index=False).splitlines()) == fitted().spot(rows[CHANNELS], rate=2 * RATE)
+
+
+def test_data_frames_whose_times_show_another_rate_are_refused():
+    rows = streams.table("eve", 4, 0)[streams.CHANNELS]
+    live = streams.fitted().stream()
+    live.push(rows.assign(time=np.arange(len(rows)) / streams.RATE))
+    assert live.seen == len(rows)
+    with pytest.raises(DataError, match=rf"stream\(rate={4 * streams.RATE:g}\)"):
+        streams.fitted().stream().push(rows.assign(time=np.arange(len(rows)) / 4 / streams.RATE))
