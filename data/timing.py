@@ -59,7 +59,7 @@ def measured(timed: Timed, rate: float | None) -> Pace:
         owners = np.repeat(np.arange(count), lengths)
         return pd.Series(np.where(chosen, steps, np.nan)).groupby(owners).median().to_numpy()
 
-    usual = median(ticks)
+    usual, packets = median(ticks), np.zeros(count, dtype=bool)
     if (long := steps > np.repeat(PAUSE * usual, lengths)).any():  # frames that arrive in packets are not pausing
         many, between = total(long), median(long)
         brief = (50 * many > lengths) & (usual <= 0.002) & (between < 0.25)
@@ -72,7 +72,7 @@ def measured(timed: Timed, rate: float | None) -> Pace:
     typical = np.repeat(usual, lengths)
     near = np.abs(steps - typical) < 0.5 * typical
     counted = near
-    if not (steady := total(near) >= 0.9 * (lengths - 1 - total(long))).all():
+    if not (steady := ~packets & (total(near) >= 0.9 * (lengths - 1 - total(long)))).all():
         passed: np.ndarray = np.cumsum(ticks) - ticks
         passed -= np.repeat(passed[starts], lengths)
         within = (passed > 0) & (passed < np.repeat(total(ticks), lengths)) & ~long & (steps >= 0)

@@ -181,7 +181,8 @@ class Classifier(Estimator):
 
     def decode(self, X: Any, rate: float | None = None) -> list[np.ndarray]:
         """For a chain model, the hidden state of each frame of each sequence, at the model's rate."""
-        fitted, sequences = self._fitted, self.check(X, None, rate)
+        fitted, sequences = self._fitted, self.trusting().check(X, None, rate)  # a path may be of any length
+        self.expects_.check_units(sequences, [None] * len(sequences))
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
             paths = fitted.posterior.decode(fitted.encode(sequences)) if len(sequences) else []
         if spread := getattr(fitted.features, "per_input_frame", None):  # where the features average frames down

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gesturezoo import Classifier
@@ -141,9 +142,9 @@ def test_the_times_of_lines_give_their_rate():
 
 
 def test_data_frames_whose_times_show_another_rate_are_refused():
-    rows = streams.table("eve", 4, 0)[streams.CHANNELS]
-    live = streams.fitted().stream()
-    live.push(rows.assign(time=np.arange(len(rows)) / streams.RATE))
+    rows = pd.DataFrame(FRAMES[:90], columns=CHANNELS)
+    live = fitted().stream()
+    live.push(rows.assign(time=np.arange(len(rows)) / RATE))
     assert live.seen == len(rows)
-    with pytest.raises(DataError, match=rf"stream\(rate={4 * streams.RATE:g}\)"):
-        streams.fitted().stream().push(rows.assign(time=np.arange(len(rows)) / 4 / streams.RATE))
+    with pytest.raises(DataError, match=rf"stream\(rate={4 * RATE:g}\)"):
+        fitted().stream().push(rows.assign(time=np.arange(len(rows)) / 4 / RATE))
