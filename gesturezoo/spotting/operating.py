@@ -134,7 +134,7 @@ def threshold(curve: pd.DataFrame, wanted: float | None, slack: float = AS_GOOD)
         f1 = uniform_filter1d(curve["f1"].to_numpy(), SMOOTHED, mode="nearest")
         return float(min(curve.index[f1 >= f1.max() - slack], key=abs))
     allowed = curve[curve["false_alarms"][::-1].cummax()[::-1] <= wanted]
-    return float(allowed["found"].idxmax())
+    return float(allowed.loc[allowed["found"] == allowed["found"].max(), "false_alarms"].idxmin())
 
 
 def calibration(outcomes: Sequence[Outcome]) -> tuple[float, float]:

@@ -59,6 +59,7 @@ def test_the_threshold_keeps_to_a_wanted_rate_or_else_to_the_best_f1():
     alarms = [9, 8, 7, 6, 5, 4, 3, 0.9, 1.1, 0.8, 0.5, 0.4, 0.3, 0.2, 0.1, 0.1]
     curve = pd.DataFrame({"false_alarms": alarms, "found": 1 - levels / 20, "f1": 1.0 * (levels >= 2)}, index=levels)
     assert operating.threshold(curve, 1.0) == 5  # not 3, above which the rate rises again
+    assert operating.threshold(curve.assign(found=1.0), 1.0) == 10  # alarms that find nothing more are not spent
     assert operating.threshold(curve, None) == 4  # clear of the cliff at 2
 
 
