@@ -2,7 +2,7 @@
 
     GESTUREZOO_DATA=FOLDER python benchmarks/speed.py
 
-FOLDER holds msrc12.h5, natops6.h5, pendigits.h5 and shoulder.h5. The last line needs 5 GB of free memory.
+FOLDER holds msrc12.h5, natops6.h5, pendigits.h5 and shoulder.h5. The last line needs 6 GB of free memory.
 """
 
 import multiprocessing
