@@ -66,7 +66,7 @@ class Recordings:
             if count != len(self) and (count or name != "keys"):
                 raise DataError(f"there are {len(self)} sequences but {count} {name}")
         if not len(self.keys):
-            columns = np.argsort([fold(name) for name in self.channels], kind="stable")
+            columns = np.argsort([caseless(name) for name in self.channels], kind="stable")
             owners = list(zip(self.subjects, self.sessions, self.names, strict=True))
             put("keys", identify(self.sequences, columns, owners))
 
@@ -112,10 +112,10 @@ class Recordings:
         """These channels, in this order. Names match whatever their case and surrounding spaces."""
         if tuple(names) == self.channels:
             return self
-        position = {fold(name): column for column, name in enumerate(self.channels)}
-        if missing := [name for name in names if fold(name) not in position]:
+        position = {caseless(name): column for column, name in enumerate(self.channels)}
+        if missing := [name for name in names if caseless(name) not in position]:
             raise DataError(f"the recordings lack the channels {listed(missing)}; they have {listed(self.channels)}")
-        columns = [self.channels.index(name) if name in self.channels else position[fold(name)] for name in names]
+        columns = [self.channels.index(name) if name in self.channels else position[caseless(name)] for name in names]
         extra = [name for column, name in enumerate(self.channels) if column not in columns]
         notes = (*self.notes, f"dropped channels that are not needed: {listed(extra)}") if extra else self.notes
         return replace(self, sequences=[x[:, columns] for x in self.sequences], channels=tuple(names), notes=notes)
@@ -167,7 +167,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def fold(name: str) -> str:
+def caseless(name: str) -> str:
     """The form in which column and channel names are compared."""
     return name.strip().casefold()
 

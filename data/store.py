@@ -11,7 +11,7 @@ from gesturezoo.data import events, rates
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.hdf5 import created, opened
 from gesturezoo.data.limits import check_size
-from gesturezoo.data.recordings import Recordings, fold, natural
+from gesturezoo.data.recordings import Recordings, caseless, natural
 
 FORMAT = "gesturezoo data"
 VERSION = 1
@@ -74,7 +74,7 @@ def read(path: str | Path) -> Recordings:
         count = len(lengths)
         if not count or not len(channels):
             raise DataError(f"{path} holds no sequences")
-        if len({fold(name) for name in channels}) < len(channels):
+        if len({caseless(name) for name in channels}) < len(channels):
             raise DataError(f"{path}: channel_names holds the same name twice")
         frames = _array(file, "frames", "numbers", None, len(channels))
         if lengths.min() < 1 or lengths.max() > len(frames) or lengths.sum() != len(frames):

@@ -76,7 +76,7 @@ class Fitted:
 
     def who(self, subject: Name | None, session: str = "") -> Who:
         index = self.index(subject)
-        sessions = () if index is None else self.people[index].sessions
+        sessions = self.people[index].sessions if index is not None and self.posterior.has_sessions else ()
         return Who(index, sessions.index(session) if session in sessions else None, key(subject))
 
     def training_labels(self, subject: Name | None, anyones: bool) -> dict[str, int | None]:

@@ -55,6 +55,7 @@ class Posterior(ABC):
     """
 
     adapts: bool = False  # whether the model has a subject plate
+    has_sessions: bool = True  # False if every session of a subject is alike, so that one call may serve them all
     uncertain: bool = True  # False for a point estimate
     generative: bool = False  # whether it takes UNLABELLED examples, and has `add_class` and `familiarity`
 

@@ -19,7 +19,7 @@ from gesturezoo.data.readers.tables.grid import Grid
 from gesturezoo.data.readers.tables.numbers import check_marks, number
 from gesturezoo.data.readers.tables.times import CENTURY, clock, unit
 from gesturezoo.data.readers.text import decoded, lines, spelling, tidy
-from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
+from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
 from gesturezoo.data.timing import Timed, measured
 
 _COLUMNS = {
@@ -90,7 +90,7 @@ def _by_recording(recordings: Recordings, rows: list[Row], idle: Collection[str]
             raise DataError(f"{row.where}: {row.label!r} is spelled {first.label!r} in {first.where}")
         if (key := str(row.owner)) not in owners:
             owners[key] = _recording(recordings, row.owner, row.where, several)
-        if row.label and fold(row.label) not in idle:
+        if row.label and caseless(row.label) not in idle:
             owned[owners[key]].append(row)
     return owned
 

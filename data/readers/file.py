@@ -18,7 +18,7 @@ from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import ROLES, Options
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
-from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
+from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
 from gesturezoo.data.settings import require_among, require_whole
 from gesturezoo.data.timing import Timed, paced, windowed
 
@@ -48,7 +48,7 @@ def read(
     options = Options(named, _names(channels), _names(ignore), _DECIMALS[decimal], encoding, row_frames, blank_lines)
     options = options if row_frames else replace(options, needed=_names(needed))
     marks = None if events is None else located(events, "data.events")
-    resting = [fold(name) for name in _names(idle)]
+    resting = [caseless(name) for name in _names(idle)]
 
     def timed(options: Options) -> Timed:
         return _timed(source, marks, pattern, options, person, window is not None or marks is not None, resting)

@@ -14,7 +14,7 @@ from gesturezoo.data import rates
 from gesturezoo.data.readers.tables import times
 from gesturezoo.data.readers.tables.columns import Options, lay_out
 from gesturezoo.data.readers.tables.numbers import number
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.errors import DataError
 from gesturezoo.expected import Expected
 from gesturezoo.spotting.rule import Event
@@ -72,11 +72,13 @@ class Reader:
         named = self.expects.channels or ()
         if any(math.isfinite(number(cell, None)) for cell in cells if cell not in named):
             return False
-        if not {*map(fold, named)} <= {*map(fold, cells)}:
+        if not {*map(caseless, named)} <= {*map(caseless, cells)}:
             return False
         layout = lay_out("the stream", cells, Options(needed=named))
-        exact = {fold(cell): place for place, cell in enumerate(cells)} | {x: place for place, x in enumerate(cells)}
-        columns = [exact[name if name in exact else fold(name)] for name in named] or layout.channels
+        exact = {caseless(cell): place for place, cell in enumerate(cells)} | {
+            x: place for place, x in enumerate(cells)
+        }
+        columns = [exact[name if name in exact else caseless(name)] for name in named] or layout.channels
         if len(columns) != self.expects.n_channels or not any(math.isinf(number(cell, None)) for cell in cells):
             return False
         self.width, self.columns, self.time = len(cells), columns, layout.roles.get("time", [None])[0]

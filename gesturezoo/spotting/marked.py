@@ -10,7 +10,7 @@ import numpy as np
 from gesturezoo import names, options
 from gesturezoo.data import events as marks
 from gesturezoo.data import rates
-from gesturezoo.data.recordings import UNNAMED, Recordings, fold
+from gesturezoo.data.recordings import UNNAMED, Recordings, caseless
 from gesturezoo.errors import DataError
 from gesturezoo.inputs import Sequences
 
@@ -52,9 +52,9 @@ class Marked:
 def with_events(recordings: Recordings, idle: Sequence[str] | None = None) -> Recordings:
     """With a sequence that has a label of its own as one event, unless that label is among `idle`."""
     idle = options.packaged("data", "file").settings["idle"] if idle is None else idle
-    resting = {"", *(fold(str(name)) for name in idle)}
+    resting = {"", *(caseless(str(name)) for name in idle)}
     rows = zip(recordings.sequences, recordings.labels, recordings.events or [[]] * len(recordings), strict=True)
-    events = [own or [(0, len(x), label)] * (fold(label) not in resting) for x, label, own in rows]
+    events = [own or [(0, len(x), label)] * (caseless(label) not in resting) for x, label, own in rows]
     if recordings.events is None and not recordings.labels.any():
         raise DataError(
             "the recordings mark no gestures: give them a label column, or a table of events with data.events"

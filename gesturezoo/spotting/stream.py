@@ -8,7 +8,7 @@ import pandas as pd
 
 from gesturezoo import inputs
 from gesturezoo.data import rates
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.data.settings import require_whole
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting.judge import STRANGER, Follower, Judge
@@ -108,10 +108,10 @@ class Stream:
         channels, count = self._expects.channels, self._expects.n_channels
         given = given.to_frame().T if isinstance(given, pd.Series) else given
         if isinstance(given, pd.DataFrame) and channels and any(isinstance(name, str) for name in given.columns):
-            columns = {fold(str(name)): name for name in given.columns} | {name: name for name in given.columns}
-            if missing := [name for name in channels if name not in columns and fold(name) not in columns]:
+            columns = {caseless(str(name)): name for name in given.columns} | {name: name for name in given.columns}
+            if missing := [name for name in channels if name not in columns and caseless(name) not in columns]:
                 raise DataError(f"frame {self.seen} lacks the channels {listed(missing)}")
-            given = given[[columns[name if name in columns else fold(name)] for name in channels]]
+            given = given[[columns[name if name in columns else caseless(name)] for name in channels]]
         try:
             frames = np.asarray(given, dtype=np.float64)
         except (TypeError, ValueError) as error:

@@ -47,7 +47,7 @@ class GaussianPosterior(Posterior):
     normals: Tensor  # [draws, classes]: the same for every prediction
     updates: dict[int, Update | None]  # None for a subject who was added with no labels
 
-    adapts = True
+    adapts, has_sessions = True, False
 
     @property
     def rule(self) -> str:

@@ -68,6 +68,10 @@ class Hierarchy(Posterior):
     def adapts(self) -> bool:  # type: ignore[override]
         return self.program.structure.depth > 0
 
+    @property
+    def has_sessions(self) -> bool:  # type: ignore[override]
+        return self.program.structure.depth > 1
+
     @cached_property
     def _fitted_priors(self) -> dict[Any, list[Any]]:
         return {}

@@ -74,6 +74,7 @@ def runs():
             yield {"model": model, "inference": inference, "features": small}
     for guide in options.packaged("inference", "svi").accepts["guide"][1:]:
         yield {"model": "hbnn", "features": "resample", "guide": guide}
+    yield {"model": "hbmr", "features": "rocket"}
 
 
 def test_the_runs_cover_every_option():

@@ -16,7 +16,7 @@ from gesturezoo.data.readers.tables.columns import Layout, Options, generated, l
 from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import NAMES, Table
 from gesturezoo.data.readers.text import spelling, tidy
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 
@@ -77,19 +77,19 @@ def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, o
 
 
 def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list[int], options: Options) -> None:
-    first, shared, remarks = dict[str, int](), Counter(fold(header[place]) for place in places), []
+    first, shared, remarks = dict[str, int](), Counter(caseless(header[place]) for place in places), []
     for place in places:
         name, (values, fault, is_text) = header[place], numbers.column(cells[place], options.decimal)
         if is_text and not options.keeps(name):
             remarks.append(name)
-        elif shared[fold(name)] > 1 and not fault and pd.Series(values).nunique() <= 1:
+        elif shared[caseless(name)] > 1 and not fault and pd.Series(values).nunique() <= 1:
             table.notes.append(f"dropped columns named {name} that never vary")
-        elif (other := first.setdefault(fold(name), place) + 1) != place + 1:
+        elif (other := first.setdefault(caseless(name), place) + 1) != place + 1:
             cause = f"columns {other} and {place + 1} are both named {name}; rename one, or list it in data.ignore"
-            table.faults[fold(name)] = f"{table.rows['file'][0]}: {cause}"
+            table.faults[caseless(name)] = f"{table.rows['file'][0]}: {cause}"
         else:
             table.channels[name] = values
-            table.faults |= {fold(name): f"{table.place(fault[0])}, column {name}: {fault[1]}"} if fault else {}
+            table.faults |= {caseless(name): f"{table.place(fault[0])}, column {name}: {fault[1]}"} if fault else {}
     table.notes += [f"dropped columns of text: {listed(remarks)}"] if remarks else []
 
 
@@ -156,7 +156,7 @@ def _unfold(table: Table, frames: int) -> None:
 def place(table: Table, fields: dict[str, str], name: str, certain: bool = True) -> Table:
     """Give the rows what their file's path says. Where that is `certain`, no column may contradict it."""
     for role, value in fields.items():
-        if role in ("sequence", "sensor") or (role == "label" and fold(value) in ("unlabelled", "unlabeled")):
+        if role in ("sequence", "sensor") or (role == "label" and caseless(value) in ("unlabelled", "unlabeled")):
             continue
         if role not in table.titles:
             table.put(role, value)

@@ -11,7 +11,7 @@ import pandas as pd
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables.columns import Options, words
 from gesturezoo.data.readers.tables.table import Table, arranged, follow
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 
 _CLOCK = re.compile(r"time|stamp|clock|epoc|unix|elapsed|\bdate|\bframe|\btick")
 _COUNTER = re.compile(
@@ -28,7 +28,7 @@ def settled(tables: list[Table], options: Options, alone: bool = True) -> Table:
     table = arranged(tables)
     judged = {name: x for name, x in table.channels.items() if not options.keeps(name) and not options.row_frames}
     empty = [
-        name for name, x in judged.items() if np.isnan(x).all() and (fold(name) not in table.faults or hinted(name))
+        name for name, x in judged.items() if np.isnan(x).all() and (caseless(name) not in table.faults or hinted(name))
     ]
     visits = table.rows["subject"][starts := table.edges()[:-1]] + "/" + table.rows["session"][starts]
     clocks = [
@@ -44,7 +44,7 @@ def settled(tables: list[Table], options: Options, alone: bool = True) -> Table:
             table.rows["time"], table.titles["time"] = judged[clocks[0]], clocks[0]
             follow(table)
     table.channels = {name: x for name, x in table.channels.items() if name not in clocks + empty}
-    if faults := [table.faults[fold(name)] for name in table.channels if fold(name) in table.faults]:
+    if faults := [table.faults[caseless(name)] for name in table.channels if caseless(name) in table.faults]:
         raise DataError(faults[0])
     return table
 

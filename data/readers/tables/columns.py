@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 
 ROLES = ("sequence", "label", "subject", "session", "time")
 
@@ -41,11 +41,11 @@ class Options:
 
     def keeps(self, name: str) -> bool:
         """Whether a column is a channel, whatever it looks like."""
-        return fold(name) in map(fold, [*self.channels, *self.needed])
+        return caseless(name) in map(caseless, [*self.channels, *self.needed])
 
     def knows(self, name: str) -> bool:
         """Whether a cell with this text suggests a header."""
-        return bool(synonym(name)[0]) or fold(name) in map(fold, [*self.columns.values(), *self.channels])
+        return bool(synonym(name)[0]) or caseless(name) in map(caseless, [*self.columns.values(), *self.channels])
 
 
 class Layout(NamedTuple):
@@ -72,12 +72,16 @@ def synonym(name: str) -> tuple[str | None, int]:
 
 def lay_out(path: Path | str, header: list[str], options: Options) -> Layout:
     """Give each column its part. No column with a name like `participant` or `frame` is left to be a channel."""
-    folded = [fold(name) for name in header]
+    folded = [caseless(name) for name in header]
 
     def find(names: Sequence[str], setting: str, strict: bool = True) -> list[int]:
         found = []
         for name in names:
-            places = [at for at, each in enumerate(folded) if fold(name) == (each if fold(name) in folded else str(at))]
+            places = [
+                at
+                for at, each in enumerate(folded)
+                if caseless(name) == (each if caseless(name) in folded else str(at))
+            ]
             if strict and not places:
                 raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {listed(header, 30)}")
             found += places
@@ -86,7 +90,7 @@ def lay_out(path: Path | str, header: list[str], options: Options) -> Layout:
     ignored = find(options.ignore, "data.ignore", options.strict)
     roles = {role: find([name], f"data.columns.{role}")[:1] for role, name in options.columns.items()}
     chosen = find(options.channels, "data.channels", options.strict)
-    needed = set(map(fold, options.needed))
+    needed = set(map(caseless, options.needed))
     taken = {at for role, (at,) in roles.items() if role != "session" or synonym(header[at])[0] != "label"}
     free = [place for place in range(len(header)) if place not in (*taken, *chosen, *ignored)]
     parts = {place: (None, 0) if folded[place] in needed else synonym(header[place]) for place in free}

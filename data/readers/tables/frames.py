@@ -13,14 +13,16 @@ from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import Options, lay_out
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
-from gesturezoo.data.recordings import Recordings, fold, listed
+from gesturezoo.data.recordings import Recordings, caseless, listed
 from gesturezoo.data.timing import paced
 
 
 def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) -> Recordings:
     """One unlabelled sequence for each data frame. Given a model's `channels`, those are read and no others."""
     known = sorted({*map(str, channels or frames[0].columns)})  # x and X are told apart by spaces of no width
-    apart = {name: name + "\u200b" * [*map(fold, known[:at])].count(fold(name)) for at, name in enumerate(known)}
+    apart = {
+        name: name + "\u200b" * [*map(caseless, known[:at])].count(caseless(name)) for at, name in enumerate(known)
+    }
     options, tables = Options(channels=[apart[name] for name in channels or ()]), []
     timed = (x.rename_axis("time") if x.index.dtype.kind in "Mm" else x for x in frames)
     timed = (x.reset_index(allow_duplicates=True) if x.index.name else x for x in timed)
@@ -33,7 +35,7 @@ def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) 
         )
         if 0 in sizes:
             raise DataError(f"sequence {numbers[sizes.index(0)]} has no frames")
-        if missing := [name for name in options.channels if fold(name) not in map(fold, header)]:
+        if missing := [name for name in options.channels if caseless(name) not in map(caseless, header)]:
             raise DataError(f"{source} lacks the channels {listed(missing)}; it has {listed(header, 30)}")
         layout = lay_out(source, header, options)
         layout = layout._replace(roles={"time": layout.roles.get("time", [])})

@@ -16,7 +16,7 @@ import pandas as pd
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables.numbers import GAPS, NUMBER
 from gesturezoo.data.readers.text import decoded, lines, tidy
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 
 _COMMENT = ("#", "%", "//", "```")
 _MARKED = re.compile(r"^(#+|%+|//) +(?![\s,;|])")  # words after a comment's mark
@@ -177,11 +177,11 @@ class Grid:
 
 def pairs(path: Path, encoding: str | None, first: str, second: str) -> Iterator[tuple[int, str, str]]:
     """Yield each row's number and its text in the two columns with these names."""
-    wanted = [fold(first), fold(second)]
+    wanted = [caseless(first), caseless(second)]
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DataError(f"{path} is a workbook: save it as CSV")
-    grid = Grid(path, encoding, lambda name: fold(name) in wanted)
-    header = [fold(name) for name in grid.header]
+    grid = Grid(path, encoding, lambda name: caseless(name) in wanted)
+    header = [caseless(name) for name in grid.header]
     if any(header.count(name) != 1 for name in wanted):
         found = listed(filter(None, grid.header)) or "no header"
         raise DataError(f"{path} needs one column named {first} and one named {second}; it has {found[:200]}")

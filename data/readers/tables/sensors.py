@@ -14,7 +14,7 @@ from gesturezoo.data.readers.tables.channels import settled
 from gesturezoo.data.readers.tables.columns import Options
 from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import Table
-from gesturezoo.data.recordings import fold, listed
+from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.data.timing import interpolated
 
 
@@ -33,7 +33,7 @@ def read(files: dict[Path, tuple[str, dict[str, str]]], options: Options) -> Tab
     titles, parts = dict[str, str](), defaultdict(list)
     for path, (_, own) in sorted(files.items(), key=lambda item: item[1][1]["sensor"]):
         with suppress(NoData):
-            if fold(sensor := own["sensor"]) not in map(fold, options.ignore):
+            if caseless(sensor := own["sensor"]) not in map(caseless, options.ignore):
                 parts[sensor].append(table := cells.read(path, _options(sensor, options), whole=True))
                 cells.place(table, own, titles.setdefault(keys[path], names[path] or path.parent.name))
                 table.put("recording", keys[path])
@@ -53,14 +53,14 @@ def _check_settings(examples: dict[str, Path], options: Options) -> None:
         with suppress(NoData):
             header = Grid(path, options.encoding, options.knows).header
             known += [form for at, name in enumerate(header) for form in (f"{sensor}_{name or f'channel_{at}'}", name)]
-    if options.strict and (absent := {*map(fold, [*options.ignore, *options.channels])} - {*map(fold, known)}):
+    if options.strict and (absent := {*map(caseless, [*options.ignore, *options.channels])} - {*map(caseless, known)}):
         raise DataError(f"data.channels or data.ignore names {listed(absent)}, but the files have {listed(known, 30)}")
 
 
 def _options(sensor: str, options: Options) -> Options:
     """The settings as they apply to one sensor's file, in which the channel `Gyroscope_x` is the column `x`."""
     lists = {"channels": options.channels, "ignore": options.ignore, "needed": options.needed}
-    own = {key: [fold(name).removeprefix(f"{fold(sensor)}_") for name in names] for key, names in lists.items()}
+    own = {key: [caseless(name).removeprefix(f"{caseless(sensor)}_") for name in names] for key, names in lists.items()}
     return replace(options, strict=False, **own)  # type: ignore[arg-type]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.gaps import counted_notes, fill, filled_note
-from gesturezoo.data.recordings import UNNAMED, Recordings, fold, listed
+from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
 from gesturezoo.data.timing import Timed, chronology
 
 NAMES = ("subject", "session", "sequence", "label")
@@ -61,7 +61,7 @@ def arranged(tables: list[Table]) -> Table:
         names: dict[str, str] = {}
         for each, stop in zip(tables, np.cumsum([*map(len, tables)]), strict=True):
             for name, values in each.channels.items():
-                if (name := names.setdefault(fold(name), name)) not in table.channels:
+                if (name := names.setdefault(caseless(name), name)) not in table.channels:
                     table.channels[name] = np.full(len(table), np.nan)
                 table.channels[name][stop - len(each) : stop] = values
             table.titles, table.faults = each.titles | table.titles, each.faults | table.faults
@@ -158,5 +158,5 @@ def _labels(table: Table, edges: np.ndarray, idle: Collection[str]) -> tuple[lis
     partly = int(((covered > 0) & (covered < lengths)).sum())
     table.counts["gave {} sequences the label that only some of their rows have"] = 0 if changes else partly
     recurs = not named and (streams & (2 * counts <= covered) & (covered <= 0.8 * lengths)).any()
-    marked = [[event for event in own if fold(event[2]) not in idle] for own in runs] if changes or recurs else None
+    marked = [[event for event in own if caseless(event[2]) not in idle] for own in runs] if changes or recurs else None
     return [own[0][2] if own and not changes else "" for own in runs], marked
