@@ -11,6 +11,6 @@ task:
   depths: [1, 2, 3]  # each layer is as wide as the first of model.hidden
   gradient_draws: 4  # for each subject, behind the gradient's variance
 inference:
-  epochs: 30         # the paper has 100
+  epochs: 25         # the paper has 100
 protocol:
   fold: [0, 1, 2]    # the paper has 15

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
@@ -62,22 +63,27 @@ def compare(classifier: Classifier, train: Recordings, draws: int) -> pd.DataFra
     return pd.concat(parts)
 
 
+def _bands(axes: Axes, scores: pd.DataFrame, x: str, y: str, marker: str = "") -> None:
+    for guide, label in GUIDES.items():
+        values = scores[scores["guide"] == guide].groupby(x)[y].agg(["mean", "min", "max"])
+        axes.plot(values.index, values["mean"], linewidth=1, marker=marker, label=label)
+        axes.fill_between(values.index, values["min"], values["max"], alpha=0.25, linewidth=0)
+
+
 @styled
 def plot(scores: pd.DataFrame) -> Figure:
-    """Means over the splits, in a band from the least to the most."""
+    """Means over the splits, in a band from the least to the most. An ELBO below twice the best is cut off."""
     depths = list(dict.fromkeys(scores["depth"]))
-    figure, [*grid, noise] = figures.panels(len(depths) + 1, width=2.9, height=2.9)
-    for guide, label in GUIDES.items():
-        own = scores[scores["guide"] == guide].assign(loss=lambda rows: -rows["elbo"])
-        for depth, axes in zip(depths, grid, strict=True):
-            loss = own[own["depth"] == depth].groupby("epoch")["loss"].agg(["mean", "min", "max"])
-            axes.semilogy(loss.index, loss["mean"], linewidth=1, label=label)
-            axes.fill_between(loss.index, loss["min"], loss["max"], alpha=0.25, linewidth=0)
-            axes.set(title=f"{depth} hidden layer{'s' * (depth > 1)}", xlabel="epoch", ylabel="−ELBO")
-        variance = own.groupby("depth")["gradient_variance"].agg(["mean", "min", "max"])
-        noise.semilogy(variance.index, variance["mean"], marker="o", linewidth=1)
-        noise.fill_between(variance.index, variance["min"], variance["max"], alpha=0.25, linewidth=0)
-    noise.set(title="gradient of a weight's mean", xlabel="hidden layers", ylabel="variance", xticks=depths)
+    figure, [*grid, noise] = figures.panels(len(depths) + 1, width=2.7, height=2.9)
+    for depth, axes in zip(depths, grid, strict=True):
+        own = scores[scores["depth"] == depth].assign(elbo=lambda rows: rows["elbo"] / 1e6)
+        _bands(axes, own, "epoch", "elbo")
+        axes.set(title=f"{depth} hidden layer{'s' * (depth > 1)}", xlabel="epoch", ylabel="ELBO, in millions")
+        axes.set_ylim(2 * own["elbo"].max(), 0.95 * own["elbo"].max())
+    _bands(noise, scores, "depth", "gradient_variance", marker="o")
+    noise.set(title="gradient noise", xlabel="hidden layers", ylabel="variance", xticks=depths, yscale="log")
+    noise.yaxis.set_major_formatter("{x:g}")
+    noise.yaxis.set_minor_formatter("")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
