@@ -17,7 +17,7 @@ from tests import toys
         ("data=file data.path=toy.h5 data.ignore=[z]", "data.ignore names z"),
         ("model=hbnm", "hbnn"),
         ("model=hbnn model.hidden=64", "model.hidden must be a list"),
-        ("model=hbnn inference.epochs=0", "inference.epochs must be a positive"),
+        ("model=hbnn inference.epochs=0", "inference.epochs must be a whole number"),
         ("model=hbnn inference.kl_weight=low", "inference.kl_weight must be a positive number"),
         ("model=ihcrf inference=svi data=file", "it accepts inference=beam"),
         ("model=hbnn inference=nuts guide=map data=file", "guide=map works with inference=svi"),
