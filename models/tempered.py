@@ -20,6 +20,10 @@ class Temper(NamedTuple):
     tails: Any  # the Student-t's degrees of freedom
     odds_tails: Any
 
+    def times(self, trust: float) -> "Temper":
+        """With every gap between classes multiplied by `trust`."""
+        return Temper(trust * self.score_sharpness, trust * self.component_sharpness, trust * self.vote, *self[3:])
+
 
 class TemperedNormal(dist.Normal):
     """Normal wherever an example's class is given, and tempered where it is asked for."""

@@ -22,6 +22,7 @@ inference:
   folds: 4          # of subjects, or else of sessions or examples
   labels_each: [1, 3]  # a class, which held-out subjects are given in turn
   evidence: 500     # the most examples that all held-out predictions count as, beside the prior
+  retreat: 0.05     # nats an example that flatter odds must gain on them, to overrule that prior
   draws: 16         # of the classes' densities, averaged in a prediction; an even number
   # Unlabelled examples
   heats: [0.5, 0.6, 0.75, 0.9, 1.0]  # a round each, in which their classes are guessed with this part of the sharpness

@@ -18,6 +18,7 @@ from gesturezoo.models.batch import Examples
 from gesturezoo.models.tempered import Temper
 
 MOST_VALUES = 2**22  # in all subjects' covariances together, while the scales are fitted
+FEWEST_SCORED = 30  # examples that a retreat must gain as much as, so that one or two errors do not cause it
 MOST_SCORED = 4000  # held-out predictions that the temper is fitted to
 MOST_SESSIONS = 12  # of one subject, likewise
 
@@ -68,18 +69,28 @@ def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> Sta
     return mode(form, form.scales, likelihood, steps, _pace(form, stacked.count.double()))
 
 
-def fit_temper(form: Form, fit: Fit, y: Tensor, normals: Tensor, evidence: float) -> State:
-    """The held-out sites, from how examples of the classes `y` fit, which all together count as at most `evidence`."""
+def fit_temper(
+    form: Form, fit: Fit, y: Tensor, normals: Tensor, evidence: float, retreat: float
+) -> tuple[State, float]:
+    """The held-out sites, from how examples of the classes `y` fit, which all together count as at most `evidence`.
+
+    Their priors suit recordings that can be told apart. So a factor on the temper comes too: the likeliest of 1/2 to
+    1/64 if it gains `retreat` nats an example, and otherwise 1.
+    """
     rows = groups.evenly(y, MOST_SCORED)
     fit, y = Fit(fit.distance[rows], fit.volume[rows], fit.unsettled[rows], fit.lead[rows], fit.size), y[rows]
     names, weight = tuple(form.program.structure.held_out), 1 / y.bincount()[y]
     weight *= min(evidence, len(y) / 2) / weight.sum()  # most are scored twice
 
-    def likelihood(run: Run) -> Tensor:
-        probs = fit.probs(Temper(*(value.float() for value in form.temper(run))), normals.float())
+    def likelihood(run: Run, trust: float = 1.0) -> Tensor:
+        probs = fit.probs(Temper(*(value.float() for value in form.temper(run))).times(trust), normals.float())
         return weight @ (probs.mean(0).gather(1, y[:, None])[:, 0] + 1e-5).log()
 
-    return mode(form, names, likelihood, 6, dict.fromkeys(names, torch.tensor(0.2)))
+    sites = mode(form, names, likelihood, 6, dict.fromkeys(names, torch.tensor(0.2)))
+    run = form.run(sites)
+    gains = {0.5**k: float(likelihood(run, 0.5**k) - likelihood(run)) for k in range(1, 7)}
+    trust = max(gains, key=gains.__getitem__)
+    return sites, trust if gains[trust] > retreat * max(float(weight.sum()), FEWEST_SCORED) else 1.0
 
 
 def _pace(form: Form, count: Tensor) -> State:

@@ -1,5 +1,6 @@
 """Fit a sum of Gaussian effects: its coordinates, then its scales, its means, and its calibration."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from gesturezoo.inference.effects.scales import fit_scales, fit_temper
 from gesturezoo.inference.exact.scheme import even_normals
 from gesturezoo.models.batch import Examples, Model
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Effects(Inference):
@@ -31,6 +34,7 @@ class Effects(Inference):
     folds: int
     labels_each: list[int]
     evidence: float
+    retreat: float
     heats: list[float]
     guessing: float
     hedge: float
@@ -45,7 +49,17 @@ class Effects(Inference):
             require_whole(f"inference.{name}", getattr(self, name), least[name])
         if self.draws % 2:
             raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
-        for name in ("relevance", "penalty", "shrinkage", "evidence", "guessing", "hedge", "trust", "margin"):
+        for name in (
+            "relevance",
+            "penalty",
+            "shrinkage",
+            "evidence",
+            "retreat",
+            "guessing",
+            "hedge",
+            "trust",
+            "margin",
+        ):
             require_positive(f"inference.{name}", getattr(self, name))
         for name, size in {"labels_each": None, "heats": None, "cues": 5}.items():
             values = getattr(self, name)
@@ -76,8 +90,11 @@ class Effects(Inference):
         seen = folds or [held_out.Fold(few, every, every, variances)]
         before = [fold.before() for fold in seen]
         after = [trial for fold in seen for trial in fold.after(self.labels_each, blind)]
-        scales |= fit_temper(form, *held_out.fits(before + after), normals, self.evidence * bool(folds))
-        temper = form.temper(form.run(scales))
+        evidence = self.evidence * bool(folds)
+        chosen, trust = fit_temper(form, *held_out.fits(before + after), normals, evidence, self.retreat)
+        temper = form.temper(form.run(scales := scales | chosen)).times(trust)
+        if trust < 1:
+            log.warning("Held-out recordings were hard to tell apart, so the odds are flattened %g times", 1 / trust)
         unseen = {label: found.unseen_scores(label) for label in held_out.unknown_classes(few.n_classes)}
         ordinary = [held_out.ordinary(trials, temper.tails) for trials in (before, after)]
         unknown = held_out.unknown(folds, unseen, temper.tails)
