@@ -54,7 +54,8 @@ class Doubts:
             return f"No label stands out as wrong.{unjudged}"
         some = "One label looks" if len(likely) == 1 else f"{len(likely)} labels look"
         own = f" ({len(likely & self.answers)} from your sheet)" * bool(likely & self.answers)
-        return f"{some} wrong{own}. Check the top of {self.name}, fill in label, and pass it as labels=.{unjudged}"
+        advice = f"Check the top of {self.name}, fill in label where you agree, and pass it as labels="
+        return f"{some} wrong{own}, though the model's own mistakes look the same. {advice}.{unjudged}"
 
 
 def answered(path: Path, encoding: str | None = None) -> set[str]:
