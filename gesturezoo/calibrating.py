@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from gesturezoo import names
+from gesturezoo.data.readers.text import is_letter
 from gesturezoo.data.settings import require_among, require_whole
 from gesturezoo.errors import DataError
 from gesturezoo.fitted import Fitted
@@ -71,8 +72,7 @@ def new_class(fitted: Fitted, label: Any) -> Name:
     if (text := names.key(label)) is None:
         raise DataError("add_class needs the new class's name")
     for known in fitted.classes:
-        short = sum(map(str.isalpha, text)) < 3  # a and A are different letters to write
-        if names.key(known) == text or (not short and names.loose(known) == names.loose(text)):
+        if names.key(known) == text or (not is_letter(text) and names.loose(known) == names.loose(text)):
             raise DataError(f"the model already has the class {known!r}; personalize adds examples of it")
     [label] = names.column([label], 1, "label")
     return text if isinstance(fitted.classes[0], str) else label

@@ -13,7 +13,7 @@ from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.identity import identify
 from gesturezoo.data.readers.tables import frames
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.recordings import Recordings, caseless
 
 LAYOUTS = ("channels_last", "channels_first")
 SMOOTHER = 0.4  # the step between channels, as a share of that between frames, below which the axes seem swapped
@@ -38,7 +38,7 @@ class Sequences:
         if self.kept_ids is not None:
             return [self.kept_ids[row] for row in rows]
         arrays = [self.arrays[row] for row in rows]
-        names = [name.strip().casefold() for name in self.channels or ()]
+        names = [caseless(name) for name in self.channels or ()]
         columns = np.argsort(names, kind="stable") if names else np.arange(arrays[0].shape[1] if arrays else 0)
         return list(identify(arrays, columns, [()] * len(rows)))
 

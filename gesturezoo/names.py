@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import listed
+from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.inference.base import UNLABELLED
 
 Name = str | int
@@ -75,4 +75,4 @@ def sessions(values: Any, n: int) -> list[str]:
 
 def loose(name: Name) -> str:
     """What two ways of typing one subject's name have in common."""
-    return str(key(name)).strip().casefold()
+    return caseless(str(key(name)))

@@ -38,6 +38,11 @@ def spelling(name: str) -> str:
     return re.sub(r"(?<=.)\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def is_letter(label: str) -> bool:
+    """Whether a label is so short that its case tells classes apart: a and A are different letters to write."""
+    return sum(map(str.isalpha, label)) < 3
+
+
 def tidy(name: str) -> str:
     """A name without padding, and with its accents in one form."""
     return unicodedata.normalize("NFC", name.strip())

@@ -15,7 +15,7 @@ from gesturezoo.inference.effects.form import Form, refuse
 from gesturezoo.inference.effects.posterior import Added, EffectsPosterior, Person, Settings
 from gesturezoo.inference.effects.ridge import Span
 from gesturezoo.inference.effects.scales import fit_scales, fit_temper
-from gesturezoo.inference.exact.scheme import even_normals
+from gesturezoo.inference.exact.scheme import even_normals, require_pairs
 from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
@@ -47,8 +47,7 @@ class Effects(Inference):
         least = {"examples": 100, "rank": 2, "components": 1, "subjects": 1, "steps": 1, "folds": 2, "draws": 2}
         for name in least:
             require_whole(f"inference.{name}", getattr(self, name), least[name])
-        if self.draws % 2:
-            raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
+        require_pairs(self.draws)
         for name in (
             "relevance",
             "penalty",

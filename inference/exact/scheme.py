@@ -35,8 +35,7 @@ class Exact(Inference):
         least = {"held_out": 2, "rounds": 1, "labels_each": 1, "fewest_each": 1, "folds": 2, "rank": 1, "draws": 2}
         for name in least:
             require_whole(f"inference.{name}", getattr(self, name), least[name])
-        if self.draws % 2:
-            raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {self.draws}")
+        require_pairs(self.draws)
         require_positive("inference.tolerance", self.tolerance, below=1)
         if not (isinstance(self.quantiles, list) and self.quantiles and np.shape(self.sharpness) == (3,)):
             raise UsageError("inference.quantiles must be a list of numbers, and inference.sharpness a list of three")
@@ -85,6 +84,11 @@ def _read(model: Model, examples: Examples) -> LinearGaussian:
     form = LinearGaussian.of(Program.of(model, examples).require("exact"))
     form.verify(x[torch.linspace(0, len(x) - 1, 8).long()])
     return form
+
+
+def require_pairs(draws: int) -> None:
+    if draws % 2:
+        raise UsageError(f"inference.draws must be even, since draws come in opposite pairs, not {draws}")
 
 
 def even_normals(draws: int, classes: int) -> Tensor:

@@ -15,7 +15,7 @@ from gesturezoo.data.readers.tables.channels import hinted
 from gesturezoo.data.readers.tables.columns import Layout, Options, generated, lay_out
 from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import NAMES, Table
-from gesturezoo.data.readers.text import spelling, tidy
+from gesturezoo.data.readers.text import is_letter, spelling, tidy
 from gesturezoo.data.recordings import caseless, listed
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
@@ -104,7 +104,7 @@ def _names(table: Table, role: str, cells: pd.DataFrame, title: str) -> None:
     merged, names = pd.factorize(np.array(texts, dtype=object))
     codes, seen = merged[codes], dict[str, int]()
     for code, name in enumerate(names):
-        letter = role == "label" and sum(map(str.isalpha, name)) < 3  # a and A are different letters to write
+        letter = role == "label" and is_letter(name)
         other = code if letter else seen.setdefault(spelling(name), code)
         if other != code or (not name and role in ("subject", "sequence")):
             spelled = f"{name!r} is spelled {names[other]!r} in row {table.rows['row'][(codes == other).argmax()]}"
