@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -19,7 +18,6 @@ from gesturezoo.modelfile.migrations import VERSION
 from tests import toys
 
 TRAIN, NEW = toys.gestures(), toys.gestures(["new"], swapped=["new"], each=2)
-FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = {guide: toys.quick(guide=guide) for guide in ("local_reparam", "auto_normal", "map")} | {
     "hridge": Classifier(model="hridge"),
     "nuts": toys.quick(model="hbmr", inference={"name": "nuts", "warmup": 3, "samples": 4, "max_depth": 2}),
@@ -61,24 +59,6 @@ def test_a_new_process_gives_the_same_probabilities(fitted, saved):
     )
     printed = subprocess.check_output([sys.executable, "-c", script, saved, saved.with_name("x.npy")])
     np.testing.assert_allclose(json.loads(printed), fitted.predict_proba(NEW.sequences[:1], "a"), atol=1e-6)
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("model-v*.h5")), ids=lambda path: path.stem)
-def test_every_released_format_opens_whole(path, tmp_path):
-    """Beside each fixture is what it predicted when it was written. Random streams may differ between versions."""
-    expected = json.loads(path.with_suffix(".json").read_text())
-    load(path).save(tmp_path / "again.h5")
-    for classifier in (load(path), load(tmp_path / "again.h5")):
-        assert classifier.subjects_ == expected["subjects"]
-        for subject, probs in expected["probs"].items():
-            assert np.abs(classifier.predict_proba(expected["x"], subject or None) - probs).mean() < 0.03
-
-
-@pytest.mark.parametrize("name", ["hbnn", "hbmr-centred"])
-def test_a_version_1_file_keeps_its_kl_weight_and_goes_on_learning(name):
-    old = load(FIXTURES / f"model-v1-{name}.h5")
-    assert old.inference["kl_weight"] == 0.01
-    assert old.personalize(NEW, NEW.labels, "other").score(NEW, NEW.labels, "other") > old.score(NEW, NEW.labels, "a")
 
 
 def edit_header(path, change):

@@ -17,7 +17,7 @@ from gesturezoo.models.network import network
 from tests.toys import QUICK, gestures, quick
 
 ROOT = Path(__file__).parents[3]
-FIXTURES = ROOT / "tests" / "gesturezoo" / "fixtures"
+FIXTURES = ROOT / "tests" / "fixtures"
 TRAIN, ANN, TEST = (
     gestures(["bernadette", "cyprian", "dimitri"]),
     gestures(["annabel"], swapped=["annabel"]),

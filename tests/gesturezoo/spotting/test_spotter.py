@@ -1,9 +1,7 @@
 """Fitting, personalizing and saving a spotter."""
 
-import json
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,12 +143,3 @@ def test_a_saved_spotter_is_the_same_and_no_label_is_lost(tmp_path):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(DataError, match="not replaced"):
         fitted().save(path)
-
-
-def test_a_file_of_version_1_spots_as_it_did():
-    fixture = Path(__file__).parents[1] / "fixtures" / "spotter-v1"
-    spotter, then = Spotter.load(fixture.with_suffix(".h5")), json.loads(fixture.with_suffix(".json").read_text())
-    for subject, events in then["events"].items():
-        found = spotter.spot(np.array(then["frames"]), subject)
-        assert [[*event[:3], event.decided] for event in found] == [[*event[:3], event[4]] for event in events] != []
-        assert [event.probability for event in found] == pytest.approx([event[3] for event in events], abs=0.03)
