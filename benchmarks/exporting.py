@@ -68,7 +68,9 @@ def row(model: str | None, name: str, folder: Path) -> list[str]:
     session = onnxruntime.InferenceSession(path, options)
     short = [x[: 1 + index % 12] for index, x in enumerate(recorded)]
     long = [np.concatenate(recorded[index : index + 5]) for index in range(0, len(recorded), 5)]
-    found = np.array([gaps(classifier.trusting(), session, sequences) for sequences in (recorded, short, long)])
+    found = np.array(
+        [gaps(classifier.without_input_checks(), session, sequences) for sequences in (recorded, short, long)]
+    )
     start = time.process_time()
     each = len([session.run(None, {"frames": x}) for x in recorded]) ** -1 * (time.process_time() - start)
     ours, theirs = cost("model.h5", folder), cost("model.onnx", folder)

@@ -22,7 +22,8 @@ import torch
 from peers import FineTunedMLP, RocketRidge
 from threadpoolctl import threadpool_limits
 
-from gesturezoo import Classifier, options
+from gesturezoo import Classifier
+from gesturezoo.runs import options
 
 SETS = ("msrc12", "natops6", "pendigits", "shoulder")
 EACH = 100  # sequences of a made-up subject

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gesturezoo.classifier import Classifier, load
+    from gesturezoo.classifier.estimator import Classifier, load
     from gesturezoo.spotting.rule import Event
     from gesturezoo.spotting.spotter import Spotter
 
@@ -21,5 +21,5 @@ if Path(__file__).with_name("models").is_file():
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, which `--help` and `task=convert` should not pay.
     if name in __all__:
-        return getattr(import_module(f"gesturezoo.{_HOMES.get(name, 'classifier')}"), name)
+        return getattr(import_module(f"gesturezoo.{_HOMES.get(name, 'classifier.estimator')}"), name)
     raise AttributeError(f"module 'gesturezoo' has no attribute {name!r}")

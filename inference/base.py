@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from gesturezoo.data.settings import Settings
 from gesturezoo.inference import acquisition
 from gesturezoo.models.batch import Examples, Inputs, Model, Ragged
 from gesturezoo.models.chain import Weights, best_paths
@@ -36,7 +37,7 @@ class Who(NamedTuple):
     name: str | None = None  # the subject's, fresh or not
 
 
-class Calibration(NamedTuple):
+class Support(NamedTuple):
     """All that one subject has given since training, perhaps nothing."""
 
     x: Inputs
@@ -44,7 +45,7 @@ class Calibration(NamedTuple):
     session: Tensor  # [examples], counted as in `Who`
 
 
-class Beyond(ModelError):
+class Unsupported(ModelError):
     """A posterior cannot do what was asked. The message completes "model=NAME under inference=NAME ..."."""
 
 
@@ -85,24 +86,24 @@ class Posterior(ABC):
     def state(self) -> State:
         """All that `Inference.restore` needs, diagnostics included. Keys are any strings."""
 
-    def personalize(self, given: Calibration, who: Who) -> "Posterior":
+    def personalize(self, given: Support, who: Who) -> "Posterior":
         """Fit one subject, leaving every other posterior as it is. The first unused index adds a subject.
 
         `given` replaces that of an earlier call, and adds to what a training subject had in training.
         """
-        raise Beyond("has no subject plate, so it cannot personalize")
+        raise Unsupported("has no subject plate, so it cannot personalize")
 
     def forget(self, subject: int) -> "Posterior":
         """Without all that is this subject's own. Later subjects move down by one, and are otherwise as they were."""
-        raise Beyond("has no subject plate, so there is nobody to forget")
+        raise Unsupported("has no subject plate, so there is nobody to forget")
 
-    def add_class(self, given: Calibration, who: Who) -> "Posterior":
+    def add_class(self, given: Support, who: Who) -> "Posterior":
         """As `personalize`, with one class more: `given` has examples of the first unused class index."""
-        raise Beyond("cannot add a class: fit again with it, or use the default model")
+        raise Unsupported("cannot add a class: fit again with it, or use the default model")
 
     def familiarity(self, x: Inputs, who: Who) -> Tensor:
         """`[examples]`: the share of held-out people's ordinary sequences that look stranger."""
-        raise Beyond("does not model the features, so it has no familiarity; the default model does")
+        raise Unsupported("does not model the features, so it has no familiarity; the default model does")
 
     def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
         """The `n` examples most worth labelling, best first."""
@@ -119,7 +120,7 @@ class Posterior(ABC):
 
     def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
         """The features of `x`, and one set of weights, the same for any `x`, whose states `decode` reports."""
-        raise Beyond("has no hidden states to decode; the chain models do")
+        raise Unsupported("has no hidden states to decode; the chain models do")
 
     def decode(self, x: Inputs) -> list[Tensor]:
         """The hidden state of every frame of every sequence: the best path under the predicted class."""
@@ -134,7 +135,7 @@ class Posterior(ABC):
         return {}
 
 
-class Saves:
+class Checkpointer:
     """Where a long fit keeps its progress, a state for each name. This base keeps nothing. It can be pickled."""
 
     def last(self, name: str) -> State | None:
@@ -145,18 +146,19 @@ class Saves:
         """Called after every step. Keeps the state if it is `final` or enough time has passed since the last."""
 
 
-NO_SAVES = Saves()
+NO_CHECKPOINTS = Checkpointer()
 
 
-class Inference(ABC):
-    """Settings only, as a frozen dataclass whose fields are the keys of its YAML file.
+class Inference(Settings, ABC):
+    """An inference scheme: settings only. `guide` is None for one that takes none."""
 
-    `guide` is None for a scheme that takes none.
-    """
+    group = "inference"
 
     @abstractmethod
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        """A fit that goes on from `saves` ends as one that was never stopped, torch's generator aside."""
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> Posterior:
+        """A fit that goes on from `checkpointer` ends as one that was never stopped, torch's generator aside."""
 
     @abstractmethod
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:

@@ -14,7 +14,7 @@ from torch.distributions import biject_to
 from tqdm import tqdm
 
 from gesturezoo.data.settings import require_positive, require_whole
-from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who, nest, part
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, nest, part
 from gesturezoo.inference.folds import hold_out
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value
@@ -44,7 +44,9 @@ class LBFGS(Inference):
             require_whole(f"inference.{name}", getattr(self, name), least)
         require_positive("inference.spread", self.spread)
 
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> Posterior:
         candidates, held = _candidates(_program(model, examples)), hold_out(examples, self.folds)
         with threadpool_limits(1, "blas"):  # the products are small, and two libraries' threads would contend
             if len(candidates) > 1 and held.any():

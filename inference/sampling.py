@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from gesturezoo.inference.base import Saves, State
+from gesturezoo.inference.base import Checkpointer, State
 
 
 class Walker(Protocol):
@@ -44,12 +44,12 @@ def unstacked(columns: State) -> list[State]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def walk(walker: Walker, steps: int, saves: Saves, name: str, progress: bool) -> None:
-    """Until `steps` are done, going on from what `saves` has under `name`."""
-    if (saved := saves.last(name)) is not None:
+def walk(walker: Walker, steps: int, checkpointer: Checkpointer, name: str, progress: bool) -> None:
+    """Until `steps` are done, going on from what `checkpointer` has under `name`."""
+    if (saved := checkpointer.last(name)) is not None:
         walker.load(saved)
     with tqdm(desc=name, initial=walker.done, total=steps, disable=not progress) as bar:
         while walker.done < steps:
             bar.set_postfix(walker.step(), refresh=False)
             bar.update()
-            saves.offer(name, walker.state, final=walker.done == steps)
+            checkpointer.offer(name, walker.state, final=walker.done == steps)

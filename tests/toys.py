@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import torch
 
-from gesturezoo import Classifier, options
+from gesturezoo import Classifier
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.inference.base import Calibration
+from gesturezoo.inference.base import Support
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.hbmr import hbmr
 from gesturezoo.models.hbnn import hbnn
+from gesturezoo.runs import options
 
 CLASSES = ["circle", "swipe", "wave"]
 HBMR = partial(hbmr, weight_scale=1.0, gamma_scale=1.0, fan_in=False)
@@ -69,8 +70,8 @@ def examples(sizes=(7, 3, 5), features=2, classes=3):
     )
 
 
-def calibration(x, y):
-    return Calibration(x, y, torch.zeros_like(y))
+def support(x, y):
+    return Support(x, y, torch.zeros_like(y))
 
 
 def simulated(gammas, each, features=2, classes=2):

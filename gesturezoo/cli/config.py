@@ -6,8 +6,8 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from gesturezoo import options
 from gesturezoo.data.settings import UsageError, require_positive, require_whole
+from gesturezoo.runs import options
 
 ALWAYS = ("task", "experiment", "threads", "save_every")  # keys that every task takes
 

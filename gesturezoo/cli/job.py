@@ -13,12 +13,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from threadpoolctl import threadpool_limits
 
-from gesturezoo import options, provenance
 from gesturezoo.cli import objective, record
 from gesturezoo.cli.config import Config
 from gesturezoo.cli.outputs import Outputs, write_json
 from gesturezoo.cli.sources import Sources
 from gesturezoo.data.files import replacing
+from gesturezoo.runs import options, provenance
 
 log = logging.getLogger(__name__)
 

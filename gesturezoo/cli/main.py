@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from gesturezoo.cli import job, objective
 from gesturezoo.errors import MISTAKES, UsageError
-from gesturezoo.options import GROUPS
+from gesturezoo.runs.options import GROUPS
 
 log = logging.getLogger(__name__)
 

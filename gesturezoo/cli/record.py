@@ -8,7 +8,7 @@ from typing import Any
 from gesturezoo.cli.outputs import write_json
 from gesturezoo.data.files import locked
 from gesturezoo.errors import UsageError
-from gesturezoo.provenance import versions
+from gesturezoo.runs.provenance import versions
 
 RECORD = "run.json"
 ATTEMPT = ".attempt.json"  # of a sweep's job that has not finished, where an earlier one's outputs still stand

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from gesturezoo import options
 from gesturezoo.cli.config import Config
 from gesturezoo.data.files import located
 from gesturezoo.errors import UsageError
+from gesturezoo.runs import options
 
 if TYPE_CHECKING:  # the imports below are late, so that a task which needs no torch does not wait for it
-    from gesturezoo.classifier import Classifier
+    from gesturezoo.classifier.estimator import Classifier
     from gesturezoo.data.recordings import Recordings
-    from gesturezoo.expected import Expected
+    from gesturezoo.validation.expected import Expected
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Sources:
 
     def classifier(self) -> "Classifier":
         """The configured classifier, unfitted but known to be workable."""
-        from gesturezoo.classifier import Classifier
+        from gesturezoo.classifier.estimator import Classifier
 
         self.limit_threads()
         classifier = Classifier(**{key: self.config[key] for key in (*options.GROUPS, "seed", "device", "averaging")})
@@ -46,7 +46,7 @@ class Sources:
         return {x: config[x] for x in options.GROUPS if x in config.overridden or not config.option(x).is_packaged}
 
     def checkpoint(self) -> "Classifier":
-        from gesturezoo.classifier import load
+        from gesturezoo.classifier.estimator import load
 
         self.limit_threads()
         classifier = load(self.checkpoint_path(), device=self.config["device"], **self.own())

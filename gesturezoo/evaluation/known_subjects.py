@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.settings import require_whole

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.data.settings import require_whole

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.inference.base import UNFAMILIAR
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.splits import overlapping
@@ -67,7 +67,9 @@ def held_out(classifier: Classifier, recordings: Recordings, folds: int, seed: i
     for index, (train, asked) in enumerate(splits(recordings, folds, seed)):
         if len(set(recordings.labels[train])) > 1:
             log.info("Checking labels, fit %d (label_folds=0 skips this)", index + 1)
-            fitted = clone(classifier).fit(recordings.take(train)).trusting()  # an odd recording is what we look for
+            fitted = (
+                clone(classifier).fit(recordings.take(train)).without_input_checks()
+            )  # an odd recording is what we look for
             columns = np.searchsorted(classes, fitted.classes_.astype(object))
             probs[np.ix_(asked, columns)] = fitted.predict_proba(recordings.take(asked))
     return probs

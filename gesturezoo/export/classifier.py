@@ -8,12 +8,12 @@ import torch
 from onnx import GraphProto, helper
 from torch import Tensor
 
-from gesturezoo import inputs
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.export import draws, file, graphs
 from gesturezoo.export.tracing import Untraceable, trace
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import Who
 from gesturezoo.inference.runtime.hierarchy import Hierarchy
+from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ import torch
 from onnx import GraphProto, helper
 from torch import Tensor
 
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.export import graphs
 from gesturezoo.export.file import TOLERANCE
 from gesturezoo.export.tracing import trace
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.hierarchy import Hierarchy
 

@@ -10,12 +10,12 @@ import h5py
 import numpy as np
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.data.files import replacing
 from gesturezoo.errors import UsageError
 from gesturezoo.export.tracing import Untraceable
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import Who
-from gesturezoo.names import Name
+from gesturezoo.validation.names import Name
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import onnxruntime
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, compose, helper, numpy_helper
 from torch import Tensor
 
-from gesturezoo import options
+from gesturezoo.runs import options
 
 OPSET, IR_VERSION = 18, 9
 _PREFIXES = count()

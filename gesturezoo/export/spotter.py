@@ -12,9 +12,9 @@ from onnx import GraphProto, helper
 from scipy.special import expit
 from torch import Tensor
 
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.export import classifier, file, graphs
 from gesturezoo.export.tracing import trace
-from gesturezoo.fitted import Fitted
 from gesturezoo.spotting.judge import GRAIN, Judge
 from gesturezoo.spotting.rule import Rule
 

@@ -7,20 +7,20 @@ from typing import Any
 
 import torch
 
-from gesturezoo import options
+from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.people import Given, Person
 from gesturezoo.errors import MISTAKES, DataError, UsageError
-from gesturezoo.expected import Expected
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.isolation import isolated
 from gesturezoo.modelfile import migrations, probe
 from gesturezoo.modelfile.container import Contents
-from gesturezoo.names import key
-from gesturezoo.options import Option
-from gesturezoo.people import Given, Person
-from gesturezoo.units import Units
+from gesturezoo.runs import options
+from gesturezoo.runs.isolation import isolated
+from gesturezoo.runs.options import Option
+from gesturezoo.validation.expected import Expected
+from gesturezoo.validation.names import key
+from gesturezoo.validation.units import Units
 
 FORMAT = "gesturezoo model"
 PLAIN = ("classes", "n_trained", "shapes", "fingerprint")  # the fields of Fitted that JSON holds as they are

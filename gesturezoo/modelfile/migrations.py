@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Callable
 
-from gesturezoo.expected import WINDOWS
 from gesturezoo.modelfile.container import Contents
+from gesturezoo.validation.expected import WINDOWS
 
 
 def _people(old: Contents) -> None:

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.errors import DataError
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import State
-from gesturezoo.inputs import Sequences
 from gesturezoo.models.batch import Ragged
+from gesturezoo.validation.inputs import Sequences
 
 FRAMES = 64  # at most
 FEATURES_MOVE = 0.02  # as a share of their length; another machine's rounding moves a few across a threshold

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import torch
 
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import UNLABELLED
 from gesturezoo.modelfile import container, file, migrations
-from gesturezoo.names import key
+from gesturezoo.validation.names import key
 
 SPOTTER, SPOTTER_VERSION = "gesturezoo spotter", 1
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gesturezoo import classifier
+from gesturezoo.classifier import estimator
 from gesturezoo.errors import MISTAKES, DataError
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.modelfile import container
@@ -62,7 +62,7 @@ def read(path: str | Path, own: dict[str, Any], device: torch.device) -> Fitted:
 
     try:
         inner = container.Contents(**header["classifier"], arrays=part(arrays, "classifier"))
-        segments = classifier.restored(path, inner, own, str(device))
+        segments = estimator.restored(path, inner, own, str(device))
         settings, grid = Settings(**header["settings"]), Grid(**header["grid"])
         grid = replace(grid, lengths=tuple(grid.lengths))
         return Fitted(

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo import names
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.inference.base import State
-from gesturezoo.names import Name
 from gesturezoo.spotting import scout
 from gesturezoo.spotting.grid import Grid
 from gesturezoo.spotting.rule import Candidate
+from gesturezoo.validation import names
+from gesturezoo.validation.names import Name
 
 NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
 STRANGER = "(a new person)"
@@ -50,7 +50,7 @@ class Judge:
 
     @cached_property
     def _trusting(self) -> Classifier:
-        return self.classifier.trusting()
+        return self.classifier.without_input_checks()
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:

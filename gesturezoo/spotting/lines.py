@@ -16,9 +16,9 @@ from gesturezoo.data.readers.tables.columns import Options, lay_out
 from gesturezoo.data.readers.tables.numbers import number
 from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.errors import DataError
-from gesturezoo.expected import Expected
 from gesturezoo.spotting.rule import Event
 from gesturezoo.spotting.spotter import Spotter
+from gesturezoo.validation.expected import Expected
 
 log = logging.getLogger(__name__)
 

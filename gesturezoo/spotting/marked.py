@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gesturezoo import names, options
 from gesturezoo.data import events as marks
 from gesturezoo.data import rates
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless
 from gesturezoo.errors import DataError
-from gesturezoo.inputs import Sequences
+from gesturezoo.runs import options
+from gesturezoo.validation import names
+from gesturezoo.validation.inputs import Sequences
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gesturezoo.data.events import Event as Mark
-from gesturezoo.names import key
 from gesturezoo.spotting.marked import Marked, minutes
 from gesturezoo.spotting.rule import Event
+from gesturezoo.validation.names import key
 
 LATEST = 2.0
 

@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.optimize import minimize
 from scipy.special import logit
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting.judge import Follower, Judge
 from gesturezoo.spotting.marked import Marked, minutes, spliced

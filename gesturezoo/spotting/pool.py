@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo import names
 from gesturezoo.data.events import Event
 from gesturezoo.inference.base import State
-from gesturezoo.names import Name
 from gesturezoo.spotting import scout
 from gesturezoo.spotting.grid import Grid
 from gesturezoo.spotting.marked import Marked
+from gesturezoo.validation import names
+from gesturezoo.validation.names import Name
 
 ANYWHERE, NEAR = 40_000, 20_000  # segments at most
 NEAR_EACH = 100  # for one event, at most

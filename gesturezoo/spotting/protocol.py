@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gesturezoo import inputs
 from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.errors import DataError
@@ -19,6 +18,7 @@ from gesturezoo.spotting.marked import Marked, minutes
 from gesturezoo.spotting.matching import Outcome, scores
 from gesturezoo.spotting.operating import Scored, candidates
 from gesturezoo.spotting.spotter import Spotter
+from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 

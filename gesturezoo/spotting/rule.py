@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy.special import expit
 
-from gesturezoo.names import Name
+from gesturezoo.validation.names import Name
 
 
 class Event(NamedTuple):

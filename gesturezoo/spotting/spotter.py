@@ -12,15 +12,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from gesturezoo import inputs, names, options
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
+from gesturezoo.classifier.people import original
 from gesturezoo.data.files import locked
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.isolation import usable_device
 from gesturezoo.modelfile import container, replacing
-from gesturezoo.names import Name
-from gesturezoo.people import original
+from gesturezoo.runs import options
+from gesturezoo.runs.isolation import usable_device
 from gesturezoo.spotting import file, marked, operating
 from gesturezoo.spotting.grid import Grid
 from gesturezoo.spotting.judge import NOTHING, STRANGER, Judge
@@ -28,6 +27,8 @@ from gesturezoo.spotting.rule import Event, Rule
 from gesturezoo.spotting.settings import Settings
 from gesturezoo.spotting.stream import Stream, Stretch, check_units
 from gesturezoo.spotting.training import Training
+from gesturezoo.validation import inputs, names
+from gesturezoo.validation.names import Name
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gesturezoo import inputs
 from gesturezoo.data import rates
 from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.data.settings import require_whole
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting.judge import STRANGER, Follower, Judge
 from gesturezoo.spotting.rule import Event, Peaks, Rule
+from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 

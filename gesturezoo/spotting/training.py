@@ -9,19 +9,19 @@ from sklearn.base import clone
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gesturezoo import names
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import State
-from gesturezoo.isolation import isolated
-from gesturezoo.names import Name
+from gesturezoo.runs.isolation import isolated
 from gesturezoo.spotting import scout
 from gesturezoo.spotting.grid import Grid
 from gesturezoo.spotting.judge import NOTHING, Judge
 from gesturezoo.spotting.marked import Marked, spliced
 from gesturezoo.spotting.pool import Pool
 from gesturezoo.spotting.settings import Settings
+from gesturezoo.validation import names
+from gesturezoo.validation.names import Name
 
 RAMP = (0.3, 0.75)  # the overlaps with an event between which the scout's target rises from nothing to its label
 BATCH, BATCHES = 128, 8  # segments in a step, and steps whose segments are described at once

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from gesturezoo.data.settings import require_positive, require_whole
-from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State
 from gesturezoo.inference.beam import form
 from gesturezoo.inference.beam.concentration import Hyperprior, is_conjugate
 from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, WEIGHTS
@@ -45,11 +45,15 @@ class Beam(Inference):
         require_positive("inference.reach", self.reach, below=1)
         require_positive("inference.state_cost", self.state_cost)
 
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> Posterior:
         read = form.read(model, examples)
         # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.
         pool = Parallel(min(self.jobs, self.chains), backend="loky", max_nbytes=None)
-        chains = pool(delayed(self._run_chain)(model, examples, saves, *pair) for pair in enumerate(seeds(self.chains)))
+        chains = pool(
+            delayed(self._run_chain)(model, examples, checkpointer, *pair) for pair in enumerate(seeds(self.chains))
+        )
 
         largest = max(int(draws["states"].max()) for draws, _ in chains)
         samples = stacked([_compact(draws, largest) for draws, _ in chains])
@@ -68,7 +72,9 @@ class Beam(Inference):
             lines.append(f"beta_{name}, pi_{name}: drawn from the paths' counts, over at most {read.cap} states")
         return [*lines, "temperature: fitted on held-out sequences", "label: paths are beam sampled under the link"]
 
-    def _run_chain(self, model: Model, examples: Examples, saves: Saves, chain: int, seed: int) -> tuple[State, State]:
+    def _run_chain(
+        self, model: Model, examples: Examples, checkpointer: Checkpointer, chain: int, seed: int
+    ) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
         search = Search(*(getattr(self, name) for name in Search._fields))
         kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, search)
@@ -76,7 +82,7 @@ class Beam(Inference):
             torch.default_generator.manual_seed(seed)
             kernel.setup(self.warmup, examples.pooled().batch())
             walker = BeamWalker(kernel)
-            walk(walker, self.warmup + self.samples, saves, f"beam-{chain}", self.progress)
+            walk(walker, self.warmup + self.samples, checkpointer, f"beam-{chain}", self.progress)
         traces = {
             f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
             for name, trace in kernel.traces().items()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from gesturezoo.inference.base import UNLABELLED, Calibration, Posterior, State, Who, nest, part
+from gesturezoo.inference.base import UNLABELLED, Posterior, State, Support, Who, nest, part
 from gesturezoo.inference.effects import cells, familiarity, pool, sampling, suggesting
 from gesturezoo.inference.effects.cells import Cells, Gaussian, Variances
 from gesturezoo.inference.effects.coordinates import Affine
@@ -100,7 +100,7 @@ class EffectsPosterior(Posterior):
         probs = density.fit(z).probs(self.temper, self.settings.normals).mean(0)
         return suggesting.choose(z, probs, density, self._person(who.subject).labels, n)
 
-    def personalize(self, given: Calibration, who: Who) -> "EffectsPosterior":
+    def personalize(self, given: Support, who: Who) -> "EffectsPosterior":
         assert who.subject is not None
         trained, known = self._person(who.subject).trained, given.y != UNLABELLED
         z = self.inputs(given.x) if len(given.y) else self.coordinates.offset[None][:0]
@@ -119,7 +119,7 @@ class EffectsPosterior(Posterior):
         person = Person(trained, own, so_far.count.sum(0))
         return replace(self, people=(*self.people[: who.subject], person, *self.people[who.subject + 1 :]))
 
-    def add_class(self, given: Calibration, who: Who) -> "EffectsPosterior":
+    def add_class(self, given: Support, who: Who) -> "EffectsPosterior":
         variances, (mean, covariance) = self.variances.with_class(), self.shared
         covariance = pad(covariance, (0, 1, 0, 1))
         covariance[:, -1, -1] = variances.own[cells.EVERYONE, -1] + variances.common[cells.EVERYONE]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from gesturezoo.data.settings import UsageError, require_positive, require_whole
-from gesturezoo.inference.base import NO_SAVES, Inference, Saves, State, nest
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, State, nest
 from gesturezoo.inference.effects import cells, groups, held_out
 from gesturezoo.inference.effects.coordinates import Coordinates
 from gesturezoo.inference.effects.familiarity import Reference
@@ -68,7 +68,9 @@ class Effects(Inference):
                 (require_whole if name == "labels_each" else require_positive)(f"each of inference.{name}", value)
 
     @torch.no_grad()
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> EffectsPosterior:
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> EffectsPosterior:
         rows, blind = groups.sample(examples, self.examples), groups.sessions_name_classes(examples)
         form, size = self._read(model, examples, len(rows)), self._components(len(rows))
         few = replace(examples, x=examples.y).take(rows)

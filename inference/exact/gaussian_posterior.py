@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gesturezoo.inference import acquisition
-from gesturezoo.inference.base import Calibration, Posterior, State, Who, nest
+from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.exact.conjugate import Covariance, Solution
 from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
 from gesturezoo.models.batch import Inputs, vectors
@@ -64,7 +64,7 @@ class GaussianPosterior(Posterior):
         mean, variance = self.scores(vectors(x), subject)
         return (self.sharpness * (mean + variance.sqrt()[:, None] * self.normals[:, None])).softmax(-1)
 
-    def personalize(self, given: Calibration, who: Who) -> "GaussianPosterior":
+    def personalize(self, given: Support, who: Who) -> "GaussianPosterior":
         x, y, subject = given.x, given.y, who.subject
         assert subject is not None
         if not len(y):

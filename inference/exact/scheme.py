@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gesturezoo.data.settings import UsageError, require_positive, require_whole
-from gesturezoo.inference.base import NO_SAVES, Inference, Saves, State
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, State
 from gesturezoo.inference.exact import conjugate, held_out
 from gesturezoo.inference.exact.gaussian_posterior import GaussianPosterior, variances
 from gesturezoo.inference.exact.linear_gaussian import LinearGaussian
@@ -44,7 +44,9 @@ class Exact(Inference):
                 require_positive(f"each of inference.{name}", value, below)
 
     @torch.no_grad()
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> GaussianPosterior:
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> GaussianPosterior:
         form, x, y = _read(model, examples), examples.x, examples.y
         rows, normals = examples.rows_by_subject(), even_normals(self.draws, examples.n_classes).to(x.device)
         try:

@@ -13,7 +13,17 @@ from torch.distributions import Distribution
 from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.guides.base import Factor
 from gesturezoo.guides.families import is_positive, location_scale, unstandardised
-from gesturezoo.inference.base import NO_SAVES, Calibration, Inference, Posterior, Saves, State, Who, nest, part
+from gesturezoo.inference.base import (
+    NO_CHECKPOINTS,
+    Checkpointer,
+    Inference,
+    Posterior,
+    State,
+    Support,
+    Who,
+    nest,
+    part,
+)
 from gesturezoo.inference.folds import calibrated
 from gesturezoo.inference.nuts.walker import NUTSWalker
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, unpacked, without
@@ -66,7 +76,12 @@ class NUTS(Inference):
         return program
 
     def sample(
-        self, program: Program, batch: Batch, given: State | None = None, saves: Saves = NO_SAVES, name: str = "nuts"
+        self,
+        program: Program,
+        batch: Batch,
+        given: State | None = None,
+        checkpointer: Checkpointer = NO_CHECKPOINTS,
+        name: str = "nuts",
     ) -> tuple[State, int]:
         """Standardised draws, chain after chain, and the number of divergences.
 
@@ -77,20 +92,22 @@ class NUTS(Inference):
         for chain, seed in enumerate(seeds(self.chains)):
             own = {site: draws.split(self.samples)[chain] for site, draws in (given or {}).items()}
             walker = NUTSWalker(program, batch, own, self.warmup, seed, **settings)
-            walk(walker, self.warmup + self.samples, saves, f"{name}-{chain}", self.progress and not given)
+            walk(walker, self.warmup + self.samples, checkpointer, f"{name}-{chain}", self.progress and not given)
             kept += walker.draws
             divergences += len(walker.divergences)
         return stacked(kept), divergences
 
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        trial = partial(self._fit, saves, "nuts-trial")
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> Posterior:
+        trial = partial(self._fit, checkpointer, "nuts-trial")
         return self._fit(
-            saves, "nuts", calibrated(self._program(model, examples), examples, self.folds, trial), examples
+            checkpointer, "nuts", calibrated(self._program(model, examples), examples, self.folds, trial), examples
         )
 
-    def _fit(self, saves: Saves, name: str, program: Program, examples: Examples) -> "Sampled":
+    def _fit(self, checkpointer: Checkpointer, name: str, program: Program, examples: Examples) -> "Sampled":
         batch = (examples if program.structure.depth else examples.pooled()).batch()
-        draws, divergences = self.sample(program, batch, None, saves, name)
+        draws, divergences = self.sample(program, batch, None, checkpointer, name)
         shared = {site.name: draws[site.name] for site in program.structure.at(0)}
         people = program.n_subjects if program.structure.depth else 0
         posterior = Sampled(program, {}, people, self, shared, _split(program, batch, draws), {})
@@ -163,7 +180,7 @@ class Sampled(Hierarchy):
     def predict(self, x: Inputs, who: Who) -> Tensor:
         return self.probs(x, who, range(self.settings.chains * self.settings.samples))
 
-    def personalize(self, given: Calibration, who: Who) -> Posterior:
+    def personalize(self, given: Support, who: Who) -> Posterior:
         assert who.subject is not None
         if who.subject < self.program.n_subjects:
             if not len(given.y):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.guides.base import Factor
-from gesturezoo.inference.base import Beyond, Posterior, State, Who, nest, part
+from gesturezoo.inference.base import Posterior, State, Unsupported, Who, nest, part
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.run import chain_of
 from gesturezoo.models.batch import Inputs, Ragged
@@ -147,7 +147,7 @@ class Hierarchy(Posterior):
         if not self.adapts:
             super().forget(subject)
         if self.count == 1:
-            raise Beyond("cannot forget its only subject: delete the model instead")
+            raise Unsupported("cannot forget its only subject: delete the model instead")
         return {"program": self.program.without_subject(subject), "count": self.count - 1}
 
     def metrics(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.guides.base import Factor
-from gesturezoo.inference.base import NO_SAVES, Saves, State, nest, part
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State, nest, part
 from gesturezoo.inference.svi.problem import Problem
 from gesturezoo.models.errors import ModelError
 
@@ -68,10 +68,12 @@ def _set_generators(state: State, device: torch.device) -> None:
 
 
 class Descent:
-    """Trains a problem's factors and parameters in place, going on from what `saves` has under `name`."""
+    """Trains a problem's factors and parameters in place, going on from what `checkpointer` has under `name`."""
 
-    def __init__(self, problem: Problem, schedule: Schedule, saves: Saves = NO_SAVES, name: str = "svi") -> None:
-        self.problem, self.schedule, self.saves, self.name = problem, schedule, saves, name
+    def __init__(
+        self, problem: Problem, schedule: Schedule, checkpointer: Checkpointer = NO_CHECKPOINTS, name: str = "svi"
+    ) -> None:
+        self.problem, self.schedule, self.checkpointer, self.name = problem, schedule, checkpointer, name
         self.device = problem.x.device
         self.factors = {_key(path): problem.factors[path] for path in problem.sizes if path not in problem.frozen}
         if _key(()) in self.factors:
@@ -79,7 +81,7 @@ class Descent:
         self.history: list[tuple[float, float]] = []  # each finished epoch's log likelihood and KL divergence
         self.batches: list[tuple[int, Tensor]] = []  # what is left of this epoch
         self.total = torch.zeros(2, dtype=torch.float64, device=self.device)  # of this epoch so far
-        saved = saves.last(name)
+        saved = checkpointer.last(name)
         if saved is not None:
             self._load(saved)
         self.optimizers = {key: Optimizer(own, schedule.betas) for key, own in self.factors.items() if own.rates}
@@ -98,7 +100,7 @@ class Descent:
             self._step(*self.batches.pop(0), n_batches)
             if not self.batches:
                 yield self._end_epoch()
-            self.saves.offer(self.name, self.state, final=len(self.history) == self.schedule.epochs)
+            self.checkpointer.offer(self.name, self.state, final=len(self.history) == self.schedule.epochs)
         for optimizer in self.optimizers.values():
             for tensor in optimizer.trained.values():
                 tensor.requires_grad_(False)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gesturezoo.guides.base import Factor, Guide, Priors
 from gesturezoo.guides.families import is_positive
-from gesturezoo.inference.base import Calibration, Posterior, State, Who, nest
+from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, without
 from gesturezoo.inference.svi.problem import Group, Problem, groups_of
 from gesturezoo.models.batch import Inputs
@@ -62,7 +62,7 @@ class Variational(Hierarchy):
         random = self.uncertain or len(self.lineage(who)) <= self.program.structure.depth
         return self.probs(x, who, range(self.settings.draws if random else 1))
 
-    def personalize(self, given: Calibration, who: Who) -> Posterior:
+    def personalize(self, given: Support, who: Who) -> Posterior:
         assert who.subject is not None
         others = {path: factor for path, factor in self.adapted.items() if path[0] != who.subject}
         new = replace(self, program=self.program.with_subject(who), count=max(self.count, who.subject + 1))

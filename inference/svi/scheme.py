@@ -13,7 +13,7 @@ from tqdm import tqdm
 from gesturezoo.data.settings import require_among, require_positive, require_whole
 from gesturezoo.guides.base import Factor, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
-from gesturezoo.inference.base import NO_SAVES, Inference, Posterior, Saves, State, Who, part
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, part
 from gesturezoo.inference.folds import calibrated
 from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
 from gesturezoo.inference.runtime.program import Program
@@ -63,12 +63,12 @@ class SVI(Inference):
         return max((self.untempered / max(size, self.untempered)) ** 4, self.least_kl_weight)
 
     def descend(
-        self, problem: Problem, epochs: int, saves: Saves = NO_SAVES, name: str = "svi"
+        self, problem: Problem, epochs: int, checkpointer: Checkpointer = NO_CHECKPOINTS, name: str = "svi"
     ) -> Iterator[tuple[float, float]]:
         """Train in place, yielding each epoch's log likelihood and KL divergence."""
         betas = (0.9, self.adam_memory) if self.optimizer == "adam" else (0.0, self.rmsprop_memory)
         schedule = Schedule(epochs, self.learning_rate, self.decay, betas, self.weight(problem.program))
-        return Descent(problem, schedule, saves, name).epochs()
+        return Descent(problem, schedule, checkpointer, name).epochs()
 
     def start(self, program: Program, guide: Any, sessions: Sequence[Path] = ()) -> Variational:
         """The posterior before any training."""
@@ -89,15 +89,19 @@ class SVI(Inference):
         posterior = self.start(program, guide, [group.path for group in groups if len(group.path) == 2])
         return posterior, posterior.problem(posterior.parts(), groups, examples.x, examples.y)
 
-    def fit(self, model: Model, guide: Any, examples: Examples, saves: Saves = NO_SAVES) -> Posterior:
-        trial = partial(self._fit, guide, saves, "svi-trial")
+    def fit(
+        self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
+    ) -> Posterior:
+        trial = partial(self._fit, guide, checkpointer, "svi-trial")
         program = calibrated(_program(model, examples), examples, self.folds, trial)
-        return self._fit(guide, saves, "svi", program, examples)
+        return self._fit(guide, checkpointer, "svi", program, examples)
 
-    def _fit(self, guide: Any, saves: Saves, name: str, program: Program, examples: Examples) -> Variational:
+    def _fit(
+        self, guide: Any, checkpointer: Checkpointer, name: str, program: Program, examples: Examples
+    ) -> Variational:
         posterior, problem = self.problem(program, guide, examples)
         epochs = self.epochs or max(self.fewest_epochs, math.ceil(self.fewest_steps / problem.n_batches()))
-        history, weight, steps = [], self.weight(program), self.descend(problem, epochs, saves, name)
+        history, weight, steps = [], self.weight(program), self.descend(problem, epochs, checkpointer, name)
         with tqdm(steps, "SVI", total=epochs, unit="epoch", disable=not self.progress, leave=False) as bar:
             for log_likelihood, kl in bar:
                 history.append((log_likelihood - weight * kl, log_likelihood, kl))

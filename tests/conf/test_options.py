@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from hydra import compose, initialize_config_module
 
-from gesturezoo import Classifier, options
+from gesturezoo import Classifier
 from gesturezoo.errors import UsageError
+from gesturezoo.runs import options
 from tests import toys
 
 TINY = {

@@ -11,10 +11,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, cross_val_score
 
-from gesturezoo import Classifier, load, options
+from gesturezoo import Classifier, load
 from gesturezoo.errors import UsageError
 from gesturezoo.models.hbnn import hbnn
 from gesturezoo.models.hridge import hridge
+from gesturezoo.runs import options
 from tests.toys import CLASSES, QUICK, gestures, quick
 
 TRAIN, TEST = gestures(), gestures(seed=1)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gesturezoo import Classifier, inputs, load
+from gesturezoo import Classifier, load
 from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
 from gesturezoo.evaluation.settings import without
-from gesturezoo.units import Units
+from gesturezoo.validation import inputs
+from gesturezoo.validation.units import Units
 from tests import toys
 
 SETS = ["shoulder", "natops6", "msrc12", "pendigits", "myodisco", "ciil_shift", "arm_gesture"]

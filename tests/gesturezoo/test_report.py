@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from gesturezoo import Classifier, calibrating
+from gesturezoo import Classifier
+from gesturezoo.classifier import personalization
 from gesturezoo.data import store
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
@@ -158,8 +159,8 @@ def test_rejection_matches_a_hand_worked_case():
 @pytest.mark.parametrize("per_class", [0, 2])
 def test_unlabelled_calibration_and_familiarity_are_what_the_classifier_gives(per_class, monkeypatch):
     recordings = replace(toys.gestures("abcd", each=8, noise=1.0), sessions=["monday"] * 96)
-    told, suggest = [], calibrating.suggest
-    monkeypatch.setattr(calibrating, "suggest", lambda *given: told.append(given[3].session) or suggest(*given))
+    told, suggest = [], personalization.suggest
+    monkeypatch.setattr(personalization, "suggest", lambda *given: told.append(given[3].session) or suggest(*given))
     classifier = Classifier(features="resample")
     evaluation = toys.part("protocol", "new_subjects", labels_per_class=per_class).run(classifier, recordings, 0)
     none, unlabelled, *_ = evaluation.trials

@@ -9,7 +9,8 @@ import time
 import numpy as np
 import pytest
 
-from gesturezoo import load, resuming
+from gesturezoo import load
+from gesturezoo.runs import resuming
 from tests import toys
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from omegaconf import OmegaConf
 
-from gesturezoo import Classifier, options
+from gesturezoo import Classifier
 from gesturezoo.data import store
-from gesturezoo.provenance import code_digest
+from gesturezoo.runs import options
+from gesturezoo.runs.provenance import code_digest
 from tests import toys
 
 SMALL = [*toys.QUICK_ARGUMENTS, "protocol.labels_per_class=1"]

@@ -8,7 +8,7 @@ from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from tests import toys
-from tests.toys import calibration
+from tests.toys import support
 
 GAMMAS = [0.1, 0.1, 0.1, 1.5, 1.5, 0.1]
 TRAINED = 5
@@ -77,7 +77,7 @@ def test_under_defaults_a_small_model_is_as_unsure_as_it_should_be(data, exact):
 def test_personalized_probabilities_agree(data, variational, exact):
     _, x, y = data
     y = (y + 1) % 3  # unlike anyone else, so that ignoring the labels would show
-    adapted = [posterior.personalize(calibration(x, y), Who(TRAINED)) for posterior in (variational, exact)]
+    adapted = [posterior.personalize(support(x, y), Who(TRAINED)) for posterior in (variational, exact)]
     assert gap(*adapted, [TRAINED]) < 0.05
     assert (adapted[1].predict(x, Who(TRAINED)).mean(0) - exact.predict(x, Who(None)).mean(0)).abs().mean() > 0.1
 

@@ -152,7 +152,7 @@ def check_ridge(edits, name, guide):
         assert name == "exact" and not (gaussian and edits["extra"] in ("none", "statistic")), error
         assert any(f"site '{site}'" in str(error) for site in poutine.trace(model).get_trace(DATA.batch()).nodes)
         return
-    draws = posterior.personalize(toys.calibration(DATA.x[:0], DATA.y[:0]), Who(2, name="new")).draws(110)
+    draws = posterior.personalize(toys.support(DATA.x[:0], DATA.y[:0]), Who(2, name="new")).draws(110)
     if name == "exact" and "gamma" in draws:  # which takes one value of each scale
         model = poutine.do(model, {"gamma": draws["gamma"][0, 0]})
     (mean, deviation), weight = importance_sampled(model), draws["weight"].reshape(-1, 3, 2)

@@ -1,4 +1,4 @@
-"""A fit that is stopped and goes on from its saves, and the weight that it gives the KL."""
+"""A fit that is stopped and goes on from its checkpointer, and the weight that it gives the KL."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from gesturezoo.inference.base import Saves
+from gesturezoo.inference.base import Checkpointer
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.hbmr import hbmr
 from tests import toys
@@ -17,7 +17,7 @@ class Stopped(Exception):
     pass
 
 
-class Memory(Saves):
+class Memory(Checkpointer):
     """Keeps every state, and stops the fit after `steps` of them."""
 
     def __init__(self, steps):
@@ -54,18 +54,18 @@ def test_a_fit_that_goes_on_ends_as_one_left_alone(model, guide, optimizer):
     examples = toys.examples()
     svi = toys.part("inference", "svi", epochs=3, batch_size=4, optimizer=optimizer, draws=2, progress=False)
 
-    def fit(saves):
+    def fit(checkpointer):
         torch.manual_seed(1)
-        return svi.fit(model, toys.part("guide", **guide), examples, saves).state()
+        return svi.fit(model, toys.part("guide", **guide), examples, checkpointer).state()
 
     alone = Memory(None)
     expected = fit(alone)
     for steps in (1, 5, 12, alone.offers):  # before every subject's first step, at an epoch's end, within one, the last
-        saves = Memory(steps)
+        checkpointer = Memory(steps)
         with pytest.raises(Stopped):
-            fit(saves)
-        torch.testing.assert_close(fit(saves), expected, rtol=0, atol=0)
-        assert saves.offers == alone.offers  # no step was taken twice
+            fit(checkpointer)
+        torch.testing.assert_close(fit(checkpointer), expected, rtol=0, atol=0)
+        assert checkpointer.offers == alone.offers  # no step was taken twice
 
 
 @pytest.mark.parametrize("features, weight", [(2, 1), (126, 1), (255, 1 / 16), (6000, 0.01)])

@@ -18,7 +18,7 @@ from gesturezoo.inference.exact.linear_gaussian import Variances
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.one_hot import OneHotNormal
-from tests.toys import calibration, examples, gestures, part
+from tests.toys import examples, gestures, part, support
 
 HRIDGE = part("model", "hridge")
 
@@ -69,7 +69,7 @@ def test_the_likelihood_is_a_normal_density_of_the_one_hot_label():
 def test_fresh_and_personalized_subjects_match_dense_algebra(sizes, features):
     data, new, x = examples(sizes, features), examples((4,), features), torch.randn(6, features)
     posterior = fit(data, tolerance=1e-6)
-    adapted = posterior.personalize(calibration(new.x, new.y), Who(3))
+    adapted = posterior.personalize(support(new.x, new.y), Who(3))
     for found, expected in (
         (posterior.scores(x, None), dense(posterior.prior, data, x, 3)),
         (adapted.scores(x, 3), dense(posterior.prior, joined(data, new.x, new.y), x, 3)),
@@ -92,7 +92,7 @@ def test_the_update_matches_nuts_on_the_same_function():
     model = part("model", "hridge", weight_scale=0.5, gamma_scale=0.7, noise_scale=0.7, intercept=1.0)
     data, new = examples((6, 4), features=2, classes=2), examples((5,), features=2, classes=2)
     posterior = fit(data, model, tolerance=1e-6)
-    adapted = posterior.personalize(calibration(new.x, new.y), Who(2))
+    adapted = posterior.personalize(support(new.x, new.y), Who(2))
     kernel = pyro.infer.NUTS(
         poutine.condition(model, posterior.prior.scales | {"sharpness": torch.ones(())}), max_tree_depth=4
     )
@@ -107,7 +107,7 @@ def test_the_update_matches_nuts_on_the_same_function():
 
 def test_draws_of_the_weights_give_the_scores_mean_and_variance():
     data, new, x = examples((30, 20), 12), examples((8,), 12), torch.randn(5, 12)
-    posterior = fit(data, rank=4).personalize(calibration(new.x, new.y), Who(2))
+    posterior = fit(data, rank=4).personalize(support(new.x, new.y), Who(2))
     draws = posterior.draws(5000)
     assert draws["gamma"].shape == (1, 5000)
     assert draws["shared"].shape == (1, 5000, 13, 3)
@@ -168,13 +168,13 @@ def test_a_class_with_one_example_can_be_predicted_and_harms_no_other():
 
 def test_personalizing_changes_one_subject_and_no_labels_change_nothing():
     data, new, x = examples(), examples((4,)), torch.randn(5, 2)
-    posterior = fit(data).personalize(calibration(new.x, new.y), Who(3))
+    posterior = fit(data).personalize(support(new.x, new.y), Who(3))
     for subject in (1, 3, 4):
-        adapted = posterior.personalize(calibration(new.x, (new.y + 1) % 3), Who(subject))
+        adapted = posterior.personalize(support(new.x, (new.y + 1) % 3), Who(subject))
         for other in (0, 1, 2, 3, None):
             assert torch.equal(adapted.predict(x, Who(other)), posterior.predict(x, Who(other))) == (other != subject)
     for subject, like in ((1, 1), (4, None)):
-        unlabelled = posterior.personalize(calibration(torch.empty(0, 0), new.y[:0]), Who(subject))
+        unlabelled = posterior.personalize(support(torch.empty(0, 0), new.y[:0]), Who(subject))
         assert torch.equal(unlabelled.predict(x, Who(subject)), posterior.predict(x, Who(like)))
 
 
@@ -186,15 +186,13 @@ def test_suggestions_find_a_subjects_odd_class_and_skip_copies():
     picks = torch.tensor(posterior.suggest(pool, 6, Who(None))) % 43
     assert picks[0] < 3
     assert len(picks.unique()) == 6
-    adapted = posterior.personalize(calibration(odd, torch.zeros(3, dtype=torch.long)), Who(5))
+    adapted = posterior.personalize(support(odd, torch.zeros(3, dtype=torch.long)), Who(5))
     assert adapted.suggest(pool, 1, Who(5))[0] % 43 >= 3
 
 
 def test_a_restored_posterior_is_the_same_and_an_edited_model_is_refused():
     data, new = examples(), examples((4,))
-    posterior = (
-        fit(data).personalize(calibration(new.x, new.y), Who(3)).personalize(calibration(new.x[:0], new.y[:0]), Who(4))
-    )
+    posterior = fit(data).personalize(support(new.x, new.y), Who(3)).personalize(support(new.x[:0], new.y[:0]), Who(4))
     restored = part("inference", "exact").restore(
         HRIDGE, None, {k: v.contiguous() for k, v in posterior.state().items()}
     )
@@ -215,7 +213,7 @@ def test_a_bad_setting_is_named(setting):
 def test_a_fit_on_a_gpu_is_restored_on_a_cpu():
     data = examples()
     moved = replace(data, x=data.x.cuda(), y=data.y.cuda(), subject=data.subject.cuda())
-    posterior = fit(moved).personalize(calibration(moved.x, moved.y), Who(3))
+    posterior = fit(moved).personalize(support(moved.x, moved.y), Who(3))
     restored = part("inference", "exact").restore(HRIDGE, None, {k: v.cpu() for k, v in posterior.state().items()})
     torch.testing.assert_close(
         restored.predict(data.x, Who(3)), posterior.predict(moved.x, Who(3)).cpu(), rtol=0, atol=1e-3
@@ -227,7 +225,7 @@ def test_forgetting_leaves_everyone_else_bit_identical(gone):
     data = examples()
     both = fit(data)
     for subject in (3, 4):
-        both = both.personalize(calibration(data.x[subject:], data.y[subject:]), Who(subject))
+        both = both.personalize(support(data.x[subject:], data.y[subject:]), Who(subject))
     less = both.forget(gone)
     assert len(less.diagnostics()["subject/distance"]) == 4
     for before, after in zip((s for s in range(5) if s != gone), range(4), strict=True):

@@ -3,8 +3,9 @@
 import numpy as np
 from omegaconf import OmegaConf
 
-from gesturezoo import Classifier, options
+from gesturezoo import Classifier
 from gesturezoo.data import store
+from gesturezoo.runs import options
 from tests import toys
 
 

@@ -1,4 +1,4 @@
-"""A sampler that is stopped, and goes on from its saves, ends as one that was left alone."""
+"""A sampler that is stopped, and goes on from its checkpointer, ends as one that was left alone."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from gesturezoo.inference.base import NO_SAVES, Saves
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer
 from gesturezoo.models.batch import Ragged
 from gesturezoo.models.constants import held_out
 from tests import toys
@@ -22,7 +22,7 @@ class Stopped(Exception):
 
 
 @dataclass
-class Stopping(Saves):
+class Stopping(Checkpointer):
     """Keeps every state, and raises once a name has been offered so many, as counted over all runs."""
 
     folder: Path
@@ -40,25 +40,25 @@ class Stopping(Saves):
             raise Stopped
 
 
-def fitted(inference, model, examples, saves):
+def fitted(inference, model, examples, checkpointer):
     """The posterior's state, and how many runs it took."""
     for runs in range(1, 50):
         torch.manual_seed(3)
         try:
-            return inference.fit(model, None, examples, saves).state(), runs
+            return inference.fit(model, None, examples, checkpointer).state(), runs
         except Stopped:
             pass
 
 
-def check(inference, model, examples, saves, chains):
+def check(inference, model, examples, checkpointer, chains):
     expected, _ = fitted(
-        replace(inference, jobs=1) if hasattr(inference, "jobs") else inference, model, examples, NO_SAVES
+        replace(inference, jobs=1) if hasattr(inference, "jobs") else inference, model, examples, NO_CHECKPOINTS
     )
-    resumed, runs = fitted(inference, model, examples, saves)
-    assert runs > len(saves.stops)
+    resumed, runs = fitted(inference, model, examples, checkpointer)
+    assert runs > len(checkpointer.stops)
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
-    torch.testing.assert_close(fitted(inference, model, examples, saves), (expected, 1), rtol=0, atol=0)
-    return saves.offers() / chains
+    torch.testing.assert_close(fitted(inference, model, examples, checkpointer), (expected, 1), rtol=0, atol=0)
+    return checkpointer.offers() / chains
 
 
 def sequences():
@@ -68,13 +68,13 @@ def sequences():
 
 @pytest.mark.parametrize(("jobs", "stops"), [(1, (1, 3, 4, 6)), (2, (4,))])
 def test_beam_goes_on_from_any_sweep(jobs, stops, tmp_path):
-    model, saves = toys.part("model", "ihcrf", max_states=12), Stopping(tmp_path, stops)
-    assert check(replace(BEAM, jobs=jobs), model, sequences(), saves, chains=2) == 6  # no sweep was taken twice
+    model, checkpointer = toys.part("model", "ihcrf", max_states=12), Stopping(tmp_path, stops)
+    assert check(replace(BEAM, jobs=jobs), model, sequences(), checkpointer, chains=2) == 6  # no sweep was taken twice
 
 
 def test_nuts_goes_on_from_any_stage_of_adaptation(tmp_path):
-    saves = Stopping(tmp_path, (1, 9, 17, 18, 20, 22, 24))
-    assert check(NUTS, toys.HBMR, toys.examples(), saves, chains=2) == 24
+    checkpointer = Stopping(tmp_path, (1, 9, 17, 18, 20, 22, 24))
+    assert check(NUTS, toys.HBMR, toys.examples(), checkpointer, chains=2) == 24
 
 
 def test_nuts_keeps_the_trial_fit_apart_from_the_final_one(tmp_path):

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 from sklearn.base import clone
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.papers.results import publish
 from gesturezoo.report import figures

@@ -6,14 +6,14 @@ from dataclasses import replace
 import pandas as pd
 from sklearn.base import clone
 
-from gesturezoo import options
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.papers.results import publish
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import table
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled
+from gesturezoo.runs import options
 
 log = logging.getLogger(__name__)
 

@@ -12,17 +12,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from gesturezoo import inputs, options
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.papers.joshi import needed_protocol
 from gesturezoo.cli.papers.results import publish
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation.settings import chosen_folds
 from gesturezoo.inference.svi.problem import Problem, groups_of
-from gesturezoo.isolation import isolated
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled
+from gesturezoo.runs import options
+from gesturezoo.runs.isolation import isolated
+from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 

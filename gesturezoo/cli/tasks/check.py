@@ -9,15 +9,15 @@ import pandas as pd
 import torch
 from pyro.distributions import Unit
 
-from gesturezoo import inputs
 from gesturezoo.cli.job import Job
 from gesturezoo.inference.acquisition import entropy
 from gesturezoo.inference.runtime.read import fixed_value, is_flat
 from gesturezoo.inference.runtime.run import Run
-from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import LABEL, SUBJECTS, Batch, Examples, Model
 from gesturezoo.models.structure import plates, unwrap
 from gesturezoo.report.page import as_text
+from gesturezoo.runs.isolation import isolated
+from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 

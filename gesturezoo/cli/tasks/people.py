@@ -4,7 +4,7 @@ import logging
 
 import pandas as pd
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gesturezoo.classifier import Classifier
+from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.sources import labelled
 from gesturezoo.cli.tasks import spotting

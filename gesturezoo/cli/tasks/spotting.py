@@ -3,13 +3,13 @@
 import logging
 from functools import partial
 
+from gesturezoo.classifier.people import original
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import UsageError
 from gesturezoo.modelfile import container, replacing
-from gesturezoo.people import original
 from gesturezoo.spotting.marked import with_events
 from gesturezoo.spotting.spotter import Spotter
 

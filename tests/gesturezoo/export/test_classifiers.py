@@ -11,9 +11,10 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from gesturezoo import Classifier, load, options
+from gesturezoo import Classifier, load
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.models.network import network
+from gesturezoo.runs import options
 from tests.toys import QUICK, gestures, quick
 
 ROOT = Path(__file__).parents[3]
@@ -39,7 +40,7 @@ def answers(path, sequences=SEQUENCES):
 
 def assert_exports(classifier, path, subject=None, session=None, within=0.01):
     classifier.export(path, subject, session)
-    found, ours, whose = answers(path), classifier.trusting(), (subject or "a stranger", session)
+    found, ours, whose = answers(path), classifier.without_input_checks(), (subject or "a stranger", session)
     np.testing.assert_allclose(found.pop("probabilities"), ours.predict_proba(SEQUENCES, *whose), atol=within)
     if classifier.generative_:
         np.testing.assert_allclose(found.pop("familiarity"), ours.familiarity(SEQUENCES, *whose), atol=within)
@@ -207,7 +208,7 @@ def test_the_task_writes_a_subjects_file(command, tmp_path):
     small("hridge").save(tmp_path / "model.h5")
     run = command("task=export", "checkpoint=model.h5", "subject=cyprian")
     assert "for cyprian" in run.out and "model=hridge has no familiarity" in run.out
-    ours = small("hridge").trusting().predict_proba(SEQUENCES, "cyprian")
+    ours = small("hridge").without_input_checks().predict_proba(SEQUENCES, "cyprian")
     np.testing.assert_allclose(answers(run.folder / "model.onnx")["probabilities"], ours, atol=1e-3)
     metadata = onnxruntime.InferenceSession(run.folder / "model.onnx").get_modelmeta().custom_metadata_map
     assert json.loads(metadata["channels"]) == ["x", "y"]

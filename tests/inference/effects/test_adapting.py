@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from gesturezoo.inference.base import UNLABELLED, Calibration, Who
+from gesturezoo.inference.base import UNLABELLED, Support, Who
 from gesturezoo.inference.effects.pool import expected_shares
 from gesturezoo.models.batch import Examples
 from tests import toys
@@ -42,7 +42,7 @@ def errors(fitted, choose):
     found = []
     for _ in range(20):
         x, y = person(20)
-        after = fitted.personalize(toys.calibration(*choose(x[:40], y[:40])), NEW)
+        after = fitted.personalize(toys.support(*choose(x[:40], y[:40])), NEW)
         found.append([wrong(posterior, x[40:], y[40:]) for posterior in (fitted, after)])
     return torch.tensor(found).mean(0)
 
@@ -72,7 +72,7 @@ def test_class_shares_are_the_dirichlets():
 
 def test_a_class_is_added_for_its_teacher_and_for_others(fitted):
     x, y = person(20, classes=5, shift=torch.zeros(12))
-    grown = fitted.add_class(toys.calibration(x[y == 4][:3], y[y == 4][:3]), NEW)
+    grown = fitted.add_class(toys.support(x[y == 4][:3], y[y == 4][:3]), NEW)
     assert wrong(grown, x[20:], y[20:]) < 0.05
     for posterior, who in ((grown, Who()), (grown.forget(8), NEW)):
         assert wrong(posterior, x[y == 4], y[y == 4], who) < 0.2
@@ -84,8 +84,8 @@ def test_a_class_is_added_for_its_teacher_and_for_others(fitted):
 
 def test_everyone_else_stays_bit_identical(fitted):
     x, y = person()
-    first = fitted.personalize(toys.calibration(x, y), NEW)
-    changed = first.personalize(toys.calibration(x + 1, y.where(y > 0, UNLABELLED)), Who(3))
+    first = fitted.personalize(toys.support(x, y), NEW)
+    changed = first.personalize(toys.support(x + 1, y.where(y > 0, UNLABELLED)), Who(3))
     forgot = changed.forget(3)
     for subject in (None, 0, 7, 8):
         expected = first.predict(x, Who(subject))
@@ -96,14 +96,14 @@ def test_everyone_else_stays_bit_identical(fitted):
 
 def test_a_session_is_learned_apart_from_the_others(fitted):
     (x, y), (later, _) = person(), person()
-    both = fitted.personalize(Calibration(torch.cat([x, later]), y.repeat(2), torch.arange(80) // 40), NEW)
+    both = fitted.personalize(Support(torch.cat([x, later]), y.repeat(2), torch.arange(80) // 40), NEW)
     distance = [both.density(Who(8, s)).fit(both.inputs(later)).distance.sum(2).amin(1).mean() for s in (1, None, 0)]
     assert distance == sorted(distance)
 
 
 def test_a_session_of_one_class_does_not_give_it_away():
     fitted, (x, y) = fit(training(sessions=lambda y: y)), person()
-    mine = fitted.personalize(Calibration(x[y == 0], y[y == 0], y[y == 0]), NEW)
+    mine = fitted.personalize(Support(x[y == 0], y[y == 0], y[y == 0]), NEW)
     for subject, session in ((0, 0), (0, 3), (8, 0)):
         assert torch.equal(mine.predict(x, Who(subject, session)), mine.predict(x, Who(subject, None)))
 
@@ -112,6 +112,6 @@ def test_suggestions_cover_the_classes_that_have_no_label(fitted):
     covered = 0
     for _ in range(10):
         x, y = person()
-        mine = fitted.personalize(toys.calibration(x[:2], y[:2]), NEW)
+        mine = fitted.personalize(toys.support(x[:2], y[:2]), NEW)
         covered += len(set(y[4:][mine.suggest(x[4:], 2, NEW)].tolist()) & {2, 3})
     assert covered >= 16  # of 20, where chance gives 9

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from gesturezoo.inference.base import Calibration, Who
+from gesturezoo.inference.base import Support, Who
 from gesturezoo.models import hgauss
 from gesturezoo.models.errors import ModelError
 from tests import toys
@@ -27,7 +27,7 @@ def answers(model):
     torch.manual_seed(0)
     examples = toys.examples(sizes=(12, 12, 12), features=4)
     examples.x[:, :3] += 2 * torch.eye(3)[examples.y]
-    pool = Calibration(examples.x[:9] + 1, torch.full((9,), -1), torch.zeros(9).long())
+    pool = Support(examples.x[:9] + 1, torch.full((9,), -1), torch.zeros(9).long())
     return SCHEME.fit(model, None, examples).personalize(pool, Who(3)).predict(examples.x, Who(3)).mean(0)
 
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 from pyro.infer.autoguide import AutoIAFNormal
 
-from gesturezoo.inference.base import Calibration, Who
+from gesturezoo.inference.base import Support, Who
 from gesturezoo.inference.runtime.fingerprint import fingerprint
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from tests import toys
-from tests.toys import calibration
+from tests.toys import support
 
 ONE = torch.ones(1, 1)
 
@@ -48,10 +48,10 @@ def test_each_session_has_its_own_posterior_and_a_fresh_one_the_prior(how, fit, 
     data = replace(data, subject=data.subject // 2, n_subjects=2, session=data.subject % 2)
     posterior, reloaded = fit(with_sessions, data, how)
     new = signed([-1, 1])
-    adapted = posterior.personalize(Calibration(new.x, new.y, new.subject), Who(2))
+    adapted = posterior.personalize(Support(new.x, new.y, new.subject), Who(2))
     expected = {(0, 0): 1, (0, 1): 0, (1, 0): 0, (2, 0): 0, (2, 1): 1, (0, None): 0.5, (1, 1): 0.5, (None, 0): 0.5}
     if how == "local_reparam":  # a training subject brings a new session
-        adapted = adapted.personalize(Calibration(new.x[20:], new.y[20:], new.subject[20:]), Who(1))
+        adapted = adapted.personalize(Support(new.x[20:], new.y[20:], new.subject[20:]), Who(1))
         expected[1, 1] = 1
     again, less = reloaded(adapted), reloaded(adapted.forget(0))
     for (subject, session), value in expected.items():
@@ -79,7 +79,7 @@ def test_covariates_are_looked_up_by_name_and_a_forgotten_name_is_gone(how, fit,
     for name, message in (("eve", "no 'eve'"), (None, "subject's name")):
         with pytest.raises(ModelError, match=message):
             posterior.predict(ONE, Who(name=name))
-    adapted = posterior.personalize(calibration(data.x[-3:], data.y[-3:]), Who(2, name="cy"))
+    adapted = posterior.personalize(support(data.x[-3:], data.y[-3:]), Who(2, name="cy"))
     expected, less = probs(adapted, ONE, Who(2)), adapted.forget(0)
     del hand["ann"]
     assert torch.equal(probs(reloaded(less), ONE, Who(1)), expected) and expected[0, 1] < 0.15
@@ -106,7 +106,7 @@ def test_a_factor_is_weighted_as_a_prior_and_binds_a_fresh_subject(how, flat, fi
 
     settings = {"samples": 150} if how == "nuts" else {"kl_weight": 0.01, "fewest_steps": 400, "learning_rate": 0.03}
     posterior, reloaded = fit(model, signed([1], 2), how, **settings)
-    nothing = calibration(ONE[:0], torch.zeros(0))
+    nothing = support(ONE[:0], torch.zeros(0))
     draws = reloaded(posterior.personalize(nothing, Who(1))).draws(300)
     for values, mean in ((draws["shared"], 2), (draws["own"][..., 0], -2), (draws["own"][..., 1], -2)):
         assert (values.mean().item(), values.std().item()) == pytest.approx((mean, 1), abs=0.3)
@@ -120,7 +120,7 @@ def test_more_labels_of_a_training_subject_do_not_count_a_factor_again(fit):
             observe(batch, 0 * own + 0 * batch.x[..., 0])
 
     posterior, _ = fit(model, signed([1], 2))
-    adapted = posterior.personalize(calibration(ONE, torch.zeros(1, dtype=torch.long)), Who(0))
+    adapted = posterior.personalize(support(ONE, torch.zeros(1, dtype=torch.long)), Who(0))
     assert adapted.draws(400)["own"].std() == pytest.approx(posterior.draws(400)["own"].std().item(), rel=0.15)
 
 
@@ -136,7 +136,7 @@ def test_a_mixture_prior_finds_clusters_of_people(how, fit, probs):
     posterior, reloaded = fit(model, signed([1, -1, 1, -1]), how, **{} if how == "nuts" else {"fewest_steps": 300})
     low, high = posterior.draws(30)["centres"][0].mean(0).flatten().sort().values
     assert low < -2 and high > 2
-    adapted = posterior.personalize(calibration(ONE.expand(3, 1), torch.ones(3, dtype=torch.long)), Who(4))
+    adapted = posterior.personalize(support(ONE.expand(3, 1), torch.ones(3, dtype=torch.long)), Who(4))
     assert probs(reloaded(adapted), -2 * ONE, Who(4))[0, 0] > 0.85
 
 

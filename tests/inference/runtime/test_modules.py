@@ -14,7 +14,7 @@ from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchan
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.network import linear
-from tests.toys import calibration
+from tests.toys import support
 
 
 def encoded(encode):
@@ -63,7 +63,7 @@ def test_an_encoder_is_trained_and_owned_by_its_fit(style, fit, probs):
     net, other, data = make(), make(), xor()
     before, model = copy.deepcopy(net.state_dict()), encoded(lambda x: use(net, x))
     posterior, reloaded = fit(model, data, draws=4)
-    posterior = posterior.personalize(calibration(data.x[:4], data.y[:4]), Who(2))
+    posterior = posterior.personalize(support(data.x[:4], data.y[:4]), Who(2))
     answer = probs(posterior, data.x, Who(2))
     assert (answer.argmax(1) == data.y).float().mean() > 0.85  # no linear function of the inputs could
 

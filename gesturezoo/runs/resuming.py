@@ -11,11 +11,11 @@ from urllib.parse import quote
 
 import torch
 
-from gesturezoo import options
-from gesturezoo.inference.base import NO_SAVES, Saves, State
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State
 from gesturezoo.modelfile import container
 from gesturezoo.models.batch import Examples, Ragged
-from gesturezoo.provenance import PROGRESS, code_digest
+from gesturezoo.runs import options
+from gesturezoo.runs.provenance import PROGRESS, code_digest
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ FORMAT, VERSION = "gesturezoo progress", 1
 
 
 @dataclass
-class Folder(Saves):
+class Folder(Checkpointer):
     """Each fit has files of its own, named by a digest of its code, settings and data. So no other is ever resumed."""
 
     path: Path
@@ -47,10 +47,12 @@ class Folder(Saves):
             self.since = time.time()
 
 
-def saves_for(resume: str | Path | None, chosen: dict[str, options.Option], seed: int, examples: Examples) -> Saves:
+def checkpointer_for(
+    resume: str | Path | None, chosen: dict[str, options.Option], seed: int, examples: Examples
+) -> Checkpointer:
     place = PROGRESS.get() if resume is None else (Path(resume).expanduser(), options.default("save_every"))
     if place is None:
-        return NO_SAVES
+        return NO_CHECKPOINTS
     described = repr([seed, examples.names, torch.get_num_threads(), *chosen.values()])
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", described).encode() + code_digest(chosen.values()).encode())
     x = [examples.x.packed(), examples.x.lengths] if isinstance(examples.x, Ragged) else [examples.x]

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo import names
+from gesturezoo.classifier.people import Person
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import Features, State
 from gesturezoo.data.identity import copies
-from gesturezoo.inputs import Sequences, Tensors
 from gesturezoo.models.batch import Examples, Inputs, Ragged, vectors
-from gesturezoo.names import Name
-from gesturezoo.people import Person
+from gesturezoo.validation import names
+from gesturezoo.validation.inputs import Sequences, Tensors
+from gesturezoo.validation.names import Name
 
 BLOCK = 1024  # sequences that are transformed at once
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-from gesturezoo import options, resuming
-from gesturezoo.encoding import Training, prepare
-from gesturezoo.expected import Expected
-from gesturezoo.fitted import Fitted
+from gesturezoo.classifier.encoding import Training, prepare
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.inference.runtime.fingerprint import fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.inputs import Sequences
-from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import Ragged, vectors
+from gesturezoo.runs import options, resuming
+from gesturezoo.runs.isolation import isolated
+from gesturezoo.validation.expected import Expected
+from gesturezoo.validation.inputs import Sequences
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ class Assembly(NamedTuple):
         model, guide, inference = (self.parts[group] for group in ("model", "guide", "inference"))
         with isolated(self.seed, "fit", self.device):
             classes, people, feature_state, examples = self.prepare(sequences, y, subjects, sessions)
-            saves = resuming.saves_for(resume, self.chosen, self.seed, examples)
-            posterior = inference.fit(model, guide, examples, saves)
+            checkpointer = resuming.checkpointer_for(resume, self.chosen, self.seed, examples)
+            posterior = inference.fit(model, guide, examples, checkpointer)
         with isolated(self.seed, "recogniser", self.device):
             x = vectors(posterior.inputs(examples.x)) if posterior.adapts else None
             recogniser = None if x is None else SubjectNetwork.fit(x, examples.subject, len(people))

@@ -10,21 +10,23 @@ import numpy as np
 import torch
 from sklearn.metrics import accuracy_score
 
-from gesturezoo import calibrating, inputs, names, options
+from gesturezoo.classifier import personalization
+from gesturezoo.classifier.base import Estimator
+from gesturezoo.classifier.encoding import lay_out
+from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.people import original
+from gesturezoo.classifier.prediction import Query, Uncertainty
 from gesturezoo.data.files import locked
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.settings import require_whole
-from gesturezoo.encoding import lay_out
 from gesturezoo.errors import DataError
-from gesturezoo.estimator import Estimator
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import Who
-from gesturezoo.isolation import usable_device
 from gesturezoo.modelfile import container, file, migrations, replacing
 from gesturezoo.models.batch import Batch
-from gesturezoo.names import Name
-from gesturezoo.people import original
-from gesturezoo.query import Query, Uncertainty
+from gesturezoo.runs import options
+from gesturezoo.runs.isolation import usable_device
+from gesturezoo.validation import inputs, names
+from gesturezoo.validation.names import Name
 
 
 class Classifier(Estimator):
@@ -146,7 +148,9 @@ class Classifier(Estimator):
         if session is None and isinstance(X, Recordings) and len(set(X.sessions)) == 1:
             session = X.sessions[0]
         who = self._fitted.who(subject, names.key(session) or "")
-        return calibrating.suggest(self._fitted, self.check(X, subject, rate), n, who, strategy, self.setting("seed"))
+        return personalization.suggest(
+            self._fitted, self.check(X, subject, rate), n, who, strategy, self.setting("seed")
+        )
 
     def personalize(self, X: Any, y: Any, subject: Name, session: Any = ..., rate: float | None = None) -> Self:
         """A new classifier that has also learned these sequences of one subject. Nobody else's posterior changes.
@@ -154,14 +158,16 @@ class Classifier(Estimator):
         `y`, or any of its entries, may be None. A sequence that is given again counts once, with its latest label.
         """
         given, seed = self.check(X, subject, rate), self.setting("seed")
-        return self._with(calibrating.personalize(self._fitted, given, y, subject, _sessions(X, session), seed))
+        return self._with(personalization.personalize(self._fitted, given, y, subject, _sessions(X, session), seed))
 
     def add_class(self, X: Any, label: Name, subject: Name, session: Any = ..., rate: float | None = None) -> Self:
         """A new classifier with one more class at the end of `classes_`, from one subject's few examples of it."""
-        given, label = self._sequences(X, rate), calibrating.new_class(self._fitted, label)
+        given, label = self._sequences(X, rate), personalization.new_class(self._fitted, label)
         self.expects_.check_units(given, [names.key(subject)] * len(given))
         y, seed = [label] * len(given), self.setting("seed")
-        return self._with(calibrating.personalize(self._fitted, given, y, subject, _sessions(X, session), seed, label))
+        return self._with(
+            personalization.personalize(self._fitted, given, y, subject, _sessions(X, session), seed, label)
+        )
 
     def forget(self, subject: Name) -> Self:
         """A new classifier without this subject. `docs/model-files.md` says what remains of one who trained it."""
@@ -181,7 +187,10 @@ class Classifier(Estimator):
 
     def decode(self, X: Any, rate: float | None = None) -> list[np.ndarray]:
         """For a chain model, the hidden state of each frame of each sequence, at the model's rate."""
-        fitted, sequences = self._fitted, self.trusting().check(X, None, rate)  # a path may be of any length
+        fitted, sequences = (
+            self._fitted,
+            self.without_input_checks().check(X, None, rate),
+        )  # a path may be of any length
         self.expects_.check_units(sequences, [None] * len(sequences))
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
             paths = fitted.posterior.decode(fitted.encode(sequences)) if len(sequences) else []
@@ -201,7 +210,7 @@ class Classifier(Estimator):
         """Whether each sequence was in the training set."""
         return np.isin([*map(original, X.ids())], [*self._fitted.training_labels(None, anyones=True)])
 
-    def trusting(self) -> Self:
+    def without_input_checks(self) -> Self:
         """A copy that takes sequences of any length and size, for a caller who has checked their recording."""
         return self._with(replace(self._fitted, expected=replace(self.expects_, longest=None, units=None)))
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from gesturezoo import names
+from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.people import Given, original, split_rows
 from gesturezoo.data.readers.text import is_letter
 from gesturezoo.data.settings import require_among, require_whole
 from gesturezoo.errors import DataError
-from gesturezoo.fitted import Fitted
 from gesturezoo.inference.base import UNLABELLED, Who
-from gesturezoo.inputs import Sequences
-from gesturezoo.names import Name
-from gesturezoo.people import Given, original, split_rows
+from gesturezoo.validation import names
+from gesturezoo.validation.inputs import Sequences
+from gesturezoo.validation.names import Name
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from gesturezoo import options
+from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.fitting import Assembly
 from gesturezoo.data.settings import UsageError, require_among, require_whole
-from gesturezoo.expected import Expected
-from gesturezoo.fitted import Fitted
-from gesturezoo.fitting import Assembly
-from gesturezoo.inputs import LAYOUTS
-from gesturezoo.isolation import usable_device
 from gesturezoo.models.batch import Model
-from gesturezoo.names import Name
+from gesturezoo.runs import options
+from gesturezoo.runs.isolation import usable_device
+from gesturezoo.validation.expected import Expected
+from gesturezoo.validation.inputs import LAYOUTS
+from gesturezoo.validation.names import Name
 
 _CHOICES = {"averaging": ("wbma", "nbma"), "layout": (None, *LAYOUTS)}
 

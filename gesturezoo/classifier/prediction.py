@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo.fitted import Fitted
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.inference.acquisition import entropy, split_entropy
 from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Inputs

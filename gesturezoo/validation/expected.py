@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.inputs import Sequences
-from gesturezoo.units import Units
+from gesturezoo.validation.inputs import Sequences
+from gesturezoo.validation.units import Units
 
 # How many times longer than the longest training sequence one may be, before it is taken for an uncut recording.
 WINDOWS, EQUAL, UNEQUAL = 2, 5, 10

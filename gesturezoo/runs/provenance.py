@@ -10,7 +10,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from gesturezoo.options import Option
+from gesturezoo.runs.options import Option
 
 PACKAGES = ("gesturezoo", "pyro-ppl", "torch", "numpy", "scikit-learn", "numba", "h5py", "hydra-core")
 PROGRESS: ContextVar[tuple[Path, float] | None] = ContextVar("progress", default=None)

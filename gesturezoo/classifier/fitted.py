@@ -9,19 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.encoding import encode
+from gesturezoo.classifier.people import Given, Person, original
 from gesturezoo.data.features import Features
-from gesturezoo.encoding import encode
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.expected import Expected
-from gesturezoo.inference.base import UNLABELLED, Beyond, Posterior, State, Who
+from gesturezoo.inference.base import UNLABELLED, Posterior, State, Unsupported, Who
 from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.inputs import Sequences
-from gesturezoo.isolation import isolated
 from gesturezoo.models.batch import Inputs, Model, vectors
-from gesturezoo.names import Name, key, loose
-from gesturezoo.options import Option
-from gesturezoo.people import Given, Person, original
+from gesturezoo.runs.isolation import isolated
+from gesturezoo.runs.options import Option
+from gesturezoo.validation.expected import Expected
+from gesturezoo.validation.inputs import Sequences
+from gesturezoo.validation.names import Name, key, loose
 
 LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
 
@@ -53,7 +53,7 @@ class Fitted:
         try:
             with isolated(seed, purpose, self.device):
                 yield
-        except Beyond as error:
+        except Unsupported as error:
             model, inference = (self.options[group].name for group in ("model", "inference"))
             raise UsageError(f"model={model} {error} (inference={inference})") from error
 
@@ -91,12 +91,14 @@ class Fitted:
         """With these sequences of one subject, and perhaps with an `added` class that some of them have."""
         index = len(self.people) if (found := self.index(subject)) is None else found
         person = (Person(subject) if found is None else self.people[index]).plus(ids, new)
-        given = person.calibration(self.device)
+        given = person.support(self.device)
         with self.running(seed, "personalize"):
             if not self.posterior.adapts:
-                raise Beyond("has no subject plate, so it cannot personalize or add a class")
+                raise Unsupported("has no subject plate, so it cannot personalize or add a class")
             if not self.posterior.generative and (given.y == UNLABELLED).any():
-                raise Beyond("cannot learn from sequences that have no label; leave them out, or use the default model")
+                raise Unsupported(
+                    "cannot learn from sequences that have no label; leave them out, or use the default model"
+                )
             learn = self.posterior.personalize if added is None else self.posterior.add_class
             posterior = learn(given, Who(index, None, key(subject)))
         return replace(
@@ -134,7 +136,7 @@ class Fitted:
     def _recogniser_of_all(self) -> SubjectNetwork:
         """With an output for each personalized subject. Only a prediction for an unknown subject pays for it."""
         assert self.recogniser is not None
-        given = (person.calibration(self.device).x for person in self.people[self.n_trained :])
+        given = (person.support(self.device).x for person in self.people[self.n_trained :])
         newcomers = (vectors(self.posterior.inputs(x) if len(x) else x) for x in given)
         return reduce(SubjectNetwork.with_subject, newcomers, self.recogniser)
 

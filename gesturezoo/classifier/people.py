@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.base import UNLABELLED, Calibration
+from gesturezoo.inference.base import UNLABELLED, Support
 from gesturezoo.models.batch import Inputs, Ragged
-from gesturezoo.names import Name
+from gesturezoo.validation.names import Name
 
 
 class Given(NamedTuple):
@@ -42,13 +42,13 @@ class Person:
         """The class of each sequence that they have labelled since training."""
         return {name: one.y for name, one in self.given.items() if one.y != UNLABELLED}
 
-    def calibration(self, device: torch.device) -> Calibration:
+    def support(self, device: torch.device) -> Support:
         given = list(self.given.values())
         x: Inputs = torch.empty(0, 0, device=device)
         if given:
             x = torch.stack([one.x for one in given]) if given[0].x.dim() == 1 else Ragged.of([one.x for one in given])
         codes = [one.y for one in given], [self.sessions.index(one.session) for one in given]
-        return Calibration(x, *(torch.tensor(values, dtype=torch.long, device=device) for values in codes))
+        return Support(x, *(torch.tensor(values, dtype=torch.long, device=device) for values in codes))
 
 
 def split_rows(x: Inputs) -> list[Tensor]:

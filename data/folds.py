@@ -1,0 +1,70 @@
+"""Cross-validation folds: grouped by subject or session where the classes allow it, and stratified elsewhere."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+NEVER = -1  # the fold of an example that is its class's only one, which no other could predict
+
+
+def codes(*columns: ndarray) -> ndarray:
+    """A number from 0 for each distinct row of these columns, in sorted order."""
+    code = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        values, index = np.unique(column, return_inverse=True)
+        code = np.unique(code * len(values) + index, return_inverse=True)[1]
+    return code
+
+
+def places(key: ndarray, rng: Generator | None = None) -> ndarray:
+    """Each row's place among the rows that have its `key`: at random, or in order without `rng`."""
+    order = np.lexsort((rng.random(len(key)) if rng else np.arange(len(key)), key))
+    place = np.empty(len(key), np.int64)
+    place[order] = np.arange(len(key)) - np.searchsorted(key[order], key[order])
+    return place
+
+
+def stratified_sample(y: ndarray, most: int, rng: Generator | None = None) -> ndarray:
+    """At most `most` rows, taken from the classes in turn, so that a rare class keeps all of its own."""
+    return np.sort(places(y, rng).argsort(kind="stable")[:most])
+
+
+def deal(unit: ndarray, folds: int, rng: Generator | None = None) -> ndarray:
+    """Each row's fold, with the distinct values of `unit` dealt out in turn: shuffled, or sorted without `rng`."""
+    unit = codes(unit)
+    n_units = int(unit.max(initial=-1)) + 1
+    fold = np.empty(n_units, np.int64)
+    fold[rng.permutation(n_units) if rng else slice(None)] = np.arange(n_units) % folds
+    return fold[unit]
+
+
+def holdout_groups(y: ndarray, units: Sequence[ndarray], parts: int, rng: Generator | None = None) -> ndarray:
+    """The group that each example is held out with, so that its class remains among the rest.
+
+    It is the first of `units`, such as subjects and then sessions, of which two have that class. Failing those, the
+    class is divided into `parts`: at random, or without `rng` into consecutive stretches.
+    """
+    y = codes(y)
+    count = np.bincount(y)
+    part = (places(y, rng) * parts // count[y] + y) % parts  # small classes start in different parts
+    group, used = np.full(len(y), NEVER), 0
+    for unit in map(codes, (*units, part)):
+        first = np.unique(codes(y, unit), return_index=True)[1]
+        shared = np.bincount(y[first]) > 1
+        group = np.where((group == NEVER) & shared[y], unit + used, group)
+        used += int(unit.max()) + 1
+    return group
+
+
+def assign_folds(
+    y: ndarray, units: Sequence[ndarray], folds: int, rng: Generator | None = None, copies: ndarray | None = None
+) -> ndarray:
+    """Each example's fold, or NEVER: `holdout_groups`, dealt out. Examples equal in `copies` follow their first."""
+    if copies is not None:
+        _, first, original = np.unique(copies, return_index=True, return_inverse=True)
+        return assign_folds(y[first], [unit[first] for unit in units], folds, rng)[original]
+    fold = holdout_groups(y, units, folds, rng)
+    fold[fold != NEVER] = deal(fold[fold != NEVER], folds, rng)
+    return fold

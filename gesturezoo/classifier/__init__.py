@@ -1,0 +1,1 @@
+"""The `Classifier`: its settings, its fitted state, and fitting, personalizing and predicting."""

@@ -1,0 +1,1 @@
+"""What surrounds a fit: its options, its random state, and resuming it."""

@@ -1,0 +1,1 @@
+"""What is checked of the sequences, labels and subjects that a caller passes."""
