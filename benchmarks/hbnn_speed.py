@@ -15,6 +15,7 @@ from pyro.infer.autoguide import AutoNormal
 
 from gesturezoo import Classifier
 from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.svi.trainer import Trainer
 from gesturezoo.models.batch import Batch, Examples
 
 SUBJECTS, EACH, FEATURES, HIDDEN, CLASSES = 30, 122, 600, [400, 400], 12
@@ -39,8 +40,14 @@ def mlp(examples: Examples) -> Epoch:
 def ours(examples: Examples, **guide: object) -> Epoch:
     parts = Classifier(model={"name": "hbnn", "hidden": HIDDEN}, guide=guide).assemble().parts
     svi = parts["inference"]
-    problem = svi.problem(Program.of(parts["model"], examples), parts["guide"], examples)[1]
-    return svi.descend(problem, 100).__next__
+    elbo = svi.elbo(Program.of(parts["model"], examples), parts["guide"], examples)[1]
+    trainer = Trainer(elbo, svi, epochs=100)
+
+    def epoch() -> None:
+        for _ in range(trainer.n_batches):
+            trainer.step()
+
+    return epoch
 
 
 def stock(examples: Examples, subsample: bool) -> Epoch:

@@ -1,5 +1,5 @@
-"""A guide is a recipe for factors: one over the sites outside the subject plate, one for each subject, and
-one for each session.
+"""A guide is a product of independent blocks: one over the sites outside the subject plate, one for each subject,
+and one for each session.
 
 No two subjects share a parameter, so fitting one cannot move another.
 """
@@ -16,7 +16,7 @@ from gesturezoo.models.structure import Site
 Priors = dict[Site, Distribution]
 
 
-class Factor:
+class Block:
     """A distribution over some sites, each given its prior as the model has just computed it.
 
     This base is the prior itself, which is the posterior of a subject without data.
@@ -40,16 +40,14 @@ class Factor:
         raise NotImplementedError
 
     def load(self, saved: dict[str, Tensor]) -> None:
-        """Take the `tensors` of a factor that the same guide made, in place."""
+        """Take the `tensors` of a block that the same guide made, in place."""
         for name in sorted(self.tensors.keys() | saved.keys()):
             if name not in self.tensors or name not in saved or self.tensors[name].shape != saved[name].shape:
                 raise ModelError(f"the saved posterior does not fit this model and guide: they differ at {name!r}")
             self.tensors[name].requires_grad_(False).copy_(saved[name])
 
-    def continued(self) -> "Factor":
-        """A copy to train on more data, with this factor as its prior."""
-        if hasattr(self, "resume"):  # a subclass may give the method this name
-            return self.resume()
+    def continued(self) -> "Block":
+        """A copy to train on more data, with this block as its prior."""
         raise ModelError(
             "only guide=local_reparam and guide=mean_field can add labels to a subject of the training set; "
             "fit again with those labels, or personalize under a new name"
@@ -57,13 +55,13 @@ class Factor:
 
 
 class Guide(ABC):
-    """Settings only; the parameters are in the factors."""
+    """Settings only; the parameters are in the blocks."""
 
     uncertain = True  # False for a point estimate
 
     @abstractmethod
-    def factor(self, priors: Priors) -> Factor:
-        """A new factor over these sites. `priors` are the model's at typical values of their parents."""
+    def block(self, priors: Priors) -> Block:
+        """A new block over these sites. `priors` are the model's at typical values of their parents."""
 
     @abstractmethod
     def describe(self, site: Site, prior: Distribution) -> str:

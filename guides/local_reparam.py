@@ -17,7 +17,7 @@ from torch.distributions import Distribution, constraints
 
 from gesturezoo.guides.families import mark, support
 from gesturezoo.guides.gaussian import Gaussian
-from gesturezoo.guides.gaussian_factor import GaussianFactor, Q
+from gesturezoo.guides.gaussian_block import GaussianBlock, Q
 from gesturezoo.guides.mean_field import MeanField
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
@@ -51,8 +51,8 @@ class Preactivations(Messenger):
             msg["value"], msg["done"] = w.q.products(a), True
 
 
-class LocalFactor(GaussianFactor):
-    dense = math.inf  # the size above which no site is in a `Dense` factor
+class LocalBlock(GaussianBlock):
+    dense = math.inf  # the size above which no site is in a `Dense` block
 
     def real(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
         if site.only_locates and not site.local and site.shape.numel() > self.dense and not self.centred:
@@ -69,10 +69,10 @@ class LocalFactor(GaussianFactor):
 
 
 class LocalReparam(MeanField):
-    def blank(self) -> GaussianFactor:
-        factor = LocalFactor(self.centred)
-        factor.dense = self.dense
-        return factor
+    def blank(self) -> GaussianBlock:
+        block = LocalBlock(self.centred)
+        block.dense = self.dense
+        return block
 
     def effects(self) -> AbstractContextManager:
         return Preactivations()

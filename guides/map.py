@@ -7,8 +7,8 @@ from pyro.infer import autoguide
 from torch import Tensor
 from torch.distributions import Distribution
 
-from gesturezoo.guides.base import Factor, Guide, Priors
-from gesturezoo.guides.pyro_guide import PyroFactor
+from gesturezoo.guides.base import Block, Guide, Priors
+from gesturezoo.guides.pyro_guide import PyroBlock
 from gesturezoo.models.structure import Site
 
 
@@ -22,8 +22,8 @@ class MAP(Guide):
 
     uncertain = False
 
-    def factor(self, priors: Priors) -> Factor:
-        return PyroFactor(_build, priors, held={site.name for site in priors if site.only_spreads})
+    def block(self, priors: Priors) -> Block:
+        return PyroBlock(_build, priors, held={site.name for site in priors if site.only_spreads})
 
     def describe(self, site: Site, prior: Distribution) -> str:
         return "held at the prior's median" if site.only_spreads else "point estimate"

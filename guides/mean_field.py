@@ -8,73 +8,67 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
 
-from gesturezoo.data.settings import require_positive, require_whole
-from gesturezoo.guides.base import Factor, Guide, Priors
+from gesturezoo.data.settings import NonNegative, Positive, Settings, Whole
+from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import centre, is_positive, location_scale, pace, step_size, support, typical
-from gesturezoo.guides.gaussian_factor import GaussianFactor
+from gesturezoo.guides.gaussian_block import GaussianBlock
 from gesturezoo.models.structure import Site, unwrap
 
 Parts = dict[str, tuple[Tensor, float]]
 
 
 @dataclass(frozen=True)
-class MeanField(Guide):
+class MeanField(Guide, Settings):
     """By default q(Wg | W0, γ) = Normal(W0 + δ, γ s): it follows the location and scale of whatever prior it meets.
 
     That keeps the strong dependence of Wg on W0. It also frees γ: a weight that the data say nothing about has
     s = 1 and δ = 0 at any γ, so it does not hold γ at its start. A weight that the data pin down needs γ s to stay
     put instead, so one redundant parameter, the tilt, raises log γ and lowers log s together.
-    A factor of at most `dense` values needs no tilt, and has a full covariance within each site: see `Dense`.
+    A block of at most `dense` values needs no tilt, and has a full covariance within each site: see `Dense`.
 
     `centred` is the paper's independent q(Wg) = Normal(μ, σ). There γ² must stay near the mean of σ² + (μ − W0)², so
     neither γ nor any one σ can move alone. Tied sites have the same family in coordinates that can: μ = E[W0] + δ,
     and the tilt raises log γ and every log σ together.
     """
 
+    group = "guide"
+
     centred: bool
-    initial_scale: float
-    initial_gamma: float | None
-    log_rate: float
-    step: float | None = None
-    dense: int = 0
-    tied_rate: float = 0.0
-    tilt_rate: float | None = None
+    initial_scale: Positive
+    initial_gamma: Positive | None
+    log_rate: Positive
+    step: Positive | None = None
+    dense: Whole = 0
+    tied_rate: NonNegative = 0.0
+    tilt_rate: Positive | None = None
 
-    def __post_init__(self) -> None:
-        require_whole("guide.dense", self.dense, least=0)
-        for name in ("initial_scale", "initial_gamma", "log_rate", "step", "tilt_rate"):
-            if getattr(self, name) is not None:
-                require_positive(f"guide.{name}", getattr(self, name))
-        if self.tied_rate != 0:
-            require_positive("guide.tied_rate", self.tied_rate)
+    def blank(self) -> GaussianBlock:
+        return GaussianBlock(self.centred)
 
-    def blank(self) -> GaussianFactor:
-        return GaussianFactor(self.centred)
-
-    def factor(self, priors: Priors) -> Factor:
-        factor = self.blank()
+    def block(self, priors: Priors) -> Block:
+        block = self.blank()
         gamma = next((typical(prior).mean() for prior in priors.values() if is_positive(prior)), None)
         dense = not self.centred and sum(site.shape.numel() for site in priors) <= self.dense
         ties = self.centred and self.tied_rate and gamma is not None
         tied = [site for site, prior in priors.items() if ties and centre(prior) is not None]
         for site, prior in priors.items():
             if support(prior) is not constraints.real:
-                factor.add(site, self._constrained(prior, sum(site.shape.numel() for site in tied)))
+                block.add(site, self._constrained(prior, sum(site.shape.numel() for site in tied)))
             elif gamma is not None and site in tied:
-                factor.add(site, self._tied(site, prior, float(gamma)))
+                block.add(site, self._tied(site, prior, float(gamma)))
             else:
-                factor.add(site, self._real(site, prior, pace(priors), dense))
+                block.add(site, self._real(site, prior, pace(priors), dense))
         if gamma is not None and (tied or not (self.centred or dense)):
-            factor.tensors["tilt"] = torch.zeros_like(gamma)
-            factor.rates["tilt"] = self.tilt_rate if tied and self.tilt_rate else self.log_rate
-            factor.brisk = {"tilt"} if tied else set()
-        return factor
+            block.tensors["tilt"] = torch.zeros_like(gamma)
+            block.rates["tilt"] = self.tilt_rate if tied and self.tilt_rate else self.log_rate
+            block.brisk = {"tilt"} if tied else set()
+        return block
 
     def _log_variance(self, like: Tensor, sd: float) -> Parts:
         return {"log_variance": (torch.full_like(like, 2 * math.log(sd)), self.log_rate)}
 
     def _constrained(self, prior: Distribution, tied: int) -> Parts:
-        """Given the other factors, `tied` values leave log γ a deviation of 1/√(2 tied): its start and its step."""
+        """Given the other blocks, `tied` values leave log γ a deviation of 1/√(2 tied): its start and its step."""
         start = typical(prior)
         if self.initial_gamma is not None and is_positive(prior):
             start = torch.full_like(start, self.initial_gamma)

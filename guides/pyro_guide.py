@@ -1,4 +1,4 @@
-"""Any Pyro guide as a factor: an autoguide class, or a function from a model to a guide."""
+"""Any Pyro guide as a block: an autoguide class, or a function from a model to a guide."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 from torch.distributions import Distribution
 
-from gesturezoo.guides.base import Factor, Guide, Priors
+from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import (
     location_scale,
     pace,
@@ -33,10 +33,10 @@ def _prior_model(priors: dict[str, Any]) -> None:
         pyro.sample(name, prior)
 
 
-class PyroFactor(Factor):
+class PyroBlock(Block):
     """Runs a Pyro guide in a parameter store of its own.
 
-    The guide is built for a model without arguments or plates that samples this factor's sites. There, a
+    The guide is built for a model without arguments or plates that samples this block's sites. There, a
     location-scale site is measured from its prior's location, in steps that suit it (`step_size`). So every guide
     gets the non-centred form, and one learning rate serves every layer.
     """
@@ -130,8 +130,8 @@ class PyroGuide(Guide):
 
     factory: Callable[[Callable[[], None]], Callable[[], Any]]
 
-    def factor(self, priors: Priors) -> Factor:
-        return PyroFactor(lambda model, start: self.factory(model), priors)
+    def block(self, priors: Priors) -> Block:
+        return PyroBlock(lambda model, start: self.factory(model), priors)
 
     def describe(self, site: Site, prior: Distribution) -> str:
         return "covered by your guide; sampled KL"

@@ -10,7 +10,7 @@ from torch.distributions import Distribution
 
 from gesturezoo.guides.families import is_normal, location_scale
 from gesturezoo.guides.gaussian import squared_distance
-from gesturezoo.guides.gaussian_factor import GaussianFactor, Q
+from gesturezoo.guides.gaussian_block import GaussianBlock, Q
 from gesturezoo.guides.mean_field import MeanField
 from gesturezoo.models.structure import Site
 
@@ -23,15 +23,15 @@ def _log_density(prior: Distribution, value: Tensor) -> Tensor:
     return prior.log_prob(value).sum()
 
 
-class SampledFactor(GaussianFactor):
+class SampledBlock(GaussianBlock):
     def real(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
         value = q.rsample()
         return value, -q.entropy() - _log_density(prior, value)
 
 
 class SampledJoint(MeanField):
-    def blank(self) -> GaussianFactor:
-        return SampledFactor(self.centred)
+    def blank(self) -> GaussianBlock:
+        return SampledBlock(self.centred)
 
     def describe(self, site: Site, prior: Distribution) -> str:
         return super().describe(site, prior).replace("analytic", "sampled")

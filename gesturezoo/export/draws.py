@@ -46,7 +46,7 @@ def _draws(fitted: Fitted, posterior: Hierarchy, who: Who, seed: int, x: Tensor)
         n = len(posterior.predict(x[:1], who))
     with fitted.running(seed, "predict"):
         lineage = posterior.lineage(who)
-        runs = [program.draw(batch, posterior.params, posterior.factors(lineage, i)).values for i in range(n)]
+        runs = [program.draw(batch, posterior.params, posterior.blocks(lineage, i)).values for i in range(n)]
     return {name: torch.stack([run.pop(name) for run in runs]) for name in program.structure.sites}
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from gesturezoo.inference.beam import form, score, search, sweep
 from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, TEMPERATURE, WEIGHTS
 from gesturezoo.inference.beam.paths import Data
-from gesturezoo.inference.sampling import seeds, stream
+from gesturezoo.inference.driver import seeds, stream
 from gesturezoo.models.batch import Batch, Examples, Model
 from gesturezoo.models.chain import as_array, log_partition
 from gesturezoo.models.sticks import TINY

@@ -8,16 +8,16 @@ import torch
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from gesturezoo.data.settings import require_positive, require_whole
+from gesturezoo.data.settings import Count, Fraction, Positive, Whole
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State
 from gesturezoo.inference.beam import form
+from gesturezoo.inference.beam.chain import BeamChain
 from gesturezoo.inference.beam.concentration import Hyperprior, is_conjugate
 from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, WEIGHTS
 from gesturezoo.inference.beam.kernel import BeamKernel, resize
 from gesturezoo.inference.beam.posterior import BeamPosterior
 from gesturezoo.inference.beam.search import Search
-from gesturezoo.inference.beam.walker import BeamWalker
-from gesturezoo.inference.sampling import seeds, stacked, walk
+from gesturezoo.inference.driver import drive, seeds, stacked
 from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
@@ -25,25 +25,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Beam(Inference):
-    initial_states: int
-    chains: int
-    warmup: int
-    samples: int
-    tries: int
-    reach: float
-    state_cost: float
-    forced_sweeps: int
-    forced_states: int
-    jobs: int
+    initial_states: Count
+    chains: Count
+    warmup: Whole
+    samples: Count
+    tries: Whole
+    reach: Fraction
+    state_cost: Positive
+    forced_sweeps: Whole
+    forced_states: Count
+    jobs: Count
     progress: bool
-
-    def __post_init__(self) -> None:
-        for name in ("initial_states", "chains", "samples", "jobs", "forced_states"):
-            require_whole(f"inference.{name}", getattr(self, name))
-        for name in ("warmup", "tries", "forced_sweeps"):
-            require_whole(f"inference.{name}", getattr(self, name), least=0)
-        require_positive("inference.reach", self.reach, below=1)
-        require_positive("inference.state_cost", self.state_cost)
 
     def fit(
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
@@ -73,7 +65,7 @@ class Beam(Inference):
         return [*lines, "temperature: fitted on held-out sequences", "label: paths are beam sampled under the link"]
 
     def _run_chain(
-        self, model: Model, examples: Examples, checkpointer: Checkpointer, chain: int, seed: int
+        self, model: Model, examples: Examples, checkpointer: Checkpointer, index: int, seed: int
     ) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
         search = Search(*(getattr(self, name) for name in Search._fields))
@@ -81,13 +73,13 @@ class Beam(Inference):
         with torch.random.fork_rng(devices=[]), threadpool_limits(1):
             torch.default_generator.manual_seed(seed)
             kernel.setup(self.warmup, examples.pooled().batch())
-            walker = BeamWalker(kernel)
-            walk(walker, self.warmup + self.samples, checkpointer, f"beam-{chain}", self.progress)
+            chain = BeamChain(kernel)
+            drive(chain, self.warmup + self.samples, checkpointer, f"beam-{index}", self.progress)
         traces = {
             f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
             for name, trace in kernel.traces().items()
         }
-        return walker.kept(), traces
+        return chain.kept(), traces
 
 
 def _compact(draws: State, states: int) -> State:

@@ -3,15 +3,16 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 from torch.distributions import Distribution
 
-from gesturezoo.data.settings import require_positive, require_whole
-from gesturezoo.guides.base import Factor
+from gesturezoo.data.settings import Count, Fraction, Several
+from gesturezoo.guides.base import Block
 from gesturezoo.guides.families import is_positive, location_scale, unstandardised
 from gesturezoo.inference.base import (
     NO_CHECKPOINTS,
@@ -24,11 +25,11 @@ from gesturezoo.inference.base import (
     nest,
     part,
 )
+from gesturezoo.inference.driver import drive, seeds, stacked
 from gesturezoo.inference.folds import calibrated
-from gesturezoo.inference.nuts.walker import NUTSWalker
+from gesturezoo.inference.nuts.chain import NUTSChain
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, unpacked, without
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.sampling import seeds, stacked, walk
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
@@ -36,7 +37,7 @@ from gesturezoo.models.structure import Site
 log = logging.getLogger(__name__)
 
 
-class Drawn(Factor):
+class Drawn(Block):
     """One draw of the sampler."""
 
     def __init__(self, draws: State, index: int) -> None:
@@ -49,20 +50,14 @@ class Drawn(Factor):
 
 @dataclass(frozen=True)
 class NUTS(Inference):
-    chains: int
-    warmup: int
-    samples: int
-    target_accept: float
-    max_depth: int
-    max_values: int
-    folds: int
+    chains: Count
+    warmup: Count
+    samples: Annotated[int, Field(ge=4)]  # as split R-hat needs
+    target_accept: Fraction
+    max_depth: Count
+    max_values: Count
+    folds: Several
     progress: bool
-
-    def __post_init__(self) -> None:
-        least = {"chains": 1, "warmup": 1, "samples": 4, "max_depth": 1, "max_values": 1, "folds": 2}
-        for name in least:  # R-hat needs four samples
-            require_whole(f"inference.{name}", getattr(self, name), least[name])
-        require_positive("inference.target_accept", self.target_accept, below=1)
 
     def _program(self, model: Model, examples: Examples) -> Program:
         program = Program.of(model, examples).require("nuts")
@@ -89,12 +84,12 @@ class NUTS(Inference):
         """
         kept, divergences = [], 0
         settings = {"target_accept_prob": self.target_accept, "max_tree_depth": self.max_depth}
-        for chain, seed in enumerate(seeds(self.chains)):
-            own = {site: draws.split(self.samples)[chain] for site, draws in (given or {}).items()}
-            walker = NUTSWalker(program, batch, own, self.warmup, seed, **settings)
-            walk(walker, self.warmup + self.samples, checkpointer, f"{name}-{chain}", self.progress and not given)
-            kept += walker.draws
-            divergences += len(walker.divergences)
+        for index, seed in enumerate(seeds(self.chains)):
+            own = {site: draws.split(self.samples)[index] for site, draws in (given or {}).items()}
+            chain = NUTSChain(program, batch, own, self.warmup, seed, **settings)
+            drive(chain, self.warmup + self.samples, checkpointer, f"{name}-{index}", self.progress and not given)
+            kept += chain.draws
+            divergences += len(chain.divergences)
         return stacked(kept), divergences
 
     def fit(
@@ -169,7 +164,7 @@ class Sampled(Hierarchy):
     def parts(self) -> dict[Path, State]:
         return {(): self.shared, **self.own}
 
-    def factor(self, part: Any, index: int) -> Factor:
+    def block(self, part: Any, index: int) -> Block:
         return Drawn(part, index)
 
     def fit_prior(self, outer: list[Any], who: Who) -> list[Any]:

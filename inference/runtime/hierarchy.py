@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gesturezoo.guides.base import Factor
+from gesturezoo.guides.base import Block
 from gesturezoo.inference.base import Posterior, State, Unsupported, Who, nest, part
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.run import chain_of
@@ -57,7 +57,7 @@ class Hierarchy(Posterior):
     def parts(self) -> Mapping[Path, Any]: ...
 
     @abstractmethod
-    def factor(self, part: Any, index: int) -> Factor:
+    def block(self, part: Any, index: int) -> Block:
         """What a part is in one of the posterior's draws."""
 
     @abstractmethod
@@ -90,19 +90,19 @@ class Hierarchy(Posterior):
                 self._fitted_priors[key] = self.fit_prior(known, who)
         return known + self._fitted_priors[key]
 
-    def factors(self, lineage: Sequence[Any], index: int) -> list[Factor]:
-        return [self.factor(own, index) for own in lineage] + [Factor()] * (3 - len(lineage))
+    def blocks(self, lineage: Sequence[Any], index: int) -> list[Block]:
+        return [self.block(own, index) for own in lineage] + [Block()] * (3 - len(lineage))
 
     @torch.no_grad()
     def probs(self, x: Inputs, who: Who, indices: Iterable[int]) -> Tensor:
         program, lineage, batch = self.program, self.lineage(who), self.program.batch(x, None, who)
-        return torch.stack([program.probs(program.draw(batch, self.params, self.factors(lineage, i))) for i in indices])
+        return torch.stack([program.probs(program.draw(batch, self.params, self.blocks(lineage, i))) for i in indices])
 
     @torch.no_grad()
     def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
         """At a guide's mean, or in a sampler's first draw: states may permute between its draws."""
-        program, factors = self.program, self.factors(self.lineage(Who()), 0)
-        runs = [program.draw(program.without_data(Who()), self.params, factors) for _ in range(MEAN_OF)]
+        program, blocks = self.program, self.blocks(self.lineage(Who()), 0)
+        runs = [program.draw(program.without_data(Who()), self.params, blocks) for _ in range(MEAN_OF)]
         if not runs[0].of_type(CHAIN):
             return super().hidden_chain(x)
         means = {name: torch.stack([run.values[name] for run in runs]).mean(0) for name in program.structure.sites}
@@ -134,7 +134,7 @@ class Hierarchy(Posterior):
             for session in range(self._sessions):
                 who, new = Who(subject, session), 2 if session else 1 if subject else 0  # the outermost new level
                 kept = {name: value for name, value in kept.items() if structure.sites[name].level < new}
-                run = program.draw(program.without_data(who), self.params, self.factors(self.lineage(who), index), kept)
+                run = program.draw(program.without_data(who), self.params, self.blocks(self.lineage(who), index), kept)
                 kept = {name: run.values[name] for name in structure.sites}
                 for name, site in structure.sites.items():
                     if site.level >= new:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, transform_to
 
-from gesturezoo.guides.base import Factor, Priors
+from gesturezoo.guides.base import Block, Priors
 from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State, Who, nest, part
 from gesturezoo.inference.runtime.checks import check_batching, check_sites, given_the_label
@@ -27,7 +27,7 @@ def blank_batch(n_features: int, n_classes: int, ragged: bool, device: torch.dev
     return replace(Batch.of_one(inputs, torch.arange(2, device=device) % n_classes, n_classes), names=(name,))
 
 
-class Typical(Factor):
+class Typical(Block):
     """Gives each site a typical value of its prior."""
 
     def sample(self, site: Site, prior: Distribution) -> Tensor:
@@ -137,15 +137,15 @@ class Program:
         values = {name: transform_to(structure.params[name].constraint)(v) for name, v in (params or {}).items()}
         return Run(self.model, batch, self.constants | values, training, sample=sample, **answers)
 
-    def draw(self, batch: Batch, params: State, factors: Sequence[Factor], kept: State | None = None) -> Run:
-        """One joint draw from a factor for each level. The sites in `kept` take those values instead."""
+    def draw(self, batch: Batch, params: State, blocks: Sequence[Block], kept: State | None = None) -> Run:
+        """One joint draw from a block for each level. The sites in `kept` take those values instead."""
         kept = kept or {}
-        for level, factor in enumerate(factors):
+        for level, block in enumerate(blocks):
             if not any(site.name in kept for site in self.structure.at(level)):
-                factor.begin()
+                block.begin()
 
         def latent(site: Site, msg: Any) -> Tensor:
-            return kept[site.name] if site.name in kept else factors[site.level].sample(site, msg["fn"])
+            return kept[site.name] if site.name in kept else blocks[site.level].sample(site, msg["fn"])
 
         return self.run(batch, latent, params)
 
@@ -155,8 +155,8 @@ class Program:
         return run.batch.class_logits(run.label["fn"], stated)[0].softmax(-1)
 
     @torch.no_grad()
-    def priors(self, params: State, outer: Sequence[Factor], who: Who = Who(0)) -> Priors:  # noqa: B008
-        """Every site's prior, in a draw from the `outer` levels' factors and at typical values of the others."""
+    def priors(self, params: State, outer: Sequence[Block], who: Who = Who(0)) -> Priors:  # noqa: B008
+        """Every site's prior, in a draw from the `outer` levels' blocks and at typical values of the others."""
         run = self.draw(self.without_data(who), params, [*outer, *[Typical()] * (3 - len(outer))])
         return {site: run.sites[name]["fn"] for name, site in self.structure.sites.items()}
 

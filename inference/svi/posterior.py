@@ -1,21 +1,19 @@
-"""A variational posterior: a guide's factor for the shared sites, and for each subject and session."""
+"""A variational posterior: a guide's block for the shared sites, and for each subject and session."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from gesturezoo.guides.base import Factor, Guide, Priors
+from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import is_positive
 from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, without
-from gesturezoo.inference.svi.problem import Group, Problem, groups_of
+from gesturezoo.inference.svi.elbo import ELBO, Group, groups_of
+from gesturezoo.inference.svi.trainer import Trainer, Training
 from gesturezoo.models.batch import Inputs
-
-if TYPE_CHECKING:
-    from gesturezoo.inference.svi.scheme import SVI
 
 
 def at_level(priors: Priors, level: int) -> Priors:
@@ -24,39 +22,39 @@ def at_level(priors: Priors, level: int) -> Priors:
 
 @dataclass(frozen=True)
 class Variational(Hierarchy):
-    settings: "SVI"
+    settings: Training
     guide: Guide
-    shared: Factor
-    trained: dict[Path, Factor]
-    adapted: dict[Path, Factor]  # takes precedence over `trained`
+    shared: Block
+    trained: dict[Path, Block]
+    adapted: dict[Path, Block]  # takes precedence over `trained`
     history: State
 
     @property
     def uncertain(self) -> bool:  # type: ignore[override]
         return self.guide.uncertain
 
-    def parts(self) -> dict[Path, Factor]:
+    def parts(self) -> dict[Path, Block]:
         return {(): self.shared, **self.trained, **self.adapted}
 
-    def factor(self, part: Any, index: int) -> Factor:
+    def block(self, part: Any, index: int) -> Block:
         return part
 
-    def new_factor(self, factors: Mapping[Path, Factor], path: Path, who: Who) -> Factor:
-        outer = [factors[path[:length]] for length in range(len(path))]
-        return self.guide.factor(at_level(self.program.priors(self.params, outer, who), len(path)))
+    def new_block(self, blocks: Mapping[Path, Block], path: Path, who: Who) -> Block:
+        outer = [blocks[path[:length]] for length in range(len(path))]
+        return self.guide.block(at_level(self.program.priors(self.params, outer, who), len(path)))
 
-    def problem(self, factors: Mapping[Path, Factor], groups: list[Group], x: Inputs, y: Tensor | None) -> Problem:
-        return Problem(self.program, self.guide, self.params, factors, groups, x, y, self.settings.batch_size)
+    def elbo(self, blocks: Mapping[Path, Block], groups: list[Group], x: Inputs, y: Tensor | None) -> ELBO:
+        return ELBO(self.program, self.guide, self.params, blocks, groups, x, y, self.settings.batch_size)
 
     def fit_prior(self, outer: list[Any], who: Who) -> list[Any]:
         x = self.program.blank.x[0]
         group = Group(who, (0,) * self.program.structure.depth, torch.arange(1, device=x.device))
-        factors = dict(zip(group.paths, outer, strict=False))
+        blocks = dict(zip(group.paths, outer, strict=False))
         for path in group.paths[len(outer) :]:
-            factors[path] = self.new_factor(factors, path, who)
-        problem = replace(self.problem(factors, [group], x, None), frozen=frozenset(group.paths[: len(outer)]))
-        list(self.settings.descend(problem, self.settings.fewest_steps))
-        return list(factors.values())[len(outer) :]
+            blocks[path] = self.new_block(blocks, path, who)
+        elbo = replace(self.elbo(blocks, [group], x, None), frozen=frozenset(group.paths[: len(outer)]))
+        Trainer(elbo, self.settings, self.settings.fewest_steps).run()
+        return list(blocks.values())[len(outer) :]
 
     def predict(self, x: Inputs, who: Who) -> Tensor:
         random = self.uncertain or len(self.lineage(who)) <= self.program.structure.depth
@@ -64,19 +62,19 @@ class Variational(Hierarchy):
 
     def personalize(self, given: Support, who: Who) -> Posterior:
         assert who.subject is not None
-        others = {path: factor for path, factor in self.adapted.items() if path[0] != who.subject}
+        others = {path: block for path, block in self.adapted.items() if path[0] != who.subject}
         new = replace(self, program=self.program.with_subject(who), count=max(self.count, who.subject + 1))
         if not len(given.y):
             return replace(new, adapted=others)
         groups = groups_of(self.program, torch.full_like(given.y, who.subject), given.session)
-        factors: dict[Path, Factor] = {(): self.shared}
+        blocks: dict[Path, Block] = {(): self.shared}
         for path in sorted({path for group in groups for path in group.paths[1:]}):
             known = path in self.trained
-            factors[path] = self.trained[path].continued() if known else new.new_factor(factors, path, who)
-        problem = new.problem(factors, groups, given.x, given.y)
-        problem = replace(problem, frozen=frozenset([()]), continued=frozenset(self.trained))
-        list(self.settings.descend(problem, self.settings.personalize_epochs))
-        return replace(new, adapted=others | {path: factor for path, factor in factors.items() if path})
+            blocks[path] = self.trained[path].continued() if known else new.new_block(blocks, path, who)
+        elbo = new.elbo(blocks, groups, given.x, given.y)
+        elbo = replace(elbo, frozen=frozenset([()]), continued=frozenset(self.trained))
+        Trainer(elbo, self.settings, self.settings.personalize_epochs).run()
+        return replace(new, adapted=others | {path: block for path, block in blocks.items() if path})
 
     def forget(self, subject: int) -> Posterior:
         parts = {"trained": without(self.trained, subject), "adapted": without(self.adapted, subject)}
@@ -89,8 +87,8 @@ class Variational(Hierarchy):
         added = {path[0] for path in self.adapted} | set(range(self.program.n_subjects, self.count))
         state = self.program.state() | {"adapted": torch.tensor(sorted(added), dtype=torch.long)}
         state |= nest("params", self.params) | nest("shared", self.shared.tensors) | nest("history", self.history)
-        for kind, factors in (("trained", self.trained), ("adapted", self.adapted)):
-            state |= packed(kind, {path: factor.tensors for path, factor in factors.items()})
+        for kind, blocks in (("trained", self.trained), ("adapted", self.adapted)):
+            state |= packed(kind, {path: block.tensors for path, block in blocks.items()})
         return state
 
     @torch.no_grad()
@@ -100,10 +98,10 @@ class Variational(Hierarchy):
         for who in map(Who, range(self.count)):
             priors = at_level(self.program.priors(self.params, [self.shared], who), 1)
             scales = {site: prior for site, prior in priors.items() if is_positive(prior)}
-            factor, values = self.factors(self.lineage(who), 0)[1], []
+            block, values = self.blocks(self.lineage(who), 0)[1], []
             for _ in range(self.settings.draws):
-                factor.begin()
-                values.append([factor.sample(site, prior).mean() for site, prior in scales.items()])
+                block.begin()
+                values.append([block.sample(site, prior).mean() for site, prior in scales.items()])
             for site, mean in zip(scales, torch.tensor(values).mean(0), strict=True):
                 means.setdefault(f"subject/{site.name}", []).append(mean)
         return self.history | {name: torch.stack(values) for name, values in means.items()}

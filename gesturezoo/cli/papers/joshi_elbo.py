@@ -18,7 +18,7 @@ from gesturezoo.cli.papers.joshi import needed_protocol
 from gesturezoo.cli.papers.results import publish
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation.settings import chosen_folds
-from gesturezoo.inference.svi.problem import Problem, groups_of
+from gesturezoo.inference.svi.elbo import ELBO, groups_of
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled
 from gesturezoo.runs import options
@@ -30,15 +30,15 @@ log = logging.getLogger(__name__)
 GUIDES = {"local_reparam": "local reparameterization", "sampled_joint": "sampled log joint"}
 
 
-def gradient_variance(problem: Problem, draws: int) -> float:
+def gradient_variance(elbo: ELBO, draws: int) -> float:
     """Of the ELBO's gradient in one mean of a subject's weights, on a fixed minibatch: the mean over both."""
-    batches, variances = problem.minibatches(), []
+    batches, variances = elbo.minibatches(), []
     for index, rows in dict(batches).items():
-        own = problem.factors[problem.groups[index].path].tensors
+        own = elbo.blocks[elbo.groups[index].path].tensors
         means = [t.requires_grad_() for name, t in own.items() if name.endswith((".tied", ".offset")) and t.dim() > 2]
         gradients = []
         for _ in range(draws):
-            log_likelihood, kl = problem.terms(index, rows, len(batches))
+            log_likelihood, kl = elbo.terms(index, rows, len(batches))
             gradients.append(torch.cat([g.flatten() for g in torch.autograd.grad(log_likelihood - kl, means)]))
         variances.append(float(torch.stack(gradients).var(0).mean()))
     return float(np.mean(variances))
@@ -58,7 +58,7 @@ def compare(classifier: Classifier, train: Recordings, draws: int) -> pd.DataFra
             state = state or fitted.state()
             same = svi.restore(model, guide, state)
             groups = groups_of(same.program, examples.subject, examples.session)
-            variance = gradient_variance(same.problem(same.parts(), groups, examples.x, examples.y), draws)
+            variance = gradient_variance(same.elbo(same.parts(), groups, examples.x, examples.y), draws)
         traces = pd.DataFrame({key: trace.numpy() for key, trace in fitted.history.items()})
         parts.append(traces.assign(guide=name, epoch=traces.index + 1, gradient_variance=variance))
     return pd.concat(parts)

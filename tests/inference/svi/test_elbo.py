@@ -1,4 +1,4 @@
-"""The ELBO that training descends, against independent estimates of it."""
+"""The ELBO that training ascends, against independent estimates of it."""
 
 from dataclasses import replace
 
@@ -13,15 +13,15 @@ from gesturezoo.models.network import linear
 from tests import toys
 
 
-def problem(model, examples, guide, batch_size=100, **settings):
+def elbo_of(model, examples, guide, batch_size=100, **settings):
     torch.manual_seed(3)  # every guide starts at the same parameters
     svi = toys.part("inference", "svi", batch_size=batch_size)
-    return svi.problem(Program.of(model, examples), toys.part("guide", guide, **settings), examples)[1]
+    return svi.elbo(Program.of(model, examples), toys.part("guide", guide, **settings), examples)[1]
 
 
-def epoch(problem):
-    batches = problem.minibatches()
-    terms = [problem.terms(index, rows, len(batches)) for index, rows in batches]
+def epoch(elbo):
+    batches = elbo.minibatches()
+    terms = [elbo.terms(index, rows, len(batches)) for index, rows in batches]
     return sum(log_likelihood - kl for log_likelihood, kl in terms)
 
 
@@ -35,8 +35,8 @@ def standard_errors(a, b):
 def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise(other, family):
     examples, values, gradients = toys.examples(sizes=(100,)), {}, {}
     for guide in ("local_reparam", other):
-        one = problem(toys.HBNN, examples, guide, initial_gamma=1.0, **family)
-        own = {name: tensor.requires_grad_() for name, tensor in one.factors[0,].tensors.items() if "weight" in name}
+        one = elbo_of(toys.HBNN, examples, guide, initial_gamma=1.0, **family)
+        own = {name: tensor.requires_grad_() for name, tensor in one.blocks[0,].tensors.items() if "weight" in name}
         elbos = [epoch(one) for _ in range(400)]
         values[guide] = torch.stack(elbos).detach()
         flat = [torch.cat([g.flatten() for g in torch.autograd.grad(elbo, list(own.values()))]) for elbo in elbos]
@@ -49,8 +49,8 @@ def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise
 def test_shared_weights_that_are_not_drawn_keep_their_gradient():
     examples, gradients = toys.examples(sizes=(30,)), []
     for guide in ("local_reparam", "mean_field"):
-        one = problem(toys.HBMR, examples, guide, dense=0, initial_scale=2.0)
-        shared = [tensor.requires_grad_() for tensor in one.factors[()].tensors.values()]
+        one = elbo_of(toys.HBMR, examples, guide, dense=0, initial_scale=2.0)
+        shared = [tensor.requires_grad_() for tensor in one.blocks[()].tensors.values()]
         gradients.append(
             torch.stack([torch.cat(torch.autograd.grad(epoch(one), shared)).flatten() for _ in range(200)])
         )
@@ -73,14 +73,14 @@ def with_factors(batch):
 def test_minibatches_of_unequal_subjects_add_up_to_the_full_log_joint(batch_size):
     """Under a point estimate the ELBO is the log joint, which Pyro computes from the whole batch."""
     examples = toys.examples()
-    one = problem(with_factors, examples, "map", batch_size)
+    one = elbo_of(with_factors, examples, "map", batch_size)
     for group in one.groups:
-        one.factors[group.path].tensors["param.AutoDelta.weight"].data.normal_()
-    shared = one.factors[()].tensors["param.AutoDelta.shared"] * one.factors[()].tensors["shared.shrink"]
-    own = torch.cat([one.factors[group.path].tensors["param.AutoDelta.weight"] for group in one.groups])
+        one.blocks[group.path].tensors["param.AutoDelta.weight"].data.normal_()
+    shared = one.blocks[()].tensors["param.AutoDelta.shared"] * one.blocks[()].tensors["shared.shrink"]
+    own = torch.cat([one.blocks[group.path].tensors["param.AutoDelta.weight"] for group in one.groups])
     values = {"shared": shared, "weight": shared + 0.7 * own}
     log_joint = poutine.trace(poutine.condition(with_factors, values)).get_trace(examples.batch()).log_prob_sum()
-    log_jacobian = 6 * one.factors[()].tensors["shared.shrink"].log() + 18 * torch.tensor(0.7).log()
+    log_jacobian = 6 * one.blocks[()].tensors["shared.shrink"].log() + 18 * torch.tensor(0.7).log()
     torch.testing.assert_close(epoch(one), log_joint + log_jacobian)
 
 
@@ -88,14 +88,14 @@ def test_minibatches_of_unequal_subjects_add_up_to_the_full_log_joint(batch_size
 @torch.no_grad()
 def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
     examples = toys.examples()
-    one = problem(toys.HBMR, examples, "local_reparam", batch_size=4, centred=centred, initial_scale=0.4, dense=0)
+    one = elbo_of(toys.HBMR, examples, "local_reparam", batch_size=4, centred=centred, initial_scale=0.4, dense=0)
     for group in one.groups:
-        for tensor in one.factors[group.path].tensors.values():
+        for tensor in one.blocks[group.path].tensors.values():
             tensor += 0.3 * torch.randn_like(tensor)
-    shared = one.factors[()].tensors
+    shared = one.blocks[()].tensors
     own = {
-        name: torch.cat([torch.atleast_2d(one.factors[group.path].tensors[name]) for group in one.groups])
-        for name in one.factors[0,].tensors
+        name: torch.cat([torch.atleast_2d(one.blocks[group.path].tensors[name]) for group in one.groups])
+        for name in one.blocks[0,].tensors
     }
 
     def moments(tensors, site, part="offset"):
@@ -117,11 +117,11 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
 
 
 def test_a_step_moves_no_other_subject():
-    one = problem(toys.HBMR, toys.examples(), "local_reparam")
+    one = elbo_of(toys.HBMR, toys.examples(), "local_reparam")
     assert (
-        len({tensor.data_ptr() for group in one.groups for tensor in one.factors[group.path].tensors.values()}) == 3 * 5
+        len({tensor.data_ptr() for group in one.groups for tensor in one.blocks[group.path].tensors.values()}) == 3 * 5
     )
-    tensors = [list(one.factors[group.path].tensors.values()) for group in one.groups]
+    tensors = [list(one.blocks[group.path].tensors.values()) for group in one.groups]
     log_likelihood, kl = replace(one, frozen=frozenset([()])).terms(1, one.groups[1].rows, 3)
     assert not (log_likelihood - kl).requires_grad
     for tensor in (tensor for own in tensors for tensor in own):

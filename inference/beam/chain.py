@@ -9,11 +9,11 @@ from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.beam.form import WEIGHTS
 from gesturezoo.inference.beam.kernel import BeamKernel, resize
 from gesturezoo.inference.beam.sweep import Position
-from gesturezoo.inference.sampling import stacked, unstacked
+from gesturezoo.inference.driver import stacked, unstacked
 
 
 @dataclass
-class BeamWalker:
+class BeamChain:
     kernel: BeamKernel  # after its `setup`
     draws: list[State] = field(default_factory=list)
 

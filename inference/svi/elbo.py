@@ -10,7 +10,7 @@ import pyro
 import torch
 from torch import Tensor
 
-from gesturezoo.guides.base import Factor, Guide
+from gesturezoo.guides.base import Block, Guide
 from gesturezoo.guides.families import component
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.hierarchy import Path, owner
@@ -26,7 +26,7 @@ class Group:
     """The examples of one subject, or of one session where the model has them."""
 
     who: Who
-    path: Path  # of its innermost factor
+    path: Path  # of its innermost block
     rows: Tensor
 
     @property
@@ -42,13 +42,13 @@ def groups_of(program: Program, subject: Tensor, session: Tensor) -> list[Group]
 
 
 @dataclass(frozen=True)
-class Problem:
-    """The ELBO of some groups' examples, as a function of the factors that are not `frozen`."""
+class ELBO:
+    """The ELBO of some groups' examples, as a function of the blocks that are not `frozen`."""
 
     program: Program
     guide: Guide
-    params: State  # trained with the shared factor
-    factors: Mapping[Path, Factor]
+    params: State  # trained with the shared block
+    blocks: Mapping[Path, Block]
     groups: list[Group]
     x: Inputs
     y: Tensor | None  # None leaves the prior alone to be fitted
@@ -85,18 +85,18 @@ class Problem:
         dealt out to a mixture's components, since one that has nobody would widen to its prior and never be chosen.
         """
         group, program = self.groups[index], self.program
-        paths, factors = group.paths, [self.factors[path] for path in group.paths]
+        paths, blocks = group.paths, [self.blocks[path] for path in group.paths]
         batch = program.batch(self.x[rows], None if self.y is None else self.y[rows], group.who)
         with self.guide.effects(), pyro.validation_enabled(False):  # it was on when the model was read
-            kl: list[Any] = [factor.begin() for factor in factors]
+            kl: list[Any] = [block.begin() for block in blocks]
 
             def latent(site: Site, msg: Any) -> Tensor:
                 if paths[site.level] in self.frozen:
-                    return factors[site.level].sample(site, msg["fn"])
+                    return blocks[site.level].sample(site, msg["fn"])
                 if is_scaled(msg):
                     raise ModelError(f"site {site.name!r} is latent and scaled; set inference.kl_weight instead")
                 dealt = early and site.is_mixture and site.local and () not in self.frozen
-                value, term = factors[site.level].train(site, component(msg["fn"], index) if dealt else msg["fn"])
+                value, term = blocks[site.level].train(site, component(msg["fn"], index) if dealt else msg["fn"])
                 kl[site.level] = kl[site.level] + term
                 return value
 
@@ -110,10 +110,10 @@ class Problem:
         parts = (share * term for path, share, term in zip(paths, shares, kl, strict=True) if path not in self.frozen)
         return log_likelihood, torch.as_tensor(sum(parts), device=log_likelihood.device)
 
-    def parameters(self) -> Factor:
+    def parameters(self) -> Block:
         """`params`, to train. A module's weights move in units of 1/√inputs, as a weight matrix with a prior does."""
-        factor = Factor()
-        factor.tensors = self.params
+        block = Block()
+        block.tensors = self.params
         for name, param in self.program.structure.params.items():
-            factor.rates[name] = param.first[0].numel() ** -0.5 if param.in_module and param.first.dim() > 1 else 1.0
-        return factor
+            block.rates[name] = param.first[0].numel() ** -0.5 if param.in_module and param.first.dim() > 1 else 1.0
+        return block

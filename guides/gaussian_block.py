@@ -1,4 +1,4 @@
-"""The factor of our own guides: a Gaussian for each site."""
+"""The block of our own guides: a Gaussian for each site."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
 
-from gesturezoo.guides.base import Factor
+from gesturezoo.guides.base import Block
 from gesturezoo.guides.dense import Dense
 from gesturezoo.guides.families import centre, is_positive, location_scale, support
 from gesturezoo.guides.gaussian import Gaussian
@@ -15,7 +15,7 @@ from gesturezoo.models.structure import Site
 Q = Gaussian | Dense
 
 
-class GaussianFactor(Factor):
+class GaussianBlock(Block):
     """A constrained site has its Gaussian in unconstrained space, so q(γ) is log-normal.
 
     `MeanField` gives each site one of three forms, which the names of its tensors tell apart.
@@ -24,7 +24,7 @@ class GaussianFactor(Factor):
     def __init__(self, centred: bool) -> None:
         super().__init__()
         self.centred = centred
-        self.earlier: GaussianFactor | None = None  # stands in for the prior after `continued`
+        self.earlier: GaussianBlock | None = None  # stands in for the prior after `continued`
 
     def add(self, site: Site, parts: Mapping[str, tuple[Tensor, float]]) -> None:
         """Each of a site's tensors, as it starts and with its multiplier of the learning rate."""
@@ -67,7 +67,7 @@ class GaussianFactor(Factor):
         """`train`, for a site without constraints."""
         return q.rsample(), q.kl(prior)
 
-    def continued(self) -> Factor:
+    def continued(self) -> Block:
         copy = type(self)(self.centred)
         copy.tensors = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
         copy.rates, copy.brisk, copy.earlier = self.rates, self.brisk, self

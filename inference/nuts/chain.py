@@ -10,13 +10,13 @@ from pyro.infer import mcmc
 from torch import Tensor
 
 from gesturezoo.inference.base import State, nest, part
+from gesturezoo.inference.driver import stacked, stream, unstacked
 from gesturezoo.inference.nuts.target import Target
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.sampling import stacked, stream, unstacked
 from gesturezoo.models.batch import Batch
 
 
-class NUTSWalker:
+class NUTSChain:
     """The sites in `given` are not sampled: each transition meets the next of their draws."""
 
     def __init__(self, program: Program, batch: Batch, given: State, warmup: int, seed: int, **settings: Any) -> None:
