@@ -4,7 +4,7 @@ defaults:
   - model: hgauss
   - data: shoulder
   - protocol: new_subjects
-  - spotter: scouted
+  - spotter: two_stage
   - experiment: null
 
 seed: 0

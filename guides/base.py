@@ -25,7 +25,7 @@ class Block:
     def __init__(self) -> None:
         self.tensors: dict[str, Tensor] = {}  # all that a model file stores
         self.rates: dict[str, float] = {}  # the tensors to train, each with a multiplier of the learning rate
-        self.brisk: set[str] = set()  # those of them that are the log of a scale, and may have far to go
+        self.log_scales: set[str] = set()  # those of them that are the log of a scale, and may have far to go
 
     def begin(self) -> Tensor | float:
         """Start a joint draw, and return any part of its KL divergence that belongs to no one site."""

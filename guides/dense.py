@@ -20,11 +20,11 @@ from gesturezoo.guides.families import centre, drawn_around, is_normal, location
 
 @dataclass
 class Dense:
-    """R is (I + the part of `shear` below its diagonal) · diag(exp(log_precision / 2)), over the flattened site."""
+    """R is (I + the lower part of `off_diagonal`) · diag(exp(log_precision / 2)), over the flattened site."""
 
     offset: Tensor  # δ
     log_precision: Tensor
-    shear: Tensor
+    off_diagonal: Tensor
     prior: Distribution
 
     @property
@@ -38,7 +38,7 @@ class Dense:
         assert parts is not None
         loc, scale = (part.expand(self.shape).flatten() for part in parts)
         eye = torch.eye(len(loc), dtype=torch.float64, device=loc.device)
-        r = scale[:, None] * (eye + self.shear.tril(-1)) * (self.log_precision.flatten() / 2).exp()
+        r = scale[:, None] * (eye + self.off_diagonal.tril(-1)) * (self.log_precision.flatten() / 2).exp()
         lower = torch.linalg.cholesky_ex(torch.addmm(eye, r, r.T)).L
         root = torch.linalg.solve_triangular(lower, eye, upper=False).T.to(loc.dtype)
         z = self.offset.flatten() / scale

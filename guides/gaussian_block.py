@@ -36,16 +36,16 @@ class GaussianBlock(Block):
         def own(part: str) -> Tensor:
             return self.tensors[f"{site.name}.{part}"]
 
-        if f"{site.name}.shear" in self.tensors:
-            return Dense(own("offset"), own("log_precision"), own("shear"), prior)
+        if f"{site.name}.off_diagonal" in self.tensors:
+            return Dense(own("offset"), own("log_precision"), own("off_diagonal"), prior)
         if f"{site.name}.tied" in self.tensors:
             mean = centre(prior)
             assert mean is not None
-            return Gaussian(own("tied"), own("log_variance"), (mean, self.tensors["tilt"].exp()), follows=False)
+            return Gaussian(own("tied"), own("log_variance"), (mean, self.tensors["log_scale"].exp()), follows=False)
         offset, anchor = own("offset"), None if self.centred else location_scale(prior)
-        if (tilt := self.tensors.get("tilt")) is not None:
-            offset = offset + tilt if is_positive(prior) else offset
-            anchor = anchor and (anchor[0], anchor[1] / tilt.exp())
+        if (log_scale := self.tensors.get("log_scale")) is not None:
+            offset = offset + log_scale if is_positive(prior) else offset
+            anchor = anchor and (anchor[0], anchor[1] / log_scale.exp())
         return Gaussian(offset, own("log_variance"), anchor, follows=anchor is not None)
 
     def sample(self, site: Site, prior: Distribution) -> Tensor:
@@ -70,5 +70,5 @@ class GaussianBlock(Block):
     def continued(self) -> Block:
         copy = type(self)(self.centred)
         copy.tensors = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
-        copy.rates, copy.brisk, copy.earlier = self.rates, self.brisk, self
+        copy.rates, copy.log_scales, copy.earlier = self.rates, self.log_scales, self
         return copy

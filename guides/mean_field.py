@@ -40,7 +40,7 @@ class MeanField(Guide, Settings):
     step: Positive | None = None
     dense: Whole = 0
     tied_rate: NonNegative = 0.0
-    tilt_rate: Positive | None = None
+    log_scale_rate: Positive | None = None
 
     def blank(self) -> GaussianBlock:
         return GaussianBlock(self.centred)
@@ -59,9 +59,9 @@ class MeanField(Guide, Settings):
             else:
                 block.add(site, self._real(site, prior, pace(priors), dense))
         if gamma is not None and (tied or not (self.centred or dense)):
-            block.tensors["tilt"] = torch.zeros_like(gamma)
-            block.rates["tilt"] = self.tilt_rate if tied and self.tilt_rate else self.log_rate
-            block.brisk = {"tilt"} if tied else set()
+            block.tensors["log_scale"] = torch.zeros_like(gamma)
+            block.rates["log_scale"] = self.log_scale_rate if tied and self.log_scale_rate else self.log_rate
+            block.log_scales = {"log_scale"} if tied else set()
         return block
 
     def _log_variance(self, like: Tensor, sd: float) -> Parts:
@@ -96,7 +96,7 @@ class MeanField(Guide, Settings):
         return {
             "offset": (offset, step * pace),
             "log_precision": (torch.full_like(offset, -2 * math.log(sd)), self.log_rate),
-            "shear": (offset.new_zeros(size, size), self.log_rate * pace / math.sqrt(size)),
+            "off_diagonal": (offset.new_zeros(size, size), self.log_rate * pace / math.sqrt(size)),
         }
 
     def describe(self, site: Site, prior: Distribution) -> str:

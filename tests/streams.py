@@ -9,7 +9,7 @@ import numpy as np
 from gesturezoo import Classifier, Spotter
 from gesturezoo.data.events import runs
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.spotting.marked import Marked
+from gesturezoo.spotting.annotated import AnnotatedRecording
 from gesturezoo.spotting.matching import match, scores
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "invented_streams.py"))
@@ -25,7 +25,7 @@ ARGUMENTS = [
 def person(name, seconds=60, take=0):
     rows = table(name, seconds, take)
     [events] = runs(rows["label"].to_numpy(), np.array([0, len(rows)]))
-    return Marked(rows[CHANNELS].to_numpy(), events, [], name)
+    return AnnotatedRecording(rows[CHANNELS].to_numpy(), events, [], name)
 
 
 def together(people):

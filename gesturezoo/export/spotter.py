@@ -15,29 +15,29 @@ from torch import Tensor
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.export import classifier, file, graphs
 from gesturezoo.export.tracing import trace
-from gesturezoo.spotting.judge import GRAIN, Judge
 from gesturezoo.spotting.rule import Rule
+from gesturezoo.spotting.scorer import GRAIN, Scorer
 
 OUTPUTS = ["length", "label", "score"]
 CHECKED_ON, TIES = 24, 2  # steps, and those of them in which float32 may tip the choice of a length
 
 
-def _opinions(judge: Judge, frames: Tensor) -> tuple[GraphProto, GraphProto]:
+def _opinions(scorer: Scorer, frames: Tensor) -> tuple[GraphProto, GraphProto]:
     """What comes before the classifier, and what comes after."""
-    grid, n = judge.grid, len(judge.columns)
+    grid, n = scorer.grid, len(scorer.columns)
     stop = grid.history - grid.after
 
-    def scout(frames: Tensor) -> list[Tensor]:
-        length, scouted, passes = judge.scouted(frames, torch.tensor([stop]))
-        return [length[0], stop - grid.before - length, scouted, passes[0], (0 * frames).sum()]
+    def proposer(frames: Tensor) -> list[Tensor]:
+        length, proposed, passes = scorer.propose(frames, torch.tensor([stop]))
+        return [length[0], stop - grid.before - length, proposed, passes[0], (0 * frames).sum()]
 
-    def weigh(scouted: Tensor, second: Tensor, asks: Tensor, flaw: Tensor) -> list[Tensor]:
-        odds = judge.odds(scouted, second[None])[0]
+    def weigh(proposed: Tensor, second: Tensor, asks: Tensor, flaw: Tensor) -> list[Tensor]:
+        odds = scorer.odds(proposed, second[None])[0]
         return [odds.argmax(0), torch.where(asks, (odds.amax(0) / GRAIN).round() * GRAIN, -torch.inf) + flaw]
 
-    both = {"scouted": torch.zeros(1, n), "second": torch.ones(n), "asks": torch.tensor(True), "flaw": torch.zeros(())}
+    both = {"proposed": torch.zeros(1, n), "second": torch.ones(n), "asks": torch.tensor(True), "flaw": torch.zeros(())}
     return (
-        trace(scout, {"frames": frames}, ["length", "start", "scouted", "passes", "flaw"]),
+        trace(proposer, {"frames": frames}, ["length", "start", "proposed", "passes", "flaw"]),
         trace(weigh, both, ["label", "score"]),
     )
 
@@ -51,39 +51,39 @@ def _if_asked(of_segment: GraphProto, n: int) -> GraphProto:
     return graphs.of_node(helper.make_node("If", ["asks"], ["second"], then_branch=asked, else_branch=unasked))
 
 
-def _check(model: bytes, judge: Judge, fitted: Fitted) -> None:
+def _check(model: bytes, scorer: Scorer, fitted: Fitted) -> None:
     """Scores count as probabilities here, and may round either way."""
-    session, grid, ties = graphs.session(model), judge.grid, 0
+    session, grid, ties = graphs.session(model), scorer.grid, 0
     stop = grid.history - grid.after
     for frames in file.invented(fitted, [grid.history] * CHECKED_ON):
         length, label, score = session.run(OUTPUTS, {"frames": frames})
-        found = judge.candidates(frames.astype(np.float64), np.array([stop]), 0, -np.inf)
+        found = scorer.candidates(frames.astype(np.float64), np.array([stop]), 0, -np.inf)
         if found and found[0].start != stop - length:
             ties += 1
         else:
             ours = expit(found[0].score) if found else 0.0
             file.require_close("score", expit(score), ours, file.TOLERANCE + GRAIN / 4)
-            if ours > 0.6 and found[0].label != judge.classes[label]:
+            if ours > 0.6 and found[0].label != scorer.classes[label]:
                 raise file.Inexact("label would differ from the spotter's")
     if ties > TIES:
         raise file.Inexact("length would differ from the spotter's")
 
 
-def export(judge: Judge, rule: Rule, path: str | Path) -> None:
+def export(scorer: Scorer, rule: Rule, path: str | Path) -> None:
     file.require_replaceable(path)
-    (fitted, who, seed), grid = judge.classifier.for_export(judge.subject, judge.session), judge.grid
+    (fitted, who, seed), grid = scorer.classifier.for_export(scorer.subject, scorer.session), scorer.grid
     frames = torch.zeros(grid.history, fitted.expected.n_channels)
     steps = {name: getattr(grid, name) for name in ("history", "step", "after")}
-    metadata = file.metadata(fitted, judge.classes) | {"rate": grid.rate} | steps | rule._asdict()
+    metadata = file.metadata(fitted, scorer.classes) | {"rate": grid.rate} | steps | rule._asdict()
     with file.refusing(fitted):
-        second = _if_asked(classifier.checked(fitted, who, seed, "segment", False)[0], len(judge.columns))
-        scout, weigh = _opinions(judge, frames)
+        second = _if_asked(classifier.checked(fitted, who, seed, "segment", False)[0], len(scorer.columns))
+        proposer, weigh = _opinions(scorer, frames)
         for always in (True, False):  # few invented steps pass the gate, so a file without one is checked first
             asks = graphs.of_node(helper.make_node("Or", ["passes", "always"], ["asks"]), always=torch.tensor(always))
-            graph = graphs.joined([scout, asks, second, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS)
+            graph = graphs.joined([proposer, asks, second, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS)
             _check(
                 model := graphs.finished(graph, metadata),
-                replace(judge, gate=0, fall=np.inf) if always else judge,
+                replace(scorer, gate=0, fall=np.inf) if always else scorer,
                 fitted,
             )
     file.write(path, model, fitted, who)

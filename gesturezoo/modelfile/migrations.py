@@ -1,7 +1,9 @@
 """Bring the contents of an earlier model file up to the current version. `docs/model-files.md` lists the versions."""
 
 import hashlib
+import re
 from collections.abc import Callable
+from typing import Any
 
 from gesturezoo.modelfile.container import Contents
 from gesturezoo.validation.expected import WINDOWS
@@ -41,13 +43,45 @@ def _diagonal(old: Contents) -> None:
         settings |= {"dense": 0, "tied_rate": 0.0}
 
 
+def _renamed(keys: dict[str, Any], pattern: str, new: str) -> None:
+    """Substitute in every key that matches, keeping their order."""
+    items = [(re.sub(pattern, new, key), value) for key, value in keys.items()]
+    keys.clear()
+    keys.update(items)
+
+
+def _svi_words(old: Contents) -> None:
+    """Version 2 has other names for some settings of SVI and its guides, and for two of a block's tensors."""
+    inference, guide = (old.header["options"][group]["settings"] for group in ("inference", "guide"))
+    _renamed(inference, r"^(adam|rmsprop)_memory$", r"\1_beta2")
+    _renamed(guide, r"^tilt_rate$", "log_scale_rate")
+    blocks = r"^(posterior/(?:shared|trained/[\d.]+|adapted/[\d.]+)/"
+    _renamed(old.arrays, blocks + r")tilt$", r"\1log_scale")
+    _renamed(old.arrays, blocks + r".+)\.shear$", r"\1.off_diagonal")
+
+
+def _spotter_words(old: Contents) -> None:
+    """Version 1 of a spotter's file calls the proposal network a scout, and the operating point a promise.
+
+    Its minutes may count spliced frames, and it has no count of events, so the operating point states no evidence.
+    """
+    header = old.header
+    header["proposers"], header["operating_point"] = header.pop("scouts"), header.pop("promise")
+    del header["operating_point"]["minutes"]
+    _renamed(header["settings"], r"^scout_share$", "proposal_weight")
+    _renamed(old.arrays, r"^scout/", "proposer/")
+
+
 # The steps from each version to the next. Each changes the header and the arrays in place.
-STEPS: dict[int, list[Callable[[Contents], None]]] = {1: [_people, _expected, _diagonal, _fingerprint]}
-VERSION = max(STEPS) + 1
+Steps = dict[int, list[Callable[[Contents], None]]]
+STEPS: Steps = {1: [_people, _expected, _diagonal, _fingerprint], 2: [_svi_words]}
+SPOTTER_STEPS: Steps = {1: [_spotter_words]}
+VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1
 
 
-def upgraded(contents: Contents) -> Contents:
-    for version in range(contents.version, VERSION):
-        for step in STEPS[version]:
+def upgraded(contents: Contents, steps: Steps = STEPS) -> Contents:
+    latest = max(steps) + 1
+    for version in range(contents.version, latest):
+        for step in steps[version]:
             step(contents)
-    return contents._replace(version=VERSION)
+    return contents._replace(version=latest)

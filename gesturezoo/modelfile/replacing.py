@@ -10,13 +10,13 @@ from gesturezoo.inference.base import UNLABELLED
 from gesturezoo.modelfile import container, file, migrations
 from gesturezoo.validation.names import key
 
-SPOTTER, SPOTTER_VERSION = "gesturezoo spotter", 1
+SPOTTER = "gesturezoo spotter"
 
 
 def _personal(path: Path) -> dict[str | None, list[tuple[str, int]]]:
     """For each subject in a file, the identifier and the number of labels of each sequence given since training."""
     if container.kind_of(path) == SPOTTER:
-        given = container.read(path, SPOTTER, SPOTTER_VERSION, torch.device("cpu")).header["given"]
+        given = container.read(path, SPOTTER, migrations.SPOTTER_VERSION, torch.device("cpu")).header["given"]
         return {name: [(identifier, len(events)) for identifier, events in own.items()] for name, own in given.items()}
     old = migrations.upgraded(container.read(path, file.FORMAT, migrations.VERSION, torch.device("cpu")))
     return {

@@ -10,70 +10,72 @@ from gesturezoo.classifier import estimator
 from gesturezoo.errors import MISTAKES, DataError
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.modelfile import container
-from gesturezoo.modelfile.replacing import SPOTTER, SPOTTER_VERSION
-from gesturezoo.spotting.grid import Grid
-from gesturezoo.spotting.judge import Judge
-from gesturezoo.spotting.operating import Promise
+from gesturezoo.modelfile.migrations import SPOTTER_STEPS, SPOTTER_VERSION, upgraded
+from gesturezoo.modelfile.replacing import SPOTTER
+from gesturezoo.spotting.grid import CandidateGrid
+from gesturezoo.spotting.operating import OperatingPoint
 from gesturezoo.spotting.rule import Rule
-from gesturezoo.spotting.settings import Settings
+from gesturezoo.spotting.scorer import Scorer
+from gesturezoo.spotting.settings import SpotterSettings
 
 
 @dataclass(frozen=True)
-class Fitted:
-    settings: Settings
+class FittedSpotter:
+    settings: SpotterSettings
     seed: int
-    judge: Judge  # of a new person
+    scorer: Scorer  # of a new person
     rule: Rule
-    promise: Promise
+    operating_point: OperatingPoint
     trained: frozenset[str]  # the identifiers of the training recordings
     given: dict[str, dict[str, list]] = field(
         default_factory=dict
     )  # each subject's recordings since, with their events
-    scouts: dict[str, State] = field(default_factory=dict)  # of the subjects who have their own
+    proposers: dict[str, State] = field(default_factory=dict)  # of the subjects who have their own
     forgotten: frozenset[str] = frozenset()  # subjects whose recordings a saved file may lose
 
 
-def packed(fitted: Fitted) -> container.Contents:
-    judge, inner = fitted.judge, fitted.judge.classifier.contents()
-    arrays = nest("classifier", inner.arrays) | nest("scout", judge.scout)
-    for index, state in enumerate(fitted.scouts.values()):
+def packed(fitted: FittedSpotter) -> container.Contents:
+    scorer, inner = fitted.scorer, fitted.scorer.classifier.contents()
+    arrays = nest("classifier", inner.arrays) | nest("proposer", scorer.proposer)
+    for index, state in enumerate(fitted.proposers.values()):
         arrays |= nest(f"own/{index}", state)
     header = {
         "classifier": {"version": inner.version, "header": inner.header},
         "settings": asdict(fitted.settings),
         "seed": fitted.seed,
-        "grid": asdict(judge.grid),
-        "classes": judge.classes,
+        "grid": asdict(scorer.grid),
+        "classes": scorer.classes,
         "rule": fitted.rule._asdict(),
-        "promise": asdict(fitted.promise),
+        "operating_point": asdict(fitted.operating_point),
         "trained": sorted(fitted.trained),
         "given": fitted.given,
-        "scouts": list(fitted.scouts),
+        "proposers": list(fitted.proposers),
     }
     return container.Contents(SPOTTER_VERSION, header, arrays)
 
 
-def read(path: str | Path, own: dict[str, Any], device: torch.device) -> Fitted:
+def read(path: str | Path, own: dict[str, Any], device: torch.device) -> FittedSpotter:
     """`own` has the caller's objects for the classifier, by group."""
-    _, header, arrays = container.read(path, SPOTTER, SPOTTER_VERSION, device)
+    contents = container.read(path, SPOTTER, SPOTTER_VERSION, device)
 
-    def scout(prefix: str) -> State:
+    def proposer(prefix: str) -> State:
         return {name: x.cpu() for name, x in part(arrays, prefix).items()}
 
     try:
+        _, header, arrays = upgraded(contents, SPOTTER_STEPS)
         inner = container.Contents(**header["classifier"], arrays=part(arrays, "classifier"))
         segments = estimator.restored(path, inner, own, str(device))
-        settings, grid = Settings(**header["settings"]), Grid(**header["grid"])
+        settings, grid = SpotterSettings(**header["settings"]), CandidateGrid(**header["grid"])
         grid = replace(grid, lengths=tuple(grid.lengths))
-        return Fitted(
+        return FittedSpotter(
             settings,
             header["seed"],
-            Judge(grid, header["classes"], scout("scout"), segments, settings.gate, settings.scout_share),
+            Scorer(grid, header["classes"], proposer("proposer"), segments, settings.gate, settings.proposal_weight),
             Rule(**header["rule"]),
-            Promise(**header["promise"]),
+            OperatingPoint(**header["operating_point"]),
             frozenset(header["trained"]),
             header["given"],
-            {name: scout(f"own/{index}") for index, name in enumerate(header["scouts"])},
+            {name: proposer(f"own/{index}") for index, name in enumerate(header["proposers"])},
         )
     except MISTAKES:
         raise

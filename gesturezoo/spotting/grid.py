@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gesturezoo.spotting.marked import Marked
-from gesturezoo.spotting.settings import Settings
+from gesturezoo.spotting.annotated import AnnotatedRecording
+from gesturezoo.spotting.settings import SpotterSettings
 
 SPAN = (0.03, 0.97)  # the quantiles of the events' lengths that the candidates' lengths span
 STEPS_AN_EVENT, FEWEST_STEPS_AN_EVENT = 20, 5
@@ -15,19 +15,19 @@ STEP_SECONDS = (1 / 8, 1 / 4)  # the range of a step, unless events are too brie
 
 
 @dataclass(frozen=True)
-class Grid:
+class CandidateGrid:
     """In frames. Whenever a multiple of `step` has been seen, a candidate of each length ended `after` ago."""
 
     rate: float
     lengths: tuple[int, ...]
     step: int
     before: int  # seen by the classifier
-    reach: int  # seen by the scout
+    reach: int  # seen by the proposal network
     after: int
     wait: int
 
     @classmethod
-    def of(cls, recordings: Sequence[Marked], rate: float, settings: Settings) -> "Grid":
+    def of(cls, recordings: Sequence[AnnotatedRecording], rate: float, settings: SpotterSettings) -> "CandidateGrid":
         """Where a class is known mostly from cut gestures, nothing around a candidate is seen."""
         lengths: dict[str, list[int]] = {}
         cut: Counter[str] = Counter()

@@ -138,7 +138,7 @@ def follow(
 ) -> Iterator[tuple[Event, float]]:
     """Each event as soon as it is decided, with the frames a second that it counts in."""
     reader, given = Reader(spotter.classifier_.expects_), rates.checked(rate, "data.rate")
-    rows, rate = reader.rows(lines), given or spotter.judge(subject).grid.rate
+    rows, rate = reader.rows(lines), given or spotter.scorer(subject).grid.rate
     first = list(islice(rows, 1))
     first += islice(rows, 0 if reader.time is None else max(TIMED, round(rate)))
     rate, step = _pace(first, reader.time_name, rate, fixed=given is not None)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gesturezoo.data.events import Event as Mark
-from gesturezoo.spotting.marked import Marked, minutes
+from gesturezoo.spotting.annotated import AnnotatedRecording, minutes
 from gesturezoo.spotting.rule import Event
 from gesturezoo.validation.names import key
 
@@ -19,12 +19,12 @@ LATEST = 2.0
 
 @dataclass(frozen=True)
 class Outcome:
-    recording: Marked
+    recording: AnnotatedRecording
     hits: list[tuple[Event, Mark]]
     false: list[Event]
 
 
-def match(found: Sequence[Event], recording: Marked, rate: float) -> Outcome:
+def match(found: Sequence[Event], recording: AnnotatedRecording, rate: float) -> Outcome:
     waiting, outcome = list(recording.events), Outcome(recording, [], [])
     for event in found:
         if true := [mark for mark in _around(event, waiting) if event.decided <= mark[1] + LATEST * rate]:

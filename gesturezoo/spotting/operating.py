@@ -12,11 +12,11 @@ from scipy.special import logit
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.spotting.judge import Follower, Judge
-from gesturezoo.spotting.marked import Marked, minutes, spliced
+from gesturezoo.spotting.annotated import AnnotatedRecording, minutes, spliced
 from gesturezoo.spotting.matching import Outcome, match, scores
 from gesturezoo.spotting.rule import Candidate, Rule, decide
-from gesturezoo.spotting.training import Training
+from gesturezoo.spotting.scorer import Scorer, StreamScorer
+from gesturezoo.spotting.training import ScorerTraining
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +27,10 @@ UNSEEN = 0.5  # false alarms added to those counted (Jeffreys's prior), so that 
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredRecordings:
     """Recordings with their candidates, on which any rule can be tried at no cost."""
 
-    recordings: list[Marked]
+    recordings: list[AnnotatedRecording]
     candidates: list[list[Candidate]]
     rate: float
 
@@ -44,30 +44,30 @@ class Scored:
         return pd.DataFrame(rows, index=THRESHOLDS)
 
 
-def candidates(judge: Judge, recording: Marked) -> list[Candidate]:
-    return Follower(judge, THRESHOLDS[0]).finish(recording.frames)
+def candidates(scorer: Scorer, recording: AnnotatedRecording) -> list[Candidate]:
+    return StreamScorer(scorer, THRESHOLDS[0]).finish(recording.frames)
 
 
 @dataclass(frozen=True)
-class Promise:
+class OperatingPoint:
     """What the held-out recordings showed at the chosen threshold."""
 
     false_alarms: float  # a minute
     found: float
     f1: float
-    minutes: float
     person: str | None  # the one subject for whom alone it holds, if stretches of time were held out
+    minutes: float | None = None
 
     def __str__(self) -> str:
         whom = "a new person" if self.person is None else f"subject {self.person}"
         only = "" if self.person is None else " The rate holds for that person only: nobody else could be held out."
         return (
             f"Of {whom}, expect {self.false_alarms:.2g} false alarms a minute and {self.found:.0%} of gestures "
-            f"found, going by {self.minutes:.3g} held-out minutes.{only}"
+            f"found.{only}"
         )
 
 
-def deal(recordings: Sequence[Marked], count: int) -> tuple[list[list[Marked]], str | None]:
+def deal(recordings: Sequence[AnnotatedRecording], count: int) -> tuple[list[list[AnnotatedRecording]], str | None]:
     """Folds of whole subjects. If only one has more than cut gestures, they are named, and divided in time."""
     continuous = list(dict.fromkeys(one.subject for one in recordings if not one.is_cut))
     if not continuous:
@@ -78,7 +78,7 @@ def deal(recordings: Sequence[Marked], count: int) -> tuple[list[list[Marked]], 
     person = continuous[0] if len(continuous) == 1 else None
     count = count if person else min(count, len(continuous))
     place = {name: index for index, name in enumerate(dict.fromkeys([*continuous, *(x.subject for x in recordings)]))}
-    folds: list[list[Marked]] = [[] for _ in range(count)]
+    folds: list[list[AnnotatedRecording]] = [[] for _ in range(count)]
     turns: dict[str, int] = {}  # so that every fold gets some of each class
     for one in recordings:
         if one.subject != person:
@@ -91,22 +91,26 @@ def deal(recordings: Sequence[Marked], count: int) -> tuple[list[list[Marked]], 
     return folds, person
 
 
-def held_out(training: Training, classifier: Classifier, folds: list[list[Marked]]) -> Scored:
-    scored, rng = Scored([], [], training.grid.rate), np.random.default_rng(training.seed)
+def held_out(
+    training: ScorerTraining, classifier: Classifier, folds: list[list[AnnotatedRecording]]
+) -> ScoredRecordings:
+    scored, rng = ScoredRecordings([], [], training.grid.rate), np.random.default_rng(training.seed)
     for index, fold in enumerate(folds):
         rest = [one for other in folds if other is not fold for one in other]
         if fold and any(one.events for one in rest) and not all(one.is_cut for one in rest):
             log.info("Holding out part %d of %d, to choose the threshold", index + 1, len(folds))
-            judge = training.judge(classifier, rest)
+            scorer = training.scorer(classifier, rest)
             for one in spliced(fold, training.grid.room, rng):
                 scored.recordings.append(one)
-                scored.candidates.append(candidates(judge, one))
+                scored.candidates.append(candidates(scorer, one))
     if not any(one.events for one in scored.recordings):
         raise DataError("too few gestures are marked to hold any out: mark several, in the recordings of each subject")
     return scored
 
 
-def choose(training: Training, classifier: Classifier, recordings: Sequence[Marked]) -> tuple[Rule, Promise]:
+def choose(
+    training: ScorerTraining, classifier: Classifier, recordings: Sequence[AnnotatedRecording]
+) -> tuple[Rule, OperatingPoint]:
     wanted, grid = training.settings.false_alarms, training.grid
     folds, person = deal(recordings, training.settings.folds)
     _require_countable(wanted, minutes(spliced(recordings, grid.room, np.random.default_rng(0)), grid.rate))
@@ -116,8 +120,10 @@ def choose(training: Training, classifier: Classifier, recordings: Sequence[Mark
     curve["false_alarms"] += UNSEEN / length
     level = threshold(curve, wanted, AS_GOOD if person is None else AS_GOOD_ALONE)
     slope, shift = calibration(scored.outcomes(rule._replace(threshold=level - 1)))
-    promise = Promise(**curve.loc[level, ["false_alarms", "found", "f1"]].to_dict(), minutes=length, person=person)
-    return rule._replace(threshold=level, slope=slope, shift=shift), promise
+    operating_point = OperatingPoint(
+        **curve.loc[level, ["false_alarms", "found", "f1"]].to_dict(), minutes=length, person=person
+    )
+    return rule._replace(threshold=level, slope=slope, shift=shift), operating_point
 
 
 def _require_countable(wanted: float | None, length: float) -> None:

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from gesturezoo.data.events import Event
 from gesturezoo.inference.base import State
-from gesturezoo.spotting import scout
-from gesturezoo.spotting.grid import Grid
-from gesturezoo.spotting.marked import Marked
+from gesturezoo.spotting import proposal
+from gesturezoo.spotting.annotated import AnnotatedRecording
+from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.validation import names
 from gesturezoo.validation.names import Name
 
@@ -20,7 +20,7 @@ NEAR_EACH = 100  # for one event, at most
 SPREADS = (0.08, 0.4)  # of a near segment's middle and log length, in lengths of its event
 
 
-class Pool(NamedTuple):
+class SegmentPool(NamedTuple):
     """Each `[segments]`, but for `frames`: the recordings end to end, each with its first and last frames held."""
 
     frames: Tensor
@@ -32,7 +32,13 @@ class Pool(NamedTuple):
     recording: Tensor
 
     @classmethod
-    def of(cls, recordings: Sequence[Marked], grid: Grid, classes: list[Name], rng: np.random.Generator) -> "Pool":
+    def of(
+        cls,
+        recordings: Sequence[AnnotatedRecording],
+        grid: CandidateGrid,
+        classes: list[Name],
+        rng: np.random.Generator,
+    ) -> "SegmentPool":
         frames, events = (sum(len(getattr(one, part)) for one in recordings) for part in ("frames", "events"))
         density = min(ANYWHERE / frames, len(grid.lengths) / grid.step)
         each, margin = int(np.clip(NEAR // max(events, 1), 2, NEAR_EACH)), grid.history + grid.lengths[-1]
@@ -52,11 +58,11 @@ class Pool(NamedTuple):
         return cls(*map(torch.from_numpy, joined))
 
     def likeness(self, state: State, sums: Tensor, rows: Tensor) -> Tensor:
-        """The scout's probability that each of these is a gesture."""
-        return -scout.scores(state, sums, self.starts[rows], self.stops[rows])[:, -1].expm1()
+        """The proposal network's probability that each of these is a gesture."""
+        return -proposal.scores(state, sums, self.starts[rows], self.stops[rows])[:, -1].expm1()
 
 
-def _near(one: Marked, grid: Grid, each: int, rng: np.random.Generator) -> np.ndarray:
+def _near(one: AnnotatedRecording, grid: CandidateGrid, each: int, rng: np.random.Generator) -> np.ndarray:
     spans = np.array([event[:2] for event in one.events], dtype=float).reshape(-1, 2).repeat(each, 0)
     own, spread = spans[:, 1] - spans[:, 0], rng.choice(SPREADS, len(spans))
     wider, later = spread * rng.normal(size=(2, len(spans))).clip(-2.5, 2.5)

@@ -13,10 +13,10 @@ from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.data.settings import require_positive, require_whole
 from gesturezoo.errors import DataError
 from gesturezoo.evaluation.settings import chosen_folds, without
-from gesturezoo.spotting import marked
-from gesturezoo.spotting.marked import Marked, minutes
+from gesturezoo.spotting import annotated
+from gesturezoo.spotting.annotated import AnnotatedRecording, minutes
 from gesturezoo.spotting.matching import Outcome, scores
-from gesturezoo.spotting.operating import Scored, candidates
+from gesturezoo.spotting.operating import ScoredRecordings, candidates
 from gesturezoo.spotting.spotter import Spotter
 from gesturezoo.validation import inputs
 
@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 NEW, PERSONALIZED, SAME = "new person", "personalized", "same person"
 
 
-class Trial(NamedTuple):
+class SubjectTest(NamedTuple):
     fold: int
     subject: str
     setting: str
     spotter: Spotter
-    scored: Scored
+    scored: ScoredRecordings
 
     def outcomes(self, threshold: float | None = None) -> list[Outcome]:
         rule = self.spotter.rule_
@@ -38,8 +38,8 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    trials: list[Trial]
+class SpottingEvaluation:
+    trials: list[SubjectTest]
     rate: float
 
     @property
@@ -62,7 +62,7 @@ class Evaluation:
         return pd.DataFrame({key: named[key] for key in ("fold", "subject", "setting")} | row for named, row in rows)
 
     @property
-    def promised(self) -> float:
+    def expected_false_alarms(self) -> float:
         return float(np.mean([trial.spotter.expected_false_alarms_ for trial in self.trials]))
 
     @property
@@ -70,7 +70,7 @@ class Evaluation:
         """Of the last setting, as in protocol=new_subjects, and with `_no_labels` of the first."""
         first, last = (scores(self.outcomes(self.settings[index]), self.rate) for index in (0, -1))
         before = {f"{name}_no_labels": value for name, value in first.items()}
-        return last | before | {"expected_false_alarms": self.promised}
+        return last | before | {"expected_false_alarms": self.expected_false_alarms}
 
 
 @dataclass(frozen=True)
@@ -87,35 +87,37 @@ class Spotting:
 
     def held_out(self, recordings: Recordings, seed: int) -> dict[int, list[str]]:
         """The subjects of each chosen fold, among those with continuous recordings. None if there is only one."""
-        subjects = sorted({one.subject for one in _marked(recordings) if not one.is_cut})
+        subjects = sorted({one.subject for one in _annotated(recordings) if not one.is_cut})
         folds = len(subjects) if self.folds == "all" else min(self.folds, len(subjects))
         shuffled = [subjects[i] for i in np.random.default_rng(seed).permutation(len(subjects))]
         return {fold: sorted(shuffled[fold::folds]) for fold in chosen_folds(self.fold, folds)} if folds > 1 else {}
 
-    def run(self, spotter: Spotter, recordings: Recordings, seed: int) -> Evaluation:
+    def run(self, spotter: Spotter, recordings: Recordings, seed: int) -> SpottingEvaluation:
         """With one subject, the last `share` of their recordings is the test, and the rest trains."""
         trials = []
         for fold, subjects in self.held_out(recordings, seed).items():
             log.info("Fold %d: training without %s", fold, listed(subjects))
             fitted = clone(spotter).fit(without(recordings, np.isin(recordings.subjects, subjects)))
             for subject in subjects:
-                early, late = _divided(_marked(recordings.take(recordings.subjects == subject)), self.share)
+                early, late = _divided(_annotated(recordings.take(recordings.subjects == subject)), self.share)
                 for setting, own in self._settings(fitted, _joined(early, recordings), subject):
-                    trials.append(Trial(fold, subject, setting, own, _scored(own, late, seed)))
+                    trials.append(SubjectTest(fold, subject, setting, own, _scored(own, late, seed)))
         if not trials:
-            early, late = _divided(_marked(recordings), 1 - self.share)
+            early, late = _divided(_annotated(recordings), 1 - self.share)
             fitted = clone(spotter).fit(_joined(early, recordings))
-            trials.append(Trial(0, str(fitted.promise_.person), SAME, fitted, _scored(fitted, late, seed)))
+            trials.append(
+                SubjectTest(0, str(fitted.operating_point_.person), SAME, fitted, _scored(fitted, late, seed))
+            )
         if not any(one.events for trial in trials for one in trial.scored.recordings):
             raise DataError("the recordings that were held out have no events; choose another protocol.fold")
-        return Evaluation(trials, trials[0].scored.rate)
+        return SpottingEvaluation(trials, trials[0].scored.rate)
 
     def validate(self, spotter: Spotter, recordings: Recordings, seed: int) -> dict[str, float]:
         """The metrics of the same protocol within what `run` never tests."""
         if tested := [subject for subjects in self.held_out(recordings, seed).values() for subject in subjects]:
             rest = without(recordings, np.isin(recordings.subjects, tested))
         else:
-            rest = _joined(_divided(_marked(recordings), 1 - self.share)[0], recordings)
+            rest = _joined(_divided(_annotated(recordings), 1 - self.share)[0], recordings)
         if not len(rest):
             raise DataError("a sweeper's objective needs subjects who are not tested; set protocol.fold to fewer folds")
         return replace(self, fold=0).run(spotter, rest, seed).metrics
@@ -128,13 +130,15 @@ class Spotting:
             yield PERSONALIZED, fitted.personalize(early, known, subject) if len(early) else fitted
 
 
-def _marked(recordings: Recordings) -> list[Marked]:
-    return marked.read(recordings, inputs.sequences(recordings), None, None, None)
+def _annotated(recordings: Recordings) -> list[AnnotatedRecording]:
+    return annotated.read(recordings, inputs.sequences(recordings), None, None, None)
 
 
-def _divided(recordings: Sequence[Marked], share: float) -> tuple[list[Marked], list[Marked]]:
+def _divided(
+    recordings: Sequence[AnnotatedRecording], share: float
+) -> tuple[list[AnnotatedRecording], list[AnnotatedRecording]]:
     """The first `share` of each recording, and of each class's cut gestures; and the rest."""
-    early, late, cut = [], [], dict[tuple[str, str], list[Marked]]()
+    early, late, cut = [], [], dict[tuple[str, str], list[AnnotatedRecording]]()
     for one in recordings:
         if one.is_cut:
             cut.setdefault((one.subject, one.events[0][2]), []).append(one)
@@ -148,14 +152,16 @@ def _divided(recordings: Sequence[Marked], share: float) -> tuple[list[Marked], 
     return early, late
 
 
-def _joined(parts: Sequence[Marked], like: Recordings) -> Recordings:
+def _joined(parts: Sequence[AnnotatedRecording], like: Recordings) -> Recordings:
     subjects, sessions = (np.array([getattr(one, name) for one in parts]) for name in ("subject", "session"))
     marks: dict[str, Any] = {"events": [one.events for one in parts], "ignore": [one.excused for one in parts]}
     frames, rows = [one.frames for one in parts], np.arange(len(parts))
     return Recordings(frames, np.full(len(parts), ""), subjects, sessions, rows, like.channels, rate=like.rate, **marks)
 
 
-def _scored(spotter: Spotter, tests: Sequence[Marked], seed: int) -> Scored:
-    grid = spotter.judge().grid
-    tests = marked.spliced(tests, grid.room, np.random.default_rng(seed))
-    return Scored(tests, [candidates(spotter.judge(one.subject, one.session), one) for one in tests], grid.rate)
+def _scored(spotter: Spotter, tests: Sequence[AnnotatedRecording], seed: int) -> ScoredRecordings:
+    grid = spotter.scorer().grid
+    tests = annotated.spliced(tests, grid.room, np.random.default_rng(seed))
+    return ScoredRecordings(
+        tests, [candidates(spotter.scorer(one.subject, one.session), one) for one in tests], grid.rate
+    )

@@ -17,25 +17,25 @@ from gesturezoo.report.figures import panels, shortened
 from gesturezoo.report.page import Section, styled, write_page
 from gesturezoo.spotting.matching import LATEST, Outcome, scores
 from gesturezoo.spotting.operating import THRESHOLDS
-from gesturezoo.spotting.protocol import SAME, Evaluation
+from gesturezoo.spotting.protocol import SAME, SpottingEvaluation
 
 COLOURS = {"true": "#b8bec6", "missed": "#e69f00", "found": "#0072b2", "false alarm": "#d53e4f"}
 TIMELINES, EVENTS_SHOWN, CHANNELS_SHOWN = 8, 12, 3
 _LANES = {"true": -0.9, "found": -1.75}
 
 
-def verdict(evaluation: Evaluation) -> list[str]:
+def verdict(evaluation: SpottingEvaluation) -> list[str]:
     lines = [
         f"{row.setting.capitalize()}: event F1 {row.f1:.3f}; {row.found:.0%} of {row.events} gestures found, typically "
         f"{row.delay:.2f} s after their end, with {row.false_alarms:.2g} false alarms a minute."
         for row in evaluation.summary().itertuples()
     ]
     whom = "this person, and of nobody else" if evaluation.settings == [SAME] else "a new person"
-    return [*lines, f"Training promised {evaluation.promised:.2g} false alarms a minute of {whom}."]
+    return [*lines, f"Training promised {evaluation.expected_false_alarms:.2g} false alarms a minute of {whom}."]
 
 
 @styled
-def trade_off(evaluation: Evaluation) -> Figure:
+def trade_off(evaluation: SpottingEvaluation) -> Figure:
     figure, (curves, delays) = panels(2, width=4.6, height=3)
     for setting in evaluation.settings:
         outcomes, rate = evaluation.outcomes(setting), evaluation.rate
@@ -45,7 +45,7 @@ def trade_off(evaluation: Evaluation) -> Figure:
         curves.plot(chosen["false_alarms"], chosen["found"], "o", color=line.get_color(), clip_on=False)
         late = [(event.decided - mark[1]) / rate for one in outcomes for event, mark in one.hits]
         delays.hist(late, np.linspace(min([0, *late]), LATEST, 21).tolist(), histtype="step", color=line.get_color())
-    curves.axvline(evaluation.promised, color="grey", linestyle=":", label="promised")
+    curves.axvline(evaluation.expected_false_alarms, color="grey", linestyle=":", label="promised")
     curves.set(xlabel="false alarms a minute", ylabel="share of gestures found", ylim=(0, 1.02))
     curves.legend(loc="lower right")
     delays.set(xlabel="seconds from a gesture's end to its report", ylabel="gestures")
@@ -97,7 +97,7 @@ def _by_class(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["label", "events", "found", "false alarms"])
 
 
-def write_report(path: Path, evaluation: Evaluation, recordings: Recordings, record: dict[str, Any]) -> None:
+def write_report(path: Path, evaluation: SpottingEvaluation, recordings: Recordings, record: dict[str, Any]) -> None:
     config, setting = record["config"], evaluation.settings[0]
     outcomes, busiest = evaluation.outcomes(setting), {}
     for one in sorted(outcomes, key=lambda one: len(one.recording.events) + len(one.false)):

@@ -35,7 +35,7 @@ class Rule(NamedTuple):
     shift: float = 0.0
 
 
-class Peaks:
+class NonMaxSuppression:
     """The rule's memory: the candidate that is waiting, and where the last event ended."""
 
     def __init__(self, rule: Rule) -> None:
@@ -64,5 +64,5 @@ class Peaks:
 
 def decide(rule: Rule, candidates: list[Candidate], frames: int) -> list[Event]:
     """The events of a whole recording, whose end settles any candidate that is still waiting."""
-    events = Peaks(rule).follow(candidates, float("inf"))
+    events = NonMaxSuppression(rule).follow(candidates, float("inf"))
     return [event._replace(decided=min(event.decided, frames)) for event in events]

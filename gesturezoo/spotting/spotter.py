@@ -20,13 +20,13 @@ from gesturezoo.errors import DataError, UsageError
 from gesturezoo.modelfile import container, replacing
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import usable_device
-from gesturezoo.spotting import file, marked, operating
-from gesturezoo.spotting.grid import Grid
-from gesturezoo.spotting.judge import NOTHING, STRANGER, Judge
+from gesturezoo.spotting import annotated, file, operating
+from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.spotting.rule import Event, Rule
-from gesturezoo.spotting.settings import Settings
+from gesturezoo.spotting.scorer import NOTHING, STRANGER, Scorer
+from gesturezoo.spotting.settings import SpotterSettings
 from gesturezoo.spotting.stream import Stream, Stretch, check_units
-from gesturezoo.spotting.training import Training
+from gesturezoo.spotting.training import ScorerTraining
 from gesturezoo.validation import inputs, names
 from gesturezoo.validation.names import Name
 
@@ -47,7 +47,7 @@ class Spotter(BaseEstimator):
     for a rate a minute in place of the best F1, and `settings` changes those of `conf/spotter`.
     """
 
-    fitted_: file.Fitted
+    fitted_: file.FittedSpotter
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Spotter(BaseEstimator):
         self.seed = seed
         self.settings = settings
 
-    def assemble(self) -> tuple[Classifier, Settings]:
+    def assemble(self) -> tuple[Classifier, SpotterSettings]:
         """The unfitted classifier and the settings. Refuses what cannot work, before any data is needed."""
         if not isinstance(self.classifier, Classifier | None):
             raise UsageError(f"classifier must be a gesturezoo.Classifier, not {type(self.classifier).__name__}")
@@ -76,18 +76,19 @@ class Spotter(BaseEstimator):
     ) -> Self:
         classifier, settings = self.assemble()
         given = inputs.sequences(recordings, rate=rate)
-        known = marked.read(recordings, given, events, subjects, sessions)
+        known = annotated.read(recordings, given, events, subjects, sessions)
         if given.rate is None:
             raise DataError("a spotter needs the frames a second: pass rate= or, on the command line, data.rate")
         if not (labels := {label for one in known for *_, label in one.events}) or NOTHING in labels:
             raise DataError(f"the label {NOTHING} is the spotter's own" if labels else "no recording has an event")
         if subjects is None and not isinstance(recordings, Recordings):
             warnings.warn(f"no subjects were given, so all recordings count as one subject, {UNNAMED!r}", stacklevel=2)
-        training = Training(settings, Grid.of(known, given.rate, settings), given.channels, classifier.setting("seed"))
-        rule, promise = operating.choose(training, classifier, known)
-        judge, trained = training.judge(classifier, known), frozenset(map(original, given.ids()))
-        self.fitted_ = file.Fitted(settings, training.seed, judge, rule, promise, trained)
-        log.log(logging.INFO if promise.person is None else logging.WARNING, "%s", promise)
+        grid = CandidateGrid.of(known, given.rate, settings)
+        training = ScorerTraining(settings, grid, given.channels, classifier.setting("seed"))
+        rule, operating_point = operating.choose(training, classifier, known)
+        scorer, trained = training.scorer(classifier, known), frozenset(map(original, given.ids()))
+        self.fitted_ = file.FittedSpotter(settings, training.seed, scorer, rule, operating_point, trained)
+        log.log(logging.INFO if operating_point.person is None else logging.WARNING, "%s", operating_point)
         return self
 
     def personalize(
@@ -99,13 +100,13 @@ class Spotter(BaseEstimator):
         """
         if (name := names.key(subject)) is None:
             raise DataError("personalize needs the subject's name")
-        fitted, judge, given = self._fitted, self.judge(subject), self._sequences(recordings, rate)
+        fitted, scorer, given = self._fitted, self.scorer(subject), self._sequences(recordings, rate)
         own, new = dict(fitted.given.get(name, {})), []
-        known = marked.read(recordings, given, events, subject, session, judge.grid.rate)
+        known = annotated.read(recordings, given, events, subject, session, scorer.grid.rate)
         for row, (identifier, one) in enumerate(zip(map(original, given.ids()), known, strict=True)):
             marks = [[start, stop, names.key(label)] for start, stop, label in one.events]
-            if unknown := {label for *_, label in marks} - {*names.keys(judge.classes, "label")}:
-                has = listed(map(str, judge.classes))
+            if unknown := {label for *_, label in marks} - {*names.keys(scorer.classes, "label")}:
+                has = listed(map(str, scorer.classes))
                 raise DataError(f"recording {row} has the unknown label {unknown.pop()!r}; the spotter has {has}")
             if own.get(identifier, marks) != marks:
                 raise DataError(f"recording {row} was given before with other events; forget({name!r}), and begin anew")
@@ -116,21 +117,21 @@ class Spotter(BaseEstimator):
             log.warning("Leaving out %d recordings that the spotter has learned already", len(known) - len(new))
         if not new:
             return copy.copy(self)
-        training = Training(fitted.settings, judge.grid, self.classifier_.expects_.channels, fitted.seed)
-        mine = training.personalized(judge, new, name)
+        training = ScorerTraining(fitted.settings, scorer.grid, self.classifier_.expects_.channels, fitted.seed)
+        mine = training.personalized(scorer, new, name)
         return self._with(
-            judge=replace(fitted.judge, classifier=mine.classifier),
+            scorer=replace(fitted.scorer, classifier=mine.classifier),
             given=fitted.given | {name: own},
-            scouts=fitted.scouts | ({} if mine.scout is judge.scout else {name: mine.scout}),
+            proposers=fitted.proposers | ({} if mine.proposer is scorer.proposer else {name: mine.proposer}),
         )
 
     def forget(self, subject: Name) -> Self:
         """A new spotter without this subject, as in `Classifier.forget`."""
         fitted, name = self._fitted, str(names.key(subject))
         return self._with(
-            judge=replace(fitted.judge, classifier=self.classifier_.forget(name)),
+            scorer=replace(fitted.scorer, classifier=self.classifier_.forget(name)),
             given={other: own for other, own in fitted.given.items() if other != name},
-            scouts={other: own for other, own in fitted.scouts.items() if other != name},
+            proposers={other: own for other, own in fitted.proposers.items() if other != name},
             forgotten=fitted.forgotten | {name},
         )
 
@@ -147,19 +148,20 @@ class Spotter(BaseEstimator):
             subject = recording.subjects[0] if subject is None and recording.subjects[0] != UNNAMED else subject
             session = recording.sessions[0] if session is None else session
         given = self._sequences(recording if isinstance(recording, Recordings) else [recording], rate)
-        judge = self.judge(subject, session)
-        check_units(judge, given.at_rate(judge.grid.rate).arrays[0])
-        return Stretch(judge, self.rule_, given.rate, 0).push(given.arrays[0], last=True)
+        scorer = self.scorer(subject, session)
+        check_units(scorer, given.at_rate(scorer.grid.rate).arrays[0])
+        return Stretch(scorer, self.rule_, given.rate, 0).push(given.arrays[0], last=True)
 
     def stream(self, subject: Name | None = None, session: Name | None = None, rate: float | None = None) -> Stream:
         """A live stream, whose `push(frames)` returns the events that those frames decide."""
-        return Stream(self.judge(subject, session), self.rule_, rate)
+        return Stream(self.scorer(subject, session), self.rule_, rate)
 
-    def judge(self, subject: Name | None = None, session: Name | None = None) -> Judge:
+    def scorer(self, subject: Name | None = None, session: Name | None = None) -> Scorer:
         """What scores this subject's candidates."""
         fitted, name = self._fitted, names.key(subject) or STRANGER
-        scout = fitted.scouts.get(name, fitted.judge.scout) if self.classifier_.knows(name) else fitted.judge.scout
-        return replace(fitted.judge, scout=scout, subject=name, session=names.key(session) or "")
+        own = fitted.proposers if self.classifier_.knows(name) else {}
+        proposer = own.get(name, fitted.scorer.proposer)
+        return replace(fitted.scorer, proposer=proposer, subject=name, session=names.key(session) or "")
 
     def save(self, path: str | Path) -> None:
         """Write a model file. One that is there stays if it cannot be read, or has personal labels that this lacks."""
@@ -172,7 +174,7 @@ class Spotter(BaseEstimator):
         """Write an ONNX file of one step of this subject's stream, which `examples/follow_stream.py` follows."""
         from gesturezoo.export.spotter import export
 
-        export(self.judge(subject, session), self.rule_, path)
+        export(self.scorer(subject, session), self.rule_, path)
 
     def require_may_replace(self, path: str | Path) -> None:
         """Raise what `save` would for the file that is now at `path`."""
@@ -186,18 +188,18 @@ class Spotter(BaseEstimator):
             raise UsageError(f"load takes device, {', '.join(options.GROUPS)}, not {listed(unknown)}")
         fitted = file.read(path, own, usable_device(device or options.default("device")))
         settings = asdict(fitted.settings)
-        spotter = cls(clone(fitted.judge.classifier), settings.pop("false_alarms"), fitted.seed, settings)
+        spotter = cls(clone(fitted.scorer.classifier), settings.pop("false_alarms"), fitted.seed, settings)
         spotter.fitted_ = fitted
         return spotter
 
     @property
     def expected_false_alarms_(self) -> float:
-        """A minute, of a new person or, if `promise_.person` names one, of that person only."""
-        return self.promise_.false_alarms
+        """A minute, of a new person or, if `operating_point_.person` names one, of that person only."""
+        return self.operating_point_.false_alarms
 
     @property
-    def promise_(self) -> operating.Promise:
-        return self._fitted.promise
+    def operating_point_(self) -> operating.OperatingPoint:
+        return self._fitted.operating_point
 
     @property
     def rule_(self) -> Rule:
@@ -205,15 +207,15 @@ class Spotter(BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return np.array(self._fitted.judge.classes)
+        return np.array(self._fitted.scorer.classes)
 
     @property
     def classifier_(self) -> Classifier:
         """The fitted classifier of segments."""
-        return self._fitted.judge.classifier
+        return self._fitted.scorer.classifier
 
     @property
-    def _fitted(self) -> file.Fitted:
+    def _fitted(self) -> file.FittedSpotter:
         if not hasattr(self, "fitted_"):
             raise NotFittedError("this Spotter is not fitted: call fit(recordings, events), or Spotter.load(path)")
         return self.fitted_

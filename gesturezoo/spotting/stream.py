@@ -10,8 +10,8 @@ from gesturezoo.data import rates
 from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.data.settings import require_whole
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.spotting.judge import STRANGER, Follower, Judge
-from gesturezoo.spotting.rule import Event, Peaks, Rule
+from gesturezoo.spotting.rule import Event, NonMaxSuppression, Rule
+from gesturezoo.spotting.scorer import STRANGER, Scorer, StreamScorer
 from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
@@ -22,30 +22,30 @@ SAMPLED = 16  # windows by which units are judged
 RECHECKED = 30.0  # seconds between looks at a stream's units
 
 
-def check_units(judge: Judge, frames: np.ndarray) -> None:
+def check_units(scorer: Scorer, frames: np.ndarray) -> None:
     """Refuse frames in other units than those of training, going by windows like the classifier's own."""
-    grid = judge.grid
+    grid = scorer.grid
     length = grid.before + grid.lengths[len(grid.lengths) // 2] + grid.after
     starts = np.linspace(0, max(len(frames) - length, 0), np.clip(len(frames) // length, 1, SAMPLED)).astype(int)
-    windows, units = [frames[start : start + length] for start in starts], judge.classifier.expects_.units
+    windows, units = [frames[start : start + length] for start in starts], scorer.classifier.expects_.units
     factors = list(units.factors(windows).values()) if units else []
     resting = len(windows) < SAMPLED and len(factors) == 1 and factors[0] < 1  # a channel may lie near 0 for a while
     if factors and not resting:
-        judge.classifier.check(windows, None if judge.subject == STRANGER else judge.subject)
+        scorer.classifier.check(windows, None if scorer.subject == STRANGER else scorer.subject)
 
 
 class Stretch:
     """An unbroken part of a stream, which begins at its frame `first`."""
 
-    def __init__(self, judge: Judge, rule: Rule, rate: float | None, first: int) -> None:
-        self.follower, self.peaks = Follower(judge, rule.threshold), Peaks(rule)
-        self.resampler, self.first = rates.Resampler(rate, judge.grid.rate), first
+    def __init__(self, scorer: Scorer, rule: Rule, rate: float | None, first: int) -> None:
+        self.follower, self.suppression = StreamScorer(scorer, rule.threshold), NonMaxSuppression(rule)
+        self.resampler, self.first = rates.Resampler(rate, scorer.grid.rate), first
 
     def push(self, frames: np.ndarray, last: bool = False) -> list[Event]:
         follower, resampler = self.follower, self.resampler
         ready = resampler.push(frames, last)
         found = follower.finish(ready) if last else follower.push(ready)
-        events = self.peaks.follow(found, float("inf") if last else follower.seen)
+        events = self.suppression.follow(found, float("inf") if last else follower.seen)
         return [self._placed(event) for event in events]
 
     def _placed(self, event: Event) -> Event:
@@ -63,14 +63,14 @@ class Stream:
     Frames are counted from the stream's first, at its own rate, with the dropped ones included.
     """
 
-    def __init__(self, judge: Judge, rule: Rule, rate: float | None) -> None:
-        self.seen, self.rate = 0, rates.checked(rate) or judge.grid.rate
-        self._judge, self._rule, self._expects = judge, rule, judge.classifier.expects_
-        self._stretch = Stretch(judge, rule, self.rate, 0)
+    def __init__(self, scorer: Scorer, rule: Rule, rate: float | None) -> None:
+        self.seen, self.rate = 0, rates.checked(rate) or scorer.grid.rate
+        self._scorer, self._rule, self._expects = scorer, rule, scorer.classifier.expects_
+        self._stretch = Stretch(scorer, rule, self.rate, 0)
         self._last, self._missing, self._closed = np.empty((0, self._expects.n_channels)), 0, False
         self._timed: list[pd.DataFrame] | None = [] if rate is None else None  # kept until they tell their rate
         self._unchecked: list[np.ndarray] = []
-        self._checked, self._due = False, judge.grid.history * self.rate / judge.grid.rate
+        self._checked, self._due = False, scorer.grid.history * self.rate / scorer.grid.rate
 
     def push(self, frames: Any) -> list[Event]:
         """Take `[frames, channels]`, or one frame. If any is refused, none is taken, and the stream can go on."""
@@ -98,7 +98,7 @@ class Stream:
     def interrupt(self) -> list[Event]:
         """Say that the next frame does not follow from the last."""
         events = self._stretch.push(self._last[:0], last=True)
-        self._stretch = Stretch(self._judge, self._rule, self.rate, self.seen)
+        self._stretch = Stretch(self._scorer, self._rule, self.rate, self.seen)
         self._last, self._missing = self._last[:0], 0
         return [event._replace(decided=self.seen) for event in events]
 
@@ -154,7 +154,7 @@ class Stream:
             return
         try:
             check_units(
-                self._judge, rates.resample(np.concatenate([*self._unchecked, frames]), self.rate, self._expects.rate)
+                self._scorer, rates.resample(np.concatenate([*self._unchecked, frames]), self.rate, self._expects.rate)
             )
         except DataError as error:
             if not self._checked:

@@ -1,4 +1,4 @@
-"""From marked recordings to a judge, and from a judge to a person's own."""
+"""From marked recordings to a scorer, and from a scorer to a person's own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,40 +14,44 @@ from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import State
 from gesturezoo.runs.isolation import isolated
-from gesturezoo.spotting import scout
-from gesturezoo.spotting.grid import Grid
-from gesturezoo.spotting.judge import NOTHING, Judge
-from gesturezoo.spotting.marked import Marked, spliced
-from gesturezoo.spotting.pool import Pool
-from gesturezoo.spotting.settings import Settings
+from gesturezoo.spotting import proposal
+from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
+from gesturezoo.spotting.grid import CandidateGrid
+from gesturezoo.spotting.pool import SegmentPool
+from gesturezoo.spotting.scorer import NOTHING, Scorer
+from gesturezoo.spotting.settings import SpotterSettings
 from gesturezoo.validation import names
 from gesturezoo.validation.names import Name
 
-RAMP = (0.3, 0.75)  # the overlaps with an event between which the scout's target rises from nothing to its label
+RAMP = (
+    0.3,
+    0.75,
+)  # the overlaps with an event between which the proposal network's target rises from nothing to its label
 BATCH, BATCHES = 128, 8  # segments in a step, and steps whose segments are described at once
 STEPS_AN_EVENT, FEWEST_STEPS = 6, 1 / 4  # the latter as a share of spotter.steps
 DECAY = 0.05
 EXAMPLES_AN_EVENT, NOTHINGS_AN_EXAMPLE = 4, 2
 PERSONAL_RATE, PERSONAL_SEGMENTS = 1 / 4, 1 / 5  # as shares of those of training
 CPU = torch.device("cpu")
+STREAM = "scout"  # hashed into the seed of the proposal network, so another word would change every fit
 
 
 @dataclass(frozen=True)
-class Training:
-    settings: Settings
-    grid: Grid
+class ScorerTraining:
+    settings: SpotterSettings
+    grid: CandidateGrid
     channels: tuple[str, ...] | None
     seed: int
 
-    def judge(self, classifier: Classifier, recordings: Sequence[Marked]) -> Judge:
+    def scorer(self, classifier: Classifier, recordings: Sequence[AnnotatedRecording]) -> Scorer:
         settings, rng = self.settings, np.random.default_rng(self.seed)
         recordings = spliced(recordings, self.grid.room, rng)
         labels = [label for one in recordings for *_, label in one.events]
         classes = names.distinct(labels, "label")
         steps = int(np.clip(STEPS_AN_EVENT * len(labels), FEWEST_STEPS * settings.steps, settings.steps))
-        pool = Pool.of(recordings, self.grid, classes, rng)
-        with isolated(self.seed, "scout", CPU):
-            state = scout.begin([one.frames for one in recordings], self.grid, len(classes), settings.width)
+        pool = SegmentPool.of(recordings, self.grid, classes, rng)
+        with isolated(self.seed, STREAM, CPU):
+            state = proposal.begin([one.frames for one in recordings], self.grid, len(classes), settings.width)
             state = self._descend(state, pool, steps, settings.learning_rate, mining=True)
         X, y, sources = self._examples(recordings, pool, state, settings.segments, rng)
         if NOTHING not in y:
@@ -56,26 +60,30 @@ class Training:
         named = self.channels and Recordings(X, np.array(y), subjects, sessions, np.arange(len(X)), self.channels)
         fitted = clone(classifier).set_params(layout="channels_last")
         fitted.fit(named or X, y, subjects, sessions, rate=self.grid.rate)
-        return Judge(self.grid, classes, state, fitted, settings.gate, settings.scout_share)
+        return Scorer(self.grid, classes, state, fitted, settings.gate, settings.proposal_weight)
 
-    def personalized(self, judge: Judge, recordings: Sequence[Marked], subject: Name) -> Judge:
-        """The scout learns only from recordings that show every class, since it would unlearn the others."""
+    def personalized(self, scorer: Scorer, recordings: Sequence[AnnotatedRecording], subject: Name) -> Scorer:
+        """The proposal network learns only from recordings that show every class, since it would unlearn the others."""
         settings, rng = self.settings, np.random.default_rng(self.seed)
         recordings = spliced(recordings, self.grid.room, rng)
-        pool = Pool.of(recordings, self.grid, judge.classes, rng)
-        X, y, sources = self._examples(recordings, pool, judge.scout, int(PERSONAL_SEGMENTS * settings.segments), rng)
-        judge = replace(judge, classifier=judge.classifier.personalize(X, y, subject, [one.session for one in sources]))
-        if len({*y, NOTHING}) <= len(judge.classes):
-            return judge
+        pool = SegmentPool.of(recordings, self.grid, scorer.classes, rng)
+        X, y, sources = self._examples(
+            recordings, pool, scorer.proposer, int(PERSONAL_SEGMENTS * settings.segments), rng
+        )
+        scorer = replace(
+            scorer, classifier=scorer.classifier.personalize(X, y, subject, [one.session for one in sources])
+        )
+        if len({*y, NOTHING}) <= len(scorer.classes):
+            return scorer
         steps, rate = settings.personal_steps, PERSONAL_RATE * settings.learning_rate
-        with isolated(self.seed, "scout", CPU):
-            return replace(judge, scout=self._descend(judge.scout, pool, steps, rate, mining=False))
+        with isolated(self.seed, STREAM, CPU):
+            return replace(scorer, proposer=self._descend(scorer.proposer, pool, steps, rate, mining=False))
 
     @torch.enable_grad()
-    def _descend(self, state: State, pool: Pool, steps: int, rate: float, mining: bool) -> State:
+    def _descend(self, state: State, pool: SegmentPool, steps: int, rate: float, mining: bool) -> State:
         """With `mining`, the second half of the steps dwells on the background that the first half still mistakes."""
         weights = {name: x.float().requires_grad_() for name, x in state.items() if name.startswith(("weight", "bias"))}
-        sums, outputs = scout.running_sums(state, pool.frames), len(state[f"bias/{scout.LAYERS - 1}"])
+        sums, outputs = proposal.running_sums(state, pool.frames), len(state[f"bias/{proposal.LAYERS - 1}"])
         share = ((pool.overlap - RAMP[0]) / (RAMP[1] - RAMP[0])).clamp(0, 1).float()
         targets = one_hot(pool.label, outputs) * share[:, None]
         targets[:, -1] = 1 - share
@@ -90,26 +98,31 @@ class Training:
             rows = torch.multinomial(chances, BATCH * BATCHES, replacement=True)
             varied = self._varied(state, sums, pool.starts[rows], pool.stops[rows])
             for x, target in zip(varied.split(BATCH), targets[rows].split(BATCH), strict=True):
-                (-(target * scout.network(weights, x, self.settings.dropout)).sum(1).mean()).backward()
+                (-(target * proposal.network(weights, x, self.settings.dropout)).sum(1).mean()).backward()
                 optimizer.step()
                 optimizer.zero_grad()
         return state | {name: x.detach().double() for name, x in weights.items()}
 
     def _varied(self, state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
-        """The scout's features of these segments, each made at another pace and size."""
+        """The proposal network's features of these segments, each made at another pace and size."""
         waves = torch.pi * torch.tensor([[1.0], [2.0]]).double()
         bends = (self.settings.warp * torch.randn(len(starts), 2).double()).clamp(-0.45, 0.45)  # time never turns back
         within = state["within"] + bends @ ((waves * state["within"]).sin() / waves)
-        level, speed = scout.bin_means(sums, scout.edges(state, starts, stops, within)).float().chunk(2, 2)
+        level, speed = proposal.bin_means(sums, proposal.edges(state, starts, stops, within)).float().chunk(2, 2)
         gain = (self.settings.gain * (torch.randn_like(level[:, :1, :1]) + 0.7 * torch.randn_like(level[:, :1]))).exp()
         level = level.mean(1, keepdim=True).lerp(level, gain)
-        return scout.describe(state, torch.cat([level, speed * gain], 2), stops - starts)
+        return proposal.describe(state, torch.cat([level, speed * gain], 2), stops - starts)
 
     def _examples(
-        self, recordings: Sequence[Marked], pool: Pool, state: State, most: int, rng: np.random.Generator
-    ) -> tuple[list[np.ndarray], list[str], list[Marked]]:
-        """Segments, their labels and their recordings. Those of nothing are mostly ones that the scout would pass."""
-        by_label: dict[str, list[tuple[Marked, int, int]]] = {}
+        self,
+        recordings: Sequence[AnnotatedRecording],
+        pool: SegmentPool,
+        state: State,
+        most: int,
+        rng: np.random.Generator,
+    ) -> tuple[list[np.ndarray], list[str], list[AnnotatedRecording]]:
+        """Segments, their labels and their recordings. Those of nothing are mostly hard negatives."""
+        by_label: dict[str, list[tuple[AnnotatedRecording, int, int]]] = {}
         for one in recordings:
             for start, stop, label in one.events:
                 by_label.setdefault(str(names.key(label)), []).append((one, start, stop))
@@ -123,7 +136,7 @@ class Training:
                 y.append(label)
                 sources.append(one)
         sums, missing, far = (
-            scout.running_sums(state, pool.frames),
+            proposal.running_sums(state, pool.frames),
             pool.overlap < self.settings.miss,
             pool.overlap == 0,
         )
@@ -141,8 +154,8 @@ def _even(chosen: Tensor) -> Tensor:
     return chosen.double() / chosen.sum().clamp(min=1)
 
 
-def _mistaken(pool: Pool, state: State, sums: Tensor, chosen: Tensor) -> Tensor:
-    """A distribution over the `chosen` segments, in proportion to how much the scout takes each for a gesture."""
+def _mistaken(pool: SegmentPool, state: State, sums: Tensor, chosen: Tensor) -> Tensor:
+    """A distribution over the `chosen` segments, in proportion to the probability that each is a gesture."""
     chances = torch.zeros(len(chosen), dtype=torch.float64)
     if chosen.any():
         chances[chosen] = pool.likeness(state, sums, chosen) + 1e-9

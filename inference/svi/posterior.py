@@ -12,7 +12,7 @@ from gesturezoo.guides.families import is_positive
 from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, without
 from gesturezoo.inference.svi.elbo import ELBO, Group, groups_of
-from gesturezoo.inference.svi.trainer import Trainer, Training
+from gesturezoo.inference.svi.trainer import Trainer, TrainerSettings
 from gesturezoo.models.batch import Inputs
 
 
@@ -22,7 +22,7 @@ def at_level(priors: Priors, level: int) -> Priors:
 
 @dataclass(frozen=True)
 class Variational(Hierarchy):
-    settings: Training
+    settings: TrainerSettings
     guide: Guide
     shared: Block
     trained: dict[Path, Block]

@@ -16,14 +16,14 @@ from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.svi.elbo import ELBO, groups_of
 from gesturezoo.inference.svi.posterior import Variational, at_level
-from gesturezoo.inference.svi.trainer import Trainer, Training
+from gesturezoo.inference.svi.trainer import Trainer, TrainerSettings
 from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class SVI(Training, Inference):
+class SVI(TrainerSettings, Inference):
     epochs: Count | None
     fewest_epochs: Count
     folds: Several

@@ -23,14 +23,14 @@ TEMPERING_POWER = 4  # the KL's default weight falls to a sixteenth at twice `un
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainerSettings:
     """The settings of `conf/inference/svi.yaml` that a posterior needs too, since it trains new subjects."""
 
     fewest_steps: Count
     batch_size: Count
     optimizer: Literal["adam", "rmsprop"]
-    adam_memory: Fraction
-    rmsprop_memory: Fraction
+    adam_beta2: Fraction
+    rmsprop_beta2: Fraction
     learning_rate: Positive
     decay: bool
     kl_weight: Positive | None
@@ -51,13 +51,13 @@ class Training:
 class Optimizer:
     """Adam for one block alone, so that momentum never moves a subject who is not in the batch."""
 
-    def __init__(self, block: Block, settings: Training) -> None:
+    def __init__(self, block: Block, settings: TrainerSettings) -> None:
         self.trained = {name: block.tensors[name].requires_grad_() for name in block.rates}
         alike: dict[tuple[float, bool], list[Tensor]] = {}
         for name, tensor in self.trained.items():
-            alike.setdefault((block.rates[name], name in block.brisk), []).append(tensor)
+            alike.setdefault((block.rates[name], name in block.log_scales), []).append(tensor)
         groups = [{"params": params, "multiplier": rate, "log_scale": log} for (rate, log), params in alike.items()]
-        betas = {"adam": (ADAM_BETA1, settings.adam_memory), "rmsprop": (0.0, settings.rmsprop_memory)}
+        betas = {"adam": (ADAM_BETA1, settings.adam_beta2), "rmsprop": (0.0, settings.rmsprop_beta2)}
         self.adam = torch.optim.Adam(groups, betas=betas[settings.optimizer], fused=True)
 
     def step(self, learning_rate: float) -> None:
@@ -83,7 +83,7 @@ class Optimizer:
 class Trainer:
     """Trains an ELBO's blocks and the model's parameters in place, one minibatch a step."""
 
-    def __init__(self, elbo: ELBO, settings: Training, epochs: int) -> None:
+    def __init__(self, elbo: ELBO, settings: TrainerSettings, epochs: int) -> None:
         self.elbo, self.settings, self.epochs = elbo, settings, epochs
         self.device, self.n_batches = elbo.x.device, elbo.n_batches()
         self.kl_weight = settings.weight(elbo.program)

@@ -17,12 +17,12 @@ def test_it_is_the_conjugate_posterior_of_its_stand_in():
     """Whatever location is drawn, it is that prior times one and the same Gaussian."""
     mean, scale = torch.randn(SHAPE), torch.rand(3, 1) + 0.5
     q = dense(dist.Normal(drawn_around(mean, mean.clone()), scale))
-    r = (torch.eye(SIZE) + q.shear.tril(-1)) @ (q.log_precision.flatten() / 2).exp().diag()
+    r = (torch.eye(SIZE) + q.off_diagonal.tril(-1)) @ (q.log_precision.flatten() / 2).exp().diag()
     prior_precision = scale.expand(SHAPE).flatten().pow(-2)
     precision = prior_precision.diag() + r @ r.T
     stand_in = precision @ (mean + q.offset).flatten() - prior_precision * mean.flatten()
     loc = drawn_around(mean, torch.randn(SHAPE))
-    ours = Dense(q.offset, q.log_precision, q.shear, dist.Normal(loc, scale).to_event(2)).normal()
+    ours = Dense(q.offset, q.log_precision, q.off_diagonal, dist.Normal(loc, scale).to_event(2)).normal()
     exact = MultivariateNormal(
         torch.linalg.solve(precision, stand_in + prior_precision * loc.flatten()), precision_matrix=precision
     )

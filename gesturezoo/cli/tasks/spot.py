@@ -37,11 +37,11 @@ def spot(job: Job) -> None:
     spotter, path = checkpoint(job), job.outputs.path("events.csv")
     recordings, rows = job.sources.recordings(spotter.classifier_.expects_, resampled=False), []
     introduce(recordings, spotter.classifier_)
-    rate = recordings.rate or spotter.judge().grid.rate
+    rate = recordings.rate or spotter.scorer().grid.rate
     for row, whose in enumerate(zip(recordings.subjects, recordings.sessions, recordings.names, strict=True)):
         rows += [(*whose, *_fields(event, rate).values()) for event in spotter.spot(recordings.take([row]))]
     write_sheet(path, pd.DataFrame(rows, columns=["subject", "session", "sequence", *FIELDS]))
-    log.info("Found %d gestures. %s", len(rows), spotter.promise_)
+    log.info("Found %d gestures. %s", len(rows), spotter.operating_point_)
 
 
 def _follow(job: Job) -> None:
@@ -61,6 +61,6 @@ def _follow(job: Job) -> None:
     spotter = checkpoint(job)
     subject = next((str(name) for name in (job.config["subject"], data.get("subject")) if name is not None), None)
     known = subject is not None and spotter.classifier_.knows(subject)
-    log.info("Following %s on standard input. %s", subject if known else "a new person", spotter.promise_)
+    log.info("Following %s on standard input. %s", subject if known else "a new person", spotter.operating_point_)
     for event, rate in follow(sys.stdin, spotter, subject, data.get("rate")):
         print(json.dumps(_fields(event, rate)), flush=True)

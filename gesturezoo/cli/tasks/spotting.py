@@ -10,7 +10,7 @@ from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import UsageError
 from gesturezoo.modelfile import container, replacing
-from gesturezoo.spotting.marked import with_events
+from gesturezoo.spotting.annotated import with_events
 from gesturezoo.spotting.spotter import Spotter
 
 log = logging.getLogger(__name__)

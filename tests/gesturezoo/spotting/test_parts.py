@@ -9,12 +9,12 @@ import torch
 
 from gesturezoo import Event, Spotter
 from gesturezoo.data import rates
-from gesturezoo.spotting import operating, scout
-from gesturezoo.spotting.grid import Grid
-from gesturezoo.spotting.marked import Marked, spliced
+from gesturezoo.spotting import operating, proposal
+from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
+from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.spotting.matching import Outcome, match, scores
 from gesturezoo.spotting.pool import overlaps
-from gesturezoo.spotting.rule import Candidate, Peaks, Rule, decide
+from gesturezoo.spotting.rule import Candidate, NonMaxSuppression, Rule, decide
 from tests.streams import RATE, person
 
 RULE = Rule(threshold=0.0, wait=4, overlap=0.2)
@@ -35,16 +35,18 @@ def test_a_peak_is_reported_once_after_its_wait():
 def test_the_rule_gives_each_event_at_the_frame_that_it_names():
     rng = np.random.default_rng(0)
     every = [candidate(seen, rng.integers(-3, 3), length=rng.integers(3, 12)) for seen in range(14, 2000, 2)]
-    peaks, live = Peaks(RULE), []
+    suppression, live = NonMaxSuppression(RULE), []
     for seen in range(2010):
-        events = peaks.follow([one for one in every if one.seen == seen], seen)
+        events = suppression.follow([one for one in every if one.seen == seen], seen)
         assert all(event.decided == seen for event in events)
         live += events
     assert len(live) > 50 and live == decide(RULE, every, 2010)
 
 
 def test_hits_false_alarms_and_excuses():
-    truth = Marked(np.zeros((600, 1)), [(10, 20, "a"), (40, 50, "b"), (70, 80, "a")], [(100, 110, "a")], "s")
+    truth = AnnotatedRecording(
+        np.zeros((600, 1)), [(10, 20, "a"), (40, 50, "b"), (70, 80, "a")], [(100, 110, "a")], "s"
+    )
     hit, again, wrong, late, excused = [
         Event(start, start + 10, "a", 0.5, decided)
         for start, decided in ((12, 25), (13, 26), (40, 55), (70, 101), (100, 115))
@@ -75,7 +77,7 @@ def test_calibration_recovers_the_line_that_made_the_hits():
 def test_bins_are_the_means_of_their_frames():
     frames = torch.randn(40, 2).double()
     state = {"centre": torch.zeros(2), "gain": torch.ones(4)}
-    means = scout.bin_means(scout.running_sums(state, frames), torch.tensor([[3, 7, 9.5, 40]]).double())[0]
+    means = proposal.bin_means(proposal.running_sums(state, frames), torch.tensor([[3, 7, 9.5, 40]]).double())[0]
     halves = torch.cat([frames, frames.diff(dim=0, prepend=frames[:1]).abs()], 1).repeat_interleave(2, 0)
     torch.testing.assert_close(means, torch.stack([halves[a:b].mean(0) for a, b in pairwise([6, 14, 19, 80])]))
 
@@ -115,8 +117,8 @@ def test_folds_hold_every_frame_and_event_once():
 
 
 def test_a_cut_gesture_is_set_among_idle_frames_without_a_jump():
-    idle = Marked(np.sin(np.arange(300) / 9)[:, None], [], [], "s")
-    gesture = Marked(np.linspace(5, 6, 12)[:, None], [(0, 12, "up")], [], "s")
+    idle = AnnotatedRecording(np.sin(np.arange(300) / 9)[:, None], [], [], "s")
+    gesture = AnnotatedRecording(np.linspace(5, 6, 12)[:, None], [(0, 12, "up")], [], "s")
     same, stream = spliced([idle, gesture], 50, np.random.default_rng(0))
     assert same is idle and stream.events == [(50, 62, "up")] and (stream.frames[50:62] == gesture.frames).all()
     assert np.abs(np.diff(stream.frames[:, 0])).max() < 0.3 and np.abs(stream.frames[[0, -1]]).max() <= 1
@@ -124,5 +126,5 @@ def test_a_cut_gesture_is_set_among_idle_frames_without_a_jump():
 
 def test_the_grid_suits_brief_events_and_rare_classes():
     events = [(start, start + 5, "tap") for start in range(0, 2000, 20)] + [(2100, 2150, "wave")]
-    grid = Grid.of([Marked(np.zeros((2200, 1)), events, [], "s")], RATE, Spotter().assemble()[1])
+    grid = CandidateGrid.of([AnnotatedRecording(np.zeros((2200, 1)), events, [], "s")], RATE, Spotter().assemble()[1])
     assert (grid.lengths[0], grid.lengths[-1], grid.step) == (5, 50, 1)

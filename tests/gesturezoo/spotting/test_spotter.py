@@ -32,7 +32,7 @@ def test_it_finds_a_new_persons_gestures():
     result = scored(fitted().spot(ANN.frames, "ann"), ANN)
     assert result["f1"] >= 0.9 and result["overlap"] > 0.65 and 0 < result["delay"] < 1.3
     assert fitted().classes_.tolist() == ["circle", "shake", "tap"]
-    assert fitted().promise_.person is None and 0.5 / 3 <= fitted().expected_false_alarms_ < 2
+    assert fitted().operating_point_.person is None and 0.5 / 3 <= fitted().expected_false_alarms_ < 2
 
 
 def test_personalizing_changes_that_person_alone():
@@ -74,7 +74,7 @@ def test_cut_gestures_and_one_persons_idle_recordings_are_enough(caplog):
     spotter = quick().fit([*frames, idle], [*events, []], [*subjects, "bo"], rate=RATE)
     truth = replace(ANN, events=[(start, stop, len(label)) for start, stop, label in ANN.events])
     assert scored(found := spotter.spot(ANN.frames), truth)["f1"] >= 0.8 and type(found[0].label) is int
-    assert spotter.promise_.person == "bo" and "holds for that person only" in caplog.text
+    assert spotter.operating_point_.person == "bo" and "holds for that person only" in caplog.text
 
 
 def test_any_classifier_spots_at_a_stated_rate():
@@ -118,7 +118,7 @@ def test_other_units_and_settings_are_refused():
         fitted().spot(1000 * ANN.frames)
     for spotter, message in (
         (Spotter(settings={"gates": 1}), "unknown key spotter.gates"),
-        (Spotter(false_alarms=-1), "false_alarms must be a positive number"),
+        (Spotter(false_alarms=-1), "false_alarms must be greater than 0"),
         (Spotter("hridge"), "must be a gesturezoo.Classifier"),
     ):
         with pytest.raises(UsageError, match=message):
@@ -128,7 +128,10 @@ def test_other_units_and_settings_are_refused():
 def test_a_saved_spotter_is_the_same_and_no_label_is_lost(tmp_path):
     personal().save(path := tmp_path / "model.h5")
     loaded = Spotter.load(path)
-    assert loaded.spot(ANN.frames, "ann") == personal().spot(ANN.frames, "ann") and loaded.promise_ == fitted().promise_
+    assert (
+        loaded.spot(ANN.frames, "ann") == personal().spot(ANN.frames, "ann")
+        and loaded.operating_point_ == fitted().operating_point_
+    )
     assert clone(loaded).assemble()[1] == fitted().assemble()[1]
     with pytest.raises(DataError, match=r"open it with Spotter\.load"):
         gesturezoo.load(path)

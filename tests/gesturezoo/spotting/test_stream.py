@@ -9,7 +9,7 @@ import pytest
 from gesturezoo import Classifier
 from gesturezoo.data import rates
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.spotting import judge
+from gesturezoo.spotting import scorer
 from gesturezoo.spotting.lines import follow
 from tests.streams import CHANNELS, RATE, fitted, person, table
 
@@ -42,8 +42,8 @@ def test_a_classifier_whose_digits_depend_on_its_batch_changes_nothing(monkeypat
         return probs * np.exp(np.random.default_rng(len(X)).uniform(-0.02, 0.02, probs.shape))
 
     monkeypatch.setattr(Classifier, "predict_proba", noisy)
-    monkeypatch.setattr(judge, "DOUBT", 0.04)
-    monkeypatch.setattr(judge, "GRAIN", 0.2)
+    monkeypatch.setattr(scorer, "DOUBT", 0.04)
+    monkeypatch.setattr(scorer, "GRAIN", 0.2)
     assert pushed(FRAMES, np.arange(1, len(FRAMES))) == fitted().spot(FRAMES)
 
 
@@ -58,7 +58,7 @@ def test_memory_and_answers_stay_the_same_as_a_stream_goes_on():
     live, sizes, rounds = fitted().stream(), [], []
     for turn in range(12):
         rounds.append([(event.start - turn * len(FRAMES), *event[2:4]) for event in live.push(FRAMES)])
-        state = live._stretch.follower.recent, live._stretch.resampler, live._stretch.peaks, live._unchecked
+        state = live._stretch.follower.recent, live._stretch.resampler, live._stretch.suppression, live._unchecked
         sizes.append(len(pickle.dumps(state)))
     assert rounds[1] == rounds[-1] != [] and max(sizes) < sizes[0] + 200
 

@@ -101,15 +101,15 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
     def moments(tensors, site, part="offset"):
         return tensors[f"{site}.{part}"], (tensors[f"{site}.log_variance"] / 2).exp()
 
-    tilt = own["tilt"]
+    log_scale = own["log_scale"]
 
     def guide(batch):
         w0 = pyro.sample("shared", dist.Normal(*moments(shared, "shared")).to_event(2))
         with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
-            gamma = pyro.sample("gamma", dist.LogNormal(own["gamma.offset"] + tilt, moments(own, "gamma")[1]))
-            gamma = (gamma / tilt.exp())[..., None, None]
+            gamma = pyro.sample("gamma", dist.LogNormal(own["gamma.offset"] + log_scale, moments(own, "gamma")[1]))
+            gamma = (gamma / log_scale.exp())[..., None, None]
             loc, scale = moments(own, "weight", "tied" if centred else "offset")
-            base, spread = (shared["shared.offset"], tilt.exp()[..., None, None]) if centred else (w0, gamma)
+            base, spread = (shared["shared.offset"], log_scale.exp()[..., None, None]) if centred else (w0, gamma)
             pyro.sample("weight", dist.Normal(base + loc, spread * scale).to_event(2))
 
     theirs = torch.tensor([-pyro.infer.Trace_ELBO().loss(toys.HBMR, guide, examples.batch()) for _ in range(600)])

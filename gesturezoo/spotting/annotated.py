@@ -17,7 +17,7 @@ from gesturezoo.validation.inputs import Sequences
 
 
 @dataclass(frozen=True, eq=False)
-class Marked:
+class AnnotatedRecording:
     frames: np.ndarray
     events: list[marks.Event]
     excused: list[marks.Event]  # stretches in which finding that label is neither right nor wrong
@@ -29,14 +29,14 @@ class Marked:
         """Whether it is one gesture, with nothing around it."""
         return [event[:2] for event in self.events] == [(0, len(self.frames))]
 
-    def between(self, first: int, last: int) -> "Marked":
+    def between(self, first: int, last: int) -> "AnnotatedRecording":
         def moved(events: list[marks.Event]) -> list[marks.Event]:
             inside = [event for event in events if first <= (event[0] + event[1]) // 2 < last]
             return [(max(start, first) - first, min(stop, last) - first, label) for start, stop, label in inside]
 
         return replace(self, frames=self.frames[first:last], events=moved(self.events), excused=moved(self.excused))
 
-    def parts(self, shares: Sequence[float]) -> list["Marked"]:
+    def parts(self, shares: Sequence[float]) -> list["AnnotatedRecording"]:
         """Divided near these shares of its length. No event is divided, so a part may be empty."""
         length = len(self.frames)
         ends = [0, *accumulate((stop for _, stop, _ in self.events), max)]
@@ -65,7 +65,7 @@ def with_events(recordings: Recordings, idle: Sequence[str] | None = None) -> Re
 
 def read(
     X: Any, given: Sequences, events: Any, subjects: Any, sessions: Any, rate: float | None = None
-) -> list[Marked]:
+) -> list[AnnotatedRecording]:
     """`given` is `X` as checked sequences. Frames and events come back at `rate`, and labels keep their type."""
     lengths, excused = [len(x) for x in given.arrays], None
     if isinstance(X, Recordings):
@@ -78,14 +78,14 @@ def read(
     events, excused = (marks.scaled(table, scale, [len(x) for x in arrays]) or [] for table in tables)
     owners = names.keys(names.column(UNNAMED if subjects is None else subjects, len(arrays), "subject"), "subject")
     rows = zip(arrays, events, excused, owners, names.sessions(sessions, len(arrays)), strict=True)
-    return [Marked(*row) for row in rows]
+    return [AnnotatedRecording(*row) for row in rows]
 
 
-def minutes(recordings: Sequence[Marked], rate: float) -> float:
+def minutes(recordings: Sequence[AnnotatedRecording], rate: float) -> float:
     return sum(len(one.frames) for one in recordings) / rate / 60
 
 
-def spliced(recordings: Sequence[Marked], room: int, rng: np.random.Generator) -> list[Marked]:
+def spliced(recordings: Sequence[AnnotatedRecording], room: int, rng: np.random.Generator) -> list[AnnotatedRecording]:
     """With each cut gesture set between two stretches of `room` idle frames, or still ones where there are none.
 
     A stretch is shifted so that it meets the gesture, since a jump would give the gesture away.
@@ -106,7 +106,7 @@ def spliced(recordings: Sequence[Marked], room: int, rng: np.random.Generator) -
         stretch = np.pad(stretch, ((0, room + 1 - len(stretch)), (0, 0)), "reflect")
         return stretch[1:] + np.linspace(1, 0, room)[:, None] * (frame - stretch[0])
 
-    def set_in(one: Marked) -> Marked:
+    def set_in(one: AnnotatedRecording) -> AnnotatedRecording:
         frames = np.concatenate([leaving(one.frames[0])[::-1], one.frames, leaving(one.frames[-1])])
         return replace(one, frames=frames, events=[(room, room + len(one.frames), one.events[0][2])], excused=[])
 

@@ -1,4 +1,4 @@
-"""Scoring a stream's candidates: the scout picks one a step, and the classifier gives a second opinion.
+"""Scoring a stream's candidates: the proposal network picks one a step, and the classifier gives a second opinion.
 
 The joint probabilities are the normalised geometric mean of the two, weighted by `share`. A score is the log odds of
 the likeliest gesture, rounded to a multiple of GRAIN.
@@ -16,8 +16,8 @@ from torch import Tensor
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.inference.base import State
-from gesturezoo.spotting import scout
-from gesturezoo.spotting.grid import Grid
+from gesturezoo.spotting import proposal
+from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.spotting.rule import Candidate
 from gesturezoo.validation import names
 from gesturezoo.validation.names import Name
@@ -31,16 +31,16 @@ BLOCK = 2048  # steps that are scored at once
 
 
 @dataclass(frozen=True)
-class Judge:
-    grid: Grid
+class Scorer:
+    grid: CandidateGrid
     classes: list[Name]
-    scout: State
+    proposer: State
     classifier: Classifier  # of segments; its labels are the classes as text, and NOTHING
     gate: float
     share: float
     subject: Name = STRANGER
     session: str = ""
-    fall: float = 0.05  # in the scout's log odds from one step to the next, which marks a peak as past
+    fall: float = 0.05  # in the proposal network's log odds from one step to the next, which marks a peak as past
 
     @cached_property
     def columns(self) -> list[int]:
@@ -54,49 +54,49 @@ class Judge:
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        centre, gain = self.scout["centre"].numpy(), self.scout["gain"].chunk(2)[0].numpy()
+        centre, gain = self.proposer["centre"].numpy(), self.proposer["gain"].chunk(2)[0].numpy()
         reach = WILDEST / np.where(gain > 0, gain, 1)
         return centre - reach, centre + reach
 
-    def scouted(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def propose(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes.
 
         The stops are a step apart. One passes if it reaches `gate`, and its odds have not fallen since the last step.
         """
         ends, lengths = torch.cat([stops[:1] - self.grid.step, stops]).double(), torch.tensor(self.grid.lengths)
-        sums, starts = scout.running_sums(self.scout, frames), (ends[:, None] - lengths).flatten()
-        found = scout.scores(self.scout, sums, starts, ends.repeat_interleave(len(lengths)))
+        sums, starts = proposal.running_sums(self.proposer, frames), (ends[:, None] - lengths).flatten()
+        found = proposal.scores(self.proposer, sums, starts, ends.repeat_interleave(len(lengths)))
         best = found[:, :-1].amax(1).view(len(ends), -1).argmax(1)
         found = found.index_select(0, best + len(lengths) * torch.arange(len(ends)))
         odds = found[:, :-1].amax(1) - found[:, -1]
         passes = (found[1:, -1].exp() <= 1 - self.gate) & (odds[1:] > odds[:-1] - self.fall)
         return lengths.index_select(0, best[1:]), found[1:], passes
 
-    def odds(self, scouted: Tensor, probs: Tensor) -> Tensor:
-        """The log odds `[segments, classes]`, from the scout's log probabilities and the classifier's probabilities."""
+    def odds(self, proposed: Tensor, probs: Tensor) -> Tensor:
+        """The log odds `[segments, classes]`, from the proposals' log probabilities and the classifier's `probs`."""
         second = probs[:, self.columns].clamp(min=LEAST)
-        joint = scouted.exp().clamp(min=LEAST) ** self.share * second ** (1 - self.share)
+        joint = proposed.exp().clamp(min=LEAST) ** self.share * second ** (1 - self.share)
         return (joint / (joint @ (1 - torch.eye(len(self.columns), dtype=torch.float64)))).log()[:, :-1]
 
-    def _odds(self, segments: list[np.ndarray], scouted: np.ndarray) -> np.ndarray:
+    def _odds(self, segments: list[np.ndarray], proposed: np.ndarray) -> np.ndarray:
         probs = self._trusting.predict_proba(segments, self.subject, self.session)
-        return self.odds(torch.from_numpy(scouted), torch.from_numpy(probs)).numpy()
+        return self.odds(torch.from_numpy(proposed), torch.from_numpy(probs)).numpy()
 
     def candidates(self, frames: np.ndarray, stops: np.ndarray, first: int, floor: float) -> list[Candidate]:
         """Those that end at `stops` and score `floor` or more. `frames` begin at the stream's frame `first`."""
         with torch.inference_mode():
-            lengths, scouted, passes = map(Tensor.numpy, self.scouted(*map(torch.from_numpy, (frames, stops - first))))
+            lengths, proposed, passes = map(Tensor.numpy, self.propose(*map(torch.from_numpy, (frames, stops - first))))
         rows = np.flatnonzero(passes & (stops > 0))
         if not len(rows):
             return []
-        starts, stops, scouted = (stops - lengths)[rows].tolist(), stops[rows].tolist(), scouted[rows]
+        starts, stops, proposed = (stops - lengths)[rows].tolist(), stops[rows].tolist(), proposed[rows]
         frames = frames.clip(*self._bounds)
         segments = [self.grid.segment(frames, a - first, b - first) for a, b in zip(starts, stops, strict=True)]
-        odds = self._odds(segments, scouted)
+        odds = self._odds(segments, proposed)
         best = odds.max(1)
         close = (np.abs(best % GRAIN - GRAIN / 2) < DOUBT) | ((odds > best[:, None] - 2 * DOUBT).sum(1) > 1)
         for row in np.flatnonzero(close & (best > floor - GRAIN)) if len(rows) > 1 else ():
-            odds[row] = self._odds([segments[row]], scouted[[row]])[0]
+            odds[row] = self._odds([segments[row]], proposed[[row]])[0]
         found = zip(starts, stops, odds.argmax(1), (np.round(odds.max(1) / GRAIN) * GRAIN).tolist(), strict=True)
         return [
             Candidate(max(start, 0), stop, self.classes[label], score, stop + self.grid.after)
@@ -105,26 +105,26 @@ class Judge:
         ]
 
 
-class Follower:
-    """Gives a judge the steps of one unbroken stream, of which it keeps only the grid's `history`."""
+class StreamScorer:
+    """Gives a scorer the steps of one unbroken stream, of which it keeps only the grid's `history`."""
 
-    def __init__(self, judge: Judge, floor: float) -> None:
-        self.judge, self.floor, self.seen = judge, floor, 0
+    def __init__(self, scorer: Scorer, floor: float) -> None:
+        self.scorer, self.floor, self.seen = scorer, floor, 0
         self.recent: np.ndarray | None = None
 
     def push(self, frames: np.ndarray) -> list[Candidate]:
-        grid, found = self.judge.grid, []
+        grid, found = self.scorer.grid, []
         for start in range(0, len(frames), BLOCK * grid.step):
             block = frames[start : start + BLOCK * grid.step]
             earlier = block[:1].repeat(grid.history, 0) if self.recent is None else self.recent
             both = np.concatenate([earlier, block], dtype=np.float64)
             steps = np.arange(self.seen // grid.step + 1, (self.seen + len(block)) // grid.step + 1) * grid.step
             if len(steps):
-                found += self.judge.candidates(both, steps - grid.after, self.seen - grid.history, self.floor)
+                found += self.scorer.candidates(both, steps - grid.after, self.seen - grid.history, self.floor)
             self.recent, self.seen = both[-grid.history :].copy(), self.seen + len(block)
         return found
 
     def finish(self, frames: np.ndarray) -> list[Candidate]:
         """Push the last frames, and hold the very last until every candidate that ends by then has been scored."""
         last = frames[-1:] if len(frames) or self.recent is None else self.recent[-1:]
-        return self.push(np.concatenate([frames, last.repeat(self.judge.grid.after, 0)]))
+        return self.push(np.concatenate([frames, last.repeat(self.scorer.grid.after, 0)]))

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import dropout, linear, pad
 
 from gesturezoo.inference.base import State
-from gesturezoo.spotting.grid import Grid
+from gesturezoo.spotting.grid import CandidateGrid
 
 BINNED, BINS = 160, (4, 24)  # bins × channels within a candidate, and the range of the bins
 BEFORE, AFTER = (1, 0.6, 0.3, 0.12), (0.5, 1)  # the edges of the other bins, as shares of `reach` and `after`
@@ -23,7 +23,7 @@ LAYERS = 3
 BLOCK = 512  # candidates that are described at once
 
 
-def begin(recordings: Sequence[np.ndarray], grid: Grid, n_classes: int, width: int) -> State:
+def begin(recordings: Sequence[np.ndarray], grid: CandidateGrid, n_classes: int, width: int) -> State:
     """Its recipe, and random weights. The last output is for nothing."""
     frames = torch.from_numpy(np.concatenate(recordings, dtype=np.float64))
     scales = torch.cat([frames.std(0), frames.diff(dim=0).abs().mean(0)])
