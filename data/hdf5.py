@@ -8,9 +8,8 @@ from pathlib import Path
 
 import h5py
 
-from gesturezoo.data.errors import DataError
+from gesturezoo.data.errors import DataError, check_size
 from gesturezoo.data.files import located, replacing
-from gesturezoo.data.limits import check_size
 
 _STRING_BYTES = 64  # what Python spends on even an empty string
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.events import Events, scaled
-from gesturezoo.data.identity import blocks, extremes, identify
+from gesturezoo.data.identity import blocks, copies, extremes, identify
 
 UNNAMED = "unnamed"  # the subject of recordings that name none
 
@@ -151,7 +151,13 @@ class Recordings:
             marked = Counter(str(label) for own in self.events for *_, label in own)
             kinds = listed(f"{label} ({marked[label]})" for label in sorted(marked, key=natural))
             lines.append(f"  {_counted(marked.total(), 'event')}" + (f": {kinds}" if marked else ""))
-        return "\n".join(lines + [f"  {note}" for note in self.notes])
+        return "\n".join(lines + [f"  {note}" for note in (*self.notes, *self._shared_copies())])
+
+    def _shared_copies(self) -> list[str]:
+        """A note on the sequences that are exact copies of another subject's, if there are any."""
+        pairs = Counter(zip(self.subjects, self.subjects[copies(self.sequences)], strict=True))
+        each = listed(f"{count} of {own}'s are also {other}'s" for (own, other), count in pairs.items() if own != other)
+        return [f"found exact copies under two names: {each}"] if each else []
 
     def digest(self) -> str:
         """A hash of everything that can change a result."""
@@ -165,6 +171,11 @@ class Recordings:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def counted_notes(counts: Counter[str]) -> list[str]:
+    """Fill each count into its key, such as "dropped {} frames", leaving out those that are zero."""
+    return [wording.format(count) for wording, count in counts.items() if count]
 
 
 def caseless(name: str) -> str:

@@ -8,9 +8,8 @@ import h5py
 import numpy as np
 
 from gesturezoo.data import events, rates
-from gesturezoo.data.errors import DataError
+from gesturezoo.data.errors import DataError, check_size
 from gesturezoo.data.hdf5 import created, opened
-from gesturezoo.data.limits import check_size
 from gesturezoo.data.recordings import Recordings, caseless, natural
 
 FORMAT = "gesturezoo data"

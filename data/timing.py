@@ -1,6 +1,7 @@
 """What times say of recordings, their rates, pauses and order, and bringing them to a model's rate."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data import events, rates
-from gesturezoo.data.recordings import Recordings, natural
+from gesturezoo.data.recordings import Recordings, listed, natural
 from gesturezoo.data.windows import cut
 
 PAUSE = 5  # a step longer than this many median steps
@@ -151,6 +152,22 @@ def interpolated(values: np.ndarray, time: np.ndarray, wanted: np.ndarray) -> tu
     recorded = near | ((before < after) & (time[after] - time[before] <= PAUSE * step))
     columns = [np.interp(wanted, time[k], x[k]) if (k := ~np.isnan(x)).any() else wanted * np.nan for x in values.T]
     return np.stack(columns, axis=1), order[before], recorded
+
+
+def fill_gaps(frames: np.ndarray, time: np.ndarray | None) -> np.ndarray:
+    """Interpolate over NaN in place, holding the nearest value at the ends. Return the count for each channel."""
+    missing = np.isnan(frames)
+    axis = time if time is not None and (np.diff(time) > 0).all() else np.arange(len(frames))
+    for column in np.flatnonzero(missing.any(0)):
+        gaps = missing[:, column]
+        frames[gaps, column] = np.interp(axis[gaps], axis[~gaps], frames[~gaps, column])
+    return missing.sum(0)
+
+
+def gaps_note(channels: Sequence[str], counts: np.ndarray, first: str) -> list[str]:
+    """What `fill_gaps` did, if anything, and the place of the `first` gap."""
+    each = listed(f"{name} ({count})" for name, count in zip(channels, counts, strict=True) if count)
+    return [f"filled {counts.sum()} missing values by interpolation: {each}; the first is in {first}"] if each else []
 
 
 def chronology(subjects: np.ndarray, sessions: np.ndarray, names: np.ndarray, spans: list[list[float]]) -> np.ndarray:

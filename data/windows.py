@@ -5,8 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gesturezoo.data.errors import DataError
-from gesturezoo.data.limits import check_size
+from gesturezoo.data.errors import DataError, check_size
 from gesturezoo.data.recordings import Recordings
 
 

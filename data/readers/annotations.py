@@ -1,4 +1,4 @@
-"""A table of events: a plain one, or what ELAN and Audacity export."""
+"""A table of events: a plain one, or what ELAN, BORIS and Audacity export."""
 
 import csv
 import re
@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.members import members
-from gesturezoo.data.readers.tables.cells import SUFFIXES
-from gesturezoo.data.readers.tables.columns import Options, synonym, words
-from gesturezoo.data.readers.tables.grid import Grid
+from gesturezoo.data.readers.tables.cells import TEXT
+from gesturezoo.data.readers.tables.columns import Options, find, generated, same_classes, synonym, words
+from gesturezoo.data.readers.tables.folder import members
+from gesturezoo.data.readers.tables.grid import Grid, Rows
 from gesturezoo.data.readers.tables.numbers import check_marks, number
 from gesturezoo.data.readers.tables.times import CENTURY, clock, unit
-from gesturezoo.data.readers.text import decoded, lines, spelling, tidy
+from gesturezoo.data.readers.text import ending, lines, spelling, tidy, without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
 from gesturezoo.data.timing import Timed, measured
 
@@ -26,8 +27,8 @@ _COLUMNS = {
     "start": r"(start|begin|onset|from)\b.*",
     "end": r"(end|stop|offset|to)\b.*",
     "duration": r"duration\b.*",
-    "label": r"annotation|event|text|value",
-    "sequence": r"file( ?name)?",
+    "label": r"annotation|event|text|value|behaviou?r",
+    "sequence": r"file( ?name)?|observation id",
     "": r"tier.*|file path|annotator",
 }
 _TIME = re.compile(r"[-+]?\d[\d.,:eE+-]*$")
@@ -43,18 +44,19 @@ class Row(NamedTuple):
 
 def tables(path: Path) -> list[Path]:
     """The files that `data.events` names. In a folder with text files, any CSV files are recordings."""
-    found = [file for file in members(path) if file.suffix.lower() in SUFFIXES] if path.is_dir() else [path]
-    return [file for file in found if file.suffix.lower() == ".txt"] or found
+    found = [file for file in members(path) if ending(file) in TEXT] if path.is_dir() else [path]
+    return [file for file in found if ending(file) == ".txt"] or found
 
 
 def added(
-    timed: Timed, path: Path, stated: str | None, rate: float | None, options: Options, idle: Collection[str]
-) -> Timed:
+    timed: Timed, path: Path, stated: str | None, label_columns: list[str], rate: float | None, options: Options,
+    idle: Collection[str],
+) -> Timed:  # fmt: skip
     """The recordings with events in place of their labels. In a folder, each table is named after its recording."""
     recordings, rows, units = timed.recordings, list[Row](), {stated}
     for file in tables(path):
-        found_in, written = _rows(file, options) if file.stat().st_size else ([], None)
-        name = {"sequence": file.relative_to(path).with_suffix("").as_posix()} if path.is_dir() else {}
+        found_in, written = _rows(file, label_columns, options) if file.stat().st_size else ([], None)
+        name = {"sequence": without_ending(file.relative_to(path).as_posix())} if path.is_dir() else {}
         rows += [row._replace(owner=name | row.owner) for row in found_in]
         if len(units := (units | {written}) - {None}) > 1:
             raise DataError(f"{file} gives its events in {written}, unlike data.events_unit or another table")
@@ -114,7 +116,7 @@ def _in_frames(path: Path, rows: list[Row], seconds: np.ndarray) -> Iterator[eve
                 f"the recording runs from {edges[0]:.12g} to {edges[-1]:.12g} s"
             )
         if row.end == row.start:
-            raise DataError(f"{row.where}: the event is a point in time; give it a start and an end")
+            raise DataError(f"{row.where}: the event is a point; give it an end, or list its label in data.idle")
         start, stop = np.round(np.interp([row.start, row.end], edges, np.arange(len(edges))))
         start = min(start, len(seconds) - 1)
         yield int(start), int(max(stop, start + 1)), row.label
@@ -151,16 +153,19 @@ def _role(name: str) -> str | None:
     return next(found, synonym(name)[0])
 
 
-def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
-    """The rows, and the unit if the file shows it."""
+def _rows(path: Path, label_columns: list[str], options: Options) -> tuple[list[Row], str | None]:
+    """The rows of one table, and their unit if the file shows it."""
     grid = Grid(path, options.encoding, lambda name: _role(name) in ("start", "end", "label"))
     places: dict[str | None, list[int]] = defaultdict(list)
     for place, name in enumerate(grid.header):
         places[_role(name)].append(place)
-    if not places["start"]:
-        return _headerless(path, grid.delimiter, options)
-    if not (closing := places["end"] or places["duration"]) or not (labels := places["label"][:1] or places[None]):
-        raise DataError(f"{path} needs the columns start, end and label; it has {listed(filter(None, grid.header))}")
+    if any(map(_TIME.match, grid.header)) or not (places["start"] or (places["label"] and places["time"])):
+        return _headerless(grid, label_columns, options)
+    if not (places["start"] and (closing := places["end"] or places["duration"])):
+        raise DataError(
+            f"{path} needs the columns start, end and label, as BORIS's aggregated events have; "
+            f"it has {listed(filter(None, grid.header))}"
+        )
     edges = places["start"][0], closing[0]
     title = words(grid.header[edges[0]])
     if re.search(r"\b(pal|ntsc|ff)\b", title):
@@ -170,43 +175,90 @@ def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
     table = list(grid.rows(pad=True))
     if not options.decimal:
         check_marks(path, [(n, grid.header[at], row[at]) for n, row in table for at in edges], grid.delimiter)
+    labels = find(path, grid.header, label_columns, "data.events_label", options) or _label_columns(grid, places, table)
     rows = []
     for line, cells in table:
         start, end = (_time(cells[at], f"{path}, row {line}, column {grid.header[at]}", size, options) for at in edges)
         owner = {role: tidy(cells[places[role][0]]) for role in ("subject", "session", "sequence") if places[role]}
-        owner = {role: name for role, name in owner.items() if name}
+        owner = {role: name for role, name in owner.items() if name and name != "No focal subject"}
         end += 0 if places["end"] else start
-        rows += [Row(f"{path}, row {line}", start, end, tidy(cells[at]), owner) for at in labels]  # or ELAN's tiers
+        rows += [Row(f"{path}, row {line}", start, end, tidy(cells[at]), owner) for at in labels]
     clocks = any(":" in cells[edges[0]] for _, cells in table)
     return rows, "seconds" if size or clocks else "frames" if re.search(r"frame|sample", title) else None
 
 
-def _headerless(path: Path, delimiter: str, options: Options) -> tuple[list[Row], str | None]:
-    """Audacity's rows are start, end and label. ELAN's are tier, participant, start, end, duration and label."""
-    text = decoded(path, options.encoding)
-    reader = csv.reader(lines(text), delimiter="\t" if "\t" in text else delimiter)
+def _label_columns(grid: Grid, places: dict[str | None, list[int]], table: Rows) -> list[int]:
+    """The column of labels, or several of which a row fills one, as when ELAN gives each tier a column."""
+    if any(name.startswith("Begin Time - ") for name in grid.header):
+        found = sorted(places["label"] + places[None])
+    else:
+        found = [at for at in places["label"] if words(grid.header[at]) == "label"] or places["label"] or places[None]
+    if not found:
+        raise DataError(f"{grid.path} needs a column of labels; it has {listed(filter(None, grid.header))}")
+    labels = [[tidy(cells[at]) for at in found] for _, cells in table]
+    if all(len(set(row) - {""}) < 2 for row in labels):
+        return found
+    if found == places["label"] and same_classes(pd.DataFrame(labels)):
+        return found[:1]
+    names = listed(grid.header[at] for at in found)
+    raise DataError(f"{grid.path}: the label could be any of the columns {names}; choose with data.events_label")
+
+
+def _headerless(grid: Grid, label_columns: list[str], options: Options) -> tuple[list[Row], str | None]:
+    """Audacity's rows are start, end and label.
+
+    ELAN's are tier, participant, start, end, duration, label, description, file and path. All but the start, the end
+    and the label are optional, and each time comes in one or more forms, of which whole numbers are milliseconds.
+    """
+    path, tabs = grid.path, "\t" in grid.text
+    reader = csv.reader(lines(grid.text), delimiter="\t" if tabs else grid.delimiter)
     try:
         table = [(reader.line_num, [*map(tidy, cells)]) for cells in reader]
     except csv.Error as error:
         raise DataError(f"{path}, row {reader.line_num}: {error}") from None
     # Audacity puts frequencies on a line of their own, and titles have no times.
     table = [(line, cells) for line, cells in table if any(map(_TIME.match, cells)) and cells[0] != "\\"]
-    width = max((place + 1 for _, cells in table for place, cell in enumerate(cells) if cell), default=0)
-    elan = width > 3 and not all(_TIME.match(cell) for cell in table[0][1][:2])
+    if not table:
+        return [], None
+    width = max(3, *(len(cells) for _, cells in table))
+    columns = [*zip(*((cells + [""] * width)[:width] for _, cells in table), strict=True)]
+    first, second = _time_columns(columns)
+    elan = first > 0
+
+    def times(place: int) -> np.ndarray:
+        cells = zip(columns[place], (f"{path}, row {line}" for line, _ in table), strict=True)
+        return np.array([_time(cell, where, 1e-3 if elan and cell.isdigit() else 1, options) for cell, where in cells])
+
+    starts, ends, label = times(first), times(second), 2 * second - first
+    has_durations = any(map(any, columns[label + 1 :])) and all(map(_TIME.match, columns[label]))
+    if has_durations and np.allclose(times(label), ends - starts, atol=0.002):
+        label += second - first
+    elif has_durations and not label_columns and not columns[label + 1][0].endswith(".eaf"):
+        raise DataError(f"{path}: the label could be column {label} or {label + 1}; choose with data.events_label")
+    (label, *_) = find(path, [*generated(width)], label_columns, "data.events_label", options) or [label]
     rows = []
-    for line, cells in table:
-        cells, where = (cells + [""] * (width + 3))[: max(width, 3)], f"{path}, row {line}"
-        owner = {"sequence": cells[-2]} if elan and cells[-2].endswith(".eaf") else {}  # then the file and its path
-        *times, label = cells[: 3 if not elan else -2 if owner else None]
-        if elan:  # each time comes in one or more forms, of which whole numbers are milliseconds
-            times = times[1 if width == 4 or re.match(r"\d+[:.]\d", times[1]) else 2 :]
-            times = [cell for cell in times if re.sub(r"\d", "", cell) == re.sub(r"\d", "", times[0])] + [""]
-        elif not label:
+    for (line, cells), start, end in zip(table, starts, ends, strict=True):
+        text, where = "".join(cells[label : label + 1]), f"{path}, row {line}"
+        if not text and not elan:
             raise DataError(f"{where}: the event has no label; a row is a start, an end and a label")
-        start, end = (_time(cell, where, 1e-3 if elan and cell.isdigit() else 1, options) for cell in times[:2])
-        rows.append(Row(where, start, end, label, owner))
-    decimals = "\t" in text and all(re.search(r"[.,]\d{6}$", cells[0]) for _, cells in table)  # as Audacity's have
-    return rows, "seconds" if elan or decimals else None
+        files = [cell for cell in cells[label + 1 :] if cell.endswith(".eaf")]
+        rows.append(Row(where, start, end, text, {"sequence": files[0]} if files else {}))
+    audacity = tabs and all(re.search(r"[.,]\d{6}$", cell) for cell in columns[0])
+    return rows, "seconds" if elan or audacity or ":" in columns[0][0] else None
+
+
+def _time_columns(columns: list[tuple[str, ...]]) -> tuple[int, int]:
+    """The positions of the start, after any tier and participant, and of the end in the same form."""
+    cells = [column[0] for column in columns]
+    if all(map(_TIME.match, cells[:2])) or not any(map(any, columns[3:])):
+        first = 0
+    else:  # a participant may be a number too, but has one for each tier
+        varies = len(set(columns[1])) > len(set(columns[0])) or not any(map(any, columns[4:]))
+        first = 1 if re.match(r"\d+[:.]\d", cells[1]) or (cells[1].isdigit() and varies) else 2
+    forms = [{re.sub(r"\d", "", cell) for cell in column} for column in columns]
+    if first == 0 and ":" not in cells[0]:  # a spreadsheet writes 4.0 as 4, so forms cannot be told apart
+        return 0, 1
+    return first, next((at for at in range(first + 1, len(forms)) if forms[at] & forms[first]), first + 1)
 
 
 def _time(cell: str, where: str, size: float | None, options: Options) -> float:

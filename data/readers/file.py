@@ -12,10 +12,10 @@ from gesturezoo.data import rates, store
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
 from gesturezoo.data.readers import annotations, ts
-from gesturezoo.data.readers.members import members
 from gesturezoo.data.readers.tables import cells, folder
-from gesturezoo.data.readers.tables.channels import settled
-from gesturezoo.data.readers.tables.columns import ROLES, Options
+from gesturezoo.data.readers.tables.channels import select_channels
+from gesturezoo.data.readers.tables.columns import ROLES, Options, matching
+from gesturezoo.data.readers.tables.formats import AXES
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
@@ -39,14 +39,18 @@ def read(
     decimal: str | None, encoding: str | None, pattern: str | None = None, row_frames: int | None = None,
     blank_lines: str | None = None, rate: float | None = None, events: str | Path | None = None,
     events_unit: str | None = None, idle: Sequence[str] = (), needs: Needs | None = None,
+    events_label: str | int | None = None, skip_rows: int | None = None, key: str | int | None = None,
+    axes: Sequence[str] | None = None, as_text: bool = False,
 ) -> Recordings:  # fmt: skip
-    """Read a table, a folder, a `.ts` or an HDF5 file. conf/data/file.yaml explains the settings."""
+    """Read a file or a folder. conf/data/file.yaml explains the settings."""
     source, (needed, target) = located(path), needs or Needs()
     person, rate = None if subject is None else tidy(str(subject)), rates.checked(rate, "data.rate")
     _check(locals())
     named = {role: tidy(str(name)) for role, name in columns.items() if name is not None}
-    options = Options(named, _names(channels), _names(ignore), _DECIMALS[decimal], encoding, row_frames, blank_lines)
-    options = options if row_frames else replace(options, needed=_names(needed))
+    options = Options(
+        named, _names(channels), _names(ignore), _DECIMALS[decimal], encoding, row_frames, blank_lines, skip_rows,
+        None if key is None else str(key), _names(axes), as_text, [] if row_frames else _names(needed), target,
+    )  # fmt: skip
     marks = None if events is None else located(events, "data.events")
     resting = [caseless(name) for name in _names(idle)]
 
@@ -60,7 +64,9 @@ def read(
             raise
         found = timed(replace(options, channels=options.needed, strict=False))
     if marks is not None:
-        found = annotations.added(found, marks, events_unit, rate, options, [] if window else resting)
+        found = annotations.added(
+            found, marks, events_unit, _names(events_label), rate, options, [] if window else resting
+        )
     recordings = (
         paced(found, rate, target) if window is None else windowed(found, rate, target, window, stride or window)
     )
@@ -80,10 +86,11 @@ def _timed(
     runs: bool,
     idle: list[str],
 ) -> Timed:
-    apart = {file.resolve() for file in annotations.tables(marks)} if marks else ()
-    files = (
-        [file for file in members(source) if not apart or file.resolve() not in apart] if source.is_dir() else [source]
-    )
+    """Read the source by its format, leaving out the tables of events that `marks` names."""
+    files = folder.members(source) if source.is_dir() else [source]
+    if marks and source.is_dir():
+        apart = {file.resolve() for file in annotations.tables(marks)}
+        files = [file for file in files if file.resolve() not in apart]
     suffixes = {file.suffix.lower() for file in files}
     stored, series = source.is_file() and suffixes <= _HDF5, ".ts" in suffixes and not suffixes & {".csv", ".tsv"}
     if (stored or series) and (pattern or options.row_frames):
@@ -94,11 +101,8 @@ def _timed(
     if source.is_dir() or pattern:
         root = source if source.is_dir() else source.absolute().parents[: str(pattern).count("/") + 1][-1]
         table = folder.read(root, files if source.is_dir() else [source.absolute()], pattern, options, person)
-    elif suffixes <= {*cells.SUFFIXES, ""}:
-        table = settled([cells.read(source, options)], options)
     else:
-        kinds = ", ".join([*cells.SUFFIXES, ".ts", ".h5"])
-        raise DataError(f"{source}: data=file reads a folder or a file ending in {kinds}; export this one as CSV")
+        table = select_channels([cells.read(source, options)], options)
     return assemble(table, runs, idle)
 
 
@@ -106,6 +110,11 @@ def _check(given: dict[str, Any]) -> None:
     for name in ("window", "stride", "row_frames"):
         if given[name] is not None:
             require_whole(f"data.{name}", given[name])
+    if given["skip_rows"] is not None:
+        require_whole("data.skip_rows", given["skip_rows"], 0)
+    axes = _names(given["axes"])
+    if axes and (set(axes) - set(AXES) or axes.count("frame") != 1 or axes.count("sequence") > 1):
+        raise DataError(f"data.axes lists frame once, sequence at most once, and otherwise channel, not {axes}")
     choices = {"decimal": ["point", "comma"], "blank_lines": ["split", "skip"], "events_unit": ["seconds", "frames"]}
     for name, allowed in choices.items():
         if given[name] is not None:
@@ -130,15 +139,19 @@ def _names(value: Any) -> list[str]:
 
 def _selected(recordings: Recordings, options: Options) -> Recordings:
     """Apply `channels` and `ignore` to a format in which every column is a channel."""
-    ignored = {name.casefold() for name in options.ignore}
-    if absent := sorted(ignored - {name.casefold() for name in recordings.channels}):
-        raise DataError(f"data.ignore names {listed(absent)}, but the channels are {listed(recordings.channels, 30)}")
-    if not (names := options.channels or [name for name in recordings.channels if name.casefold() not in ignored]):
+    names, found = recordings.channels, {}
+    for setting, wanted in (("data.channels", options.channels), ("data.ignore", options.ignore)):
+        if absent := [name for name in wanted if not matching(name, names)]:
+            raise DataError(f"the recordings lack the channels {listed(absent)} ({setting}); they have {listed(names)}")
+        found[setting] = dict.fromkeys(names[place] for name in wanted for place in matching(name, names))
+    kept = [name for name in found["data.channels"] or names if name not in found["data.ignore"]]
+    if not kept:
         raise DataError("data.ignore leaves no channel")
-    return recordings.with_channels(names)
+    return recordings.with_channels(kept)
 
 
 def _of_subject(source: Path, recordings: Recordings, person: str) -> Recordings:
+    """Give the one subject of the recordings this name, or pick this subject from several."""
     present = sorted(set(recordings.subjects))
     if len(present) == 1:
         renamed = () if present[0] in (person, UNNAMED) else (f"renamed the subject {present[0]} to {person}",)

@@ -1,31 +1,53 @@
 """Text files, and the names in them."""
 
 import codecs
+import gzip
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from gesturezoo.data.errors import DataError
-from gesturezoo.data.limits import check_size
+from gesturezoo.data.errors import DataError, check_size
+
+
+def ending(path: Path) -> str:
+    """The suffix that tells a file's format, in lower case and before any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def without_ending(name: str) -> str:
+    """A file's name or path, less its `ending` and any `.gz`."""
+    return re.sub(r"\.[^./]*?(\.gz)?$", "", name, count=1, flags=re.IGNORECASE)
 
 
 def decoded(path: Path, encoding: str | None) -> str:
-    """The text of a file in Unicode or `encoding`, with every line ending in a line feed."""
+    """The text of a file, gzipped or not, in Unicode or `encoding`, with every line ending in a line feed."""
     try:
         other = codecs.lookup(str(encoding or "cp1252")).name
         check_size(path, path.stat().st_size, "holds")
-        read = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", other])
+        read = UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", other])
     except LookupError:
         raise DataError(f"data.encoding={encoding} is not a known encoding") from None
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
     if read.contains_replacement_characters or not (read.original_encoding or "utf").startswith(("utf", other)):
         raise DataError(f"{path} is not text in UTF-8, UTF-16 or {other}: name its encoding with data.encoding")
     text = read.unicode_markup or ""
     return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text or "\0" in text else text
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    content = bytearray()
+    with gzip.open(path) as file:
+        while block := file.read(2**24):
+            content += block
+            check_size(path, len(content), "holds at least")
+    return bytes(content)
 
 
 def lines(text: str) -> Iterator[str]:

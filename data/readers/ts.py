@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.gaps import fill, filled_note
 from gesturezoo.data.readers.tables.columns import generated
 from gesturezoo.data.readers.tables.numbers import number
 from gesturezoo.data.readers.text import decoded, lines, tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
+from gesturezoo.data.timing import fill_gaps, gaps_note
 
 
 def read(paths: list[Path], encoding: str | None) -> Recordings:
@@ -32,7 +32,7 @@ def read(paths: list[Path], encoding: str | None) -> Recordings:
             padding = int(missing.all(1)[::-1].argmin())
             padded += padding
             sequences.append(frames[: len(frames) - padding])
-            filled.append(fill(sequences[-1], None))
+            filled.append(fill_gaps(sequences[-1], None))
             first_gap = first_gap or f"{path}, row {row}" * bool(filled[-1].any())
             labels.append(label)
             sessions.append(path.stem if len(paths) > 1 else "")
@@ -41,7 +41,7 @@ def read(paths: list[Path], encoding: str | None) -> Recordings:
         if not sequences:
             raise DataError(f"{path} has no sequences after a line @data")
     channels = generated(sequences[0].shape[1])
-    notes = filled_note(channels, np.sum(filled, axis=0), first_gap)
+    notes = gaps_note(channels, np.sum(filled, axis=0), first_gap)
     if padded:
         notes.append(f"dropped {padded} frames of padding from the ends of sequences")
     subjects = np.full(len(sequences), UNNAMED)

@@ -96,3 +96,8 @@ def test_half_a_second_of_frames_that_arrive_at_once_is_no_pause(table):
     rows = np.arange(3000)
     windows = table(csv(1.7e9 + rows // 120 * 0.48 + rows % 120 * 2e-5), window=250)
     assert len(windows) == 12 and windows.rate == pytest.approx(250, rel=0.05)
+
+
+@pytest.mark.parametrize(("step", "frames"), [(20, 200), (20_000, 200), (40, 400), (1, 400)])
+def test_whole_steps_are_in_the_unit_that_is_near_a_models_rate(table, step, frames):
+    assert len(table(csv(STEPS * step), needs=Needs(["x"], 25)).sequences[0]) == frames

@@ -28,11 +28,11 @@ def test_the_guide_takes_a_phones_folders_to_a_personalized_model(command, tmp_p
     rng, truth = np.random.default_rng(0), dict(zip("123", HERTZ, strict=True))
     for number, label in truth.items():
         for person in ("ann", "bob", "cy"):
-            record(tmp_path / "study" / person / f"{label}_1", label, 50, rng)
-        record(tmp_path / "new" / "eve" / f"unlabelled_{number}", label, 104, rng)
+            record(tmp_path / "study" / person / f"{label}-2031-02-0{number}_16-10-00", label, 50, rng)
+        record(tmp_path / "new" / "eve" / f"unlabelled-2031-03-0{number}_09-00-12", label, 104, rng)
 
     def labels(sheet):
-        return [truth[re.search(r"unlabelled_(\d)", name)[1]] for name in sheet["sequence"]]
+        return [truth[re.search(r"unlabelled-2031-03-0(\d)", name)[1]] for name in sheet["sequence"]]
 
     guide = (Path(__file__).parents[2] / "docs" / "guide.md").read_text(encoding="utf-8")
     phone, *steps = (block.replace("\\\n", "") for block in re.findall(r"```sh\n(.*?)```", guide, re.DOTALL))

@@ -8,13 +8,12 @@ import numpy as np
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers.gaps import counted_notes
-from gesturezoo.data.readers.members import members
-from gesturezoo.data.readers.public.kinect import CHANNELS
 from gesturezoo.data.readers.public.matlab import variables
+from gesturezoo.data.readers.public.msrc12 import CHANNELS
+from gesturezoo.data.readers.tables.folder import members
 from gesturezoo.data.readers.tables.grid import pairs
 from gesturezoo.data.readers.text import spelling
-from gesturezoo.data.recordings import UNNAMED, Recordings
+from gesturezoo.data.recordings import UNNAMED, Recordings, counted_notes
 
 _SAMPLE = re.compile(r"(?:sample)?(\d{1,9})(?:\.0*|_data|_data\.mat|\.zip)?", re.IGNORECASE)
 
@@ -58,6 +57,7 @@ def read(path: str | Path | None, subjects: str | Path | None) -> Recordings:
 
 
 def _video(path: Path) -> tuple[np.ndarray, list[tuple[str, int, int]]]:
+    """The joints' positions in each frame, and each gesture's label, first and last frame, counted from 1."""
     with variables(path, "ChaLearn 2013") as content:
         video = content["Video"].flat[0]
         positions = [frame["Skeleton"].flat[0]["WorldPosition"] for frame in video["Frames"].flat]
@@ -67,6 +67,7 @@ def _video(path: Path) -> tuple[np.ndarray, list[tuple[str, int, int]]]:
 
 
 def _people(path: Path) -> dict[int, str]:
+    """The subject of each sample's number."""
     people: dict[int, str] = {}
     spelled: dict[str, str] = {}
     for row, sample, subject in pairs(path, None, "sample", "subject"):

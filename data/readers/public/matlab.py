@@ -10,8 +10,7 @@ from typing import Any
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatReadError
 
-from gesturezoo.data.errors import DataError
-from gesturezoo.data.limits import check_size
+from gesturezoo.data.errors import DataError, check_size
 
 _DAMAGE = (MatReadError, NotImplementedError, OSError, MemoryError, zlib.error)
 _WRONG_CONTENT = (AttributeError, LookupError, TypeError, ValueError)

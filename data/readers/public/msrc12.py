@@ -10,13 +10,18 @@ import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers.gaps import counted_notes
-from gesturezoo.data.readers.members import members
-from gesturezoo.data.readers.public.kinect import CHANNELS, JOINTS
+from gesturezoo.data.readers.tables.folder import members
 from gesturezoo.data.readers.tables.grid import Grid, pairs
 from gesturezoo.data.readers.tables.numbers import column
-from gesturezoo.data.recordings import Recordings, listed
+from gesturezoo.data.recordings import Recordings, counted_notes, listed
 
+# The skeleton of the first Kinect
+_LIMBS = (("shoulder", "elbow", "wrist", "hand"), ("hip", "knee", "ankle", "foot"))
+JOINTS = (
+    *("hip_center", "spine", "shoulder_center", "head"),
+    *(f"{joint}_{side}" for limb in _LIMBS for side in ("left", "right") for joint in limb),
+)
+CHANNELS = tuple(f"{joint}_{axis}" for joint in JOINTS for axis in "xyz")
 _GESTURES = (
     *("lift_outstretched_arms", "duck", "push_right", "goggles", "wind_it_up", "shoot"),
     *("bow", "throw", "had_enough", "change_weapon", "beat_both", "kick"),
@@ -67,6 +72,7 @@ def read(path: str | Path | None) -> Recordings:
 
 
 def _skeleton(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The time of each frame in microseconds, and the joints' positions."""
     grid = Grid(path, None, lambda name: False)
     grid.header = [""] * _WIDTH
     cells = grid.cells((), ".")

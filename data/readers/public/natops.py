@@ -6,8 +6,8 @@ import numpy as np
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.files import located
-from gesturezoo.data.readers.members import members
 from gesturezoo.data.readers.public.matlab import variables
+from gesturezoo.data.readers.tables.folder import members
 from gesturezoo.data.recordings import Recordings
 
 _CHANNELS = (*(f"body_{number}" for number in range(12)), *(f"hand_{number}" for number in range(8)))

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,46 +9,90 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.tables import numbers, times
-from gesturezoo.data.readers.tables.channels import hinted
-from gesturezoo.data.readers.tables.columns import Layout, Options, generated, lay_out
+from gesturezoo.data.readers.tables import formats, numbers, times
+from gesturezoo.data.readers.tables.columns import Layout, Options, generated, lay_out, named_like_clock, same_classes
 from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import NAMES, Table
-from gesturezoo.data.readers.text import is_letter, spelling, tidy
+from gesturezoo.data.readers.text import ending, is_letter, spelling, tidy
 from gesturezoo.data.recordings import caseless, listed
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
+OPENSIM = (".trc", ".mot", ".sto")
+ENDINGS = (*TEXT, *OPENSIM, ".log", ".xlsx", *formats.READERS)
+_FAR = 100  # times the size of all later values, at which a first row may be no frame
 
 
 def read(path: Path, options: Options, whole: bool = False) -> Table:
     """Read a file. If it is taken to be one `whole` recording, only a setting makes empty lines end sequences."""
-    grid = Grid(path, options.encoding, options.knows)
+    blanks: list[int] = []
+    if ending(path) in formats.READERS:
+        table = _from_frame(path, formats.READERS[ending(path)](path, options), options)
+    elif options.as_text or ending(path) in (*ENDINGS, ""):
+        table, blanks = _from_text(path, options)
+    else:
+        raise DataError(
+            f"{path} is none of the formats that data=file reads ({', '.join(ENDINGS)}, .ts, .h5): export this one as "
+            "CSV or, if it is a table in plain text, set data.as_text=true"
+        )
+    if options.row_frames:
+        _unfold(table, options.row_frames)
+        return table
+    if options.skip_rows is None:
+        _check_first_row(table)
+    if blanks and options.blank_lines != "skip":
+        _split(table, blanks, options.blank_lines == "split", whole)
+    return table
+
+
+def _from_frame(path: Path, frame: pd.DataFrame, options: Options) -> Table:
+    header = [tidy(str(name)) for name in frame.columns]
+    layout = lay_out(path, header, options)
+    cells = frame.set_axis(range(len(header)), axis=1).reset_index(drop=True)
+    for place in _text_columns(layout):
+        cells[place] = cells[place].astype("string").fillna("").astype(object)
+    table = build(str(path), header, _skip_rows(path, cells, options), layout, options)
+    table.notes += frame.attrs.get("notes", [])
+    if "label" in frame.attrs:  # one that a pattern or a folder overrides
+        table.put("label", frame.attrs["label"])
+    return table
+
+
+def _text_columns(layout: Layout) -> list[int]:
+    return [place for role in NAMES for place in layout.roles.get(role, ())] + layout.other_labels
+
+
+def _skip_rows(path: Path, cells: pd.DataFrame, options: Options) -> pd.DataFrame:
+    if len(cells) <= (options.skip_rows or 0):
+        raise NoData(f"{path} has no rows of data")
+    return cells.iloc[options.skip_rows :]
+
+
+def _from_text(path: Path, options: Options) -> tuple[Table, list[int]]:
+    """The table, and the numbers of its empty rows."""
+    grid = Grid(path, options.encoding, options.knows, options.key)
     grid.skip_units()
     header = grid.header if grid.named else list(generated(len(grid.header)))
     layout = lay_out(path, header, options)
     seen = [(n, header[at], row[at]) for at in layout.channels for n, row in grid.sample if at < len(row)]
     commas = (cell for *_, cell in seen if "," in cell and numbers.NUMBER.fullmatch(cell))
     comma = any(grid.delimiter == ";" or not numbers.THOUSAND.fullmatch(cell) for cell in commas)
-    texts = [place for role in NAMES for place in layout.roles.get(role, ())]
-    cells = grid.cells(texts, options.decimal or ("," if comma else "."))
+    texts = _text_columns(layout)
+    cells = _skip_rows(path, grid.cells(texts, options.decimal or ("," if comma else ".")), options)
     if 0 not in texts and re.fullmatch(r"totals?:?|sum", str(cells.iat[-1, 0]), re.IGNORECASE):
         raise DataError(f"{path}, row {cells.index[-1]} holds totals, not a frame; remove it")
     table = build(str(path), header, cells, layout, options)
-    if used := {name for name in table.channels if not hinted(name) and not options.decimal}:
+    if used := {name for name in table.channels if not named_like_clock(name) and not options.decimal}:
         written = (at for at in layout.channels if header[at] in used and cells[at].dtype.kind not in "iuf")
         seen += [(row, header[at], str(cell)) for at in written for row, cell in cells[at].drop_duplicates().items()]
         numbers.check_marks(path, [cell for cell in seen if cell[1] in used], grid.delimiter)
     table.notes += grid.notes + ["found no header, so named the columns by position"] * (not grid.named)
-    if options.row_frames:
-        _unfold(table, options.row_frames)
-    elif grid.blanks and options.blank_lines != "skip":
-        _split(table, grid.blanks, options.blank_lines == "split", whole)
-    return table
+    return table, grid.blanks
 
 
 def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, options: Options) -> Table:
     """Read the columns of `cells`, which are numbered by position. `source` names their file, or each row's."""
     table = Table({"row": cells.index.to_numpy(), "id": np.zeros(len(cells), np.int64)}, notes=[*layout.notes])
+    table.header = header
     for key, value in {"file": source, "time": np.nan, "seconds": np.nan, **dict.fromkeys(NAMES, "")}.items():
         table.put(key, value)
     _channels(table, header, cells, layout.channels, options)
@@ -57,22 +100,13 @@ def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, o
         raise NoData(
             f"{table.rows['file'][0]} has no column of numbers to use as a channel, among {listed(header, 30)}"
         )
-    best = (0, False)  # without a time in seconds, the clock with the most ticks gives them; one with a date is better
-    for place in [*layout.roles.get("time", ()), *layout.free]:
-        name, first, own = header[place], str(cells[place].iloc[0]), place in layout.roles.get("time", ())
-        if own or hinted(name) or ":" in first or (name.startswith("channel_") and len(first) > 9):
-            with suppress(*[] if own else [DataError]):
-                time, seconds, period = times.read(name, cells[place], options.decimal, table.place, bare=own)
-                if own and time is not None:
-                    table.rows["time"], table.titles["time"], table.period = time, name, period
-                if seconds is not None:
-                    ticks, back = (np.diff(seconds) > 0).sum(), (np.diff(seconds) < 0).sum()
-                    if ((merit := (ticks, seconds[0] > times.CENTURY[0])) > best and ticks > 2 * back) or own:
-                        best, table.rows["seconds"], table.titles["seconds"] = merit, seconds, name
-        if own and "seconds" in table.titles:
-            break
+    other_clocks = times.add_clock(table, header, cells, layout, options)
+    if layout.other_labels and not same_classes(cells[places := layout.roles["label"] + layout.other_labels]):
+        names = listed(header[place] for place in places)
+        raise DataError(f"{source}: the label could be any of the columns {names}; choose with data.columns.label")
     for role in filter(layout.roles.get, NAMES):
         _names(table, role, cells[layout.roles[role]], " and ".join(header[place] for place in layout.roles[role]))
+    times.compare_clocks(table, other_clocks)
     return table
 
 
@@ -115,19 +149,55 @@ def _names(table: Table, role: str, cells: pd.DataFrame, title: str) -> None:
         table.divide(codes)
 
 
+def _check_first_row(table: Table) -> None:
+    """Refuse a first row that dwarfs all others in most channels, as a start time or a rate above the frames does."""
+    columns = [x for name, x in table.channels.items() if not named_like_clock(name)]
+    if len(table) < 5 or not columns:
+        return
+    far = [abs(x[0]) > _FAR * abs(x[1]) and abs(x[0]) > _FAR * np.fmax.reduce(np.abs(x[1:])) > 0 for x in columns]
+    if np.mean(far) > 0.5:
+        raise DataError(
+            f"{table.place(0)} lies far outside all other rows, with {columns[np.argmax(far)][0]:.12g}. If it is a "
+            "frame, set data.skip_rows=0. If not, data.skip_rows leaves out the first rows: for an Empatica E4, whose "
+            "second row is the rate, set data.skip_rows=2 and data.rate"
+        )
+
+
 def _split(table: Table, blanks: list[int], asked: bool, whole: bool) -> None:
-    """End a sequence at each run of empty lines, if `asked`, or if they recur and no column tells of order."""
+    """End a sequence at each run of empty lines, if `asked`, or if they recur and no column names the sequences."""
     sizes = np.bincount(parts := pd.factorize(np.searchsorted(blanks, table.rows["row"]))[0])
-    twice = len(sizes) == 2 and sizes[0] == sizes[1] and blanks[-1] > table.rows["row"][-1]
-    recur = (len(sizes) > 2 or twice) and np.median(sizes) > 1 and sizes.max() <= 0.75 * len(parts)
-    if asked or ((recur := recur and not table.titles.keys() & {"sequence", "time"}) and not whole):
-        _number(table, parts)
-        table.notes.append("ended a sequence at each empty line; data.blank_lines=skip reads past them")
-    elif recur:
-        table.notes.append("skipped empty lines that recur; data.blank_lines=split ends a sequence at each")
+    if not asked:
+        twice = len(sizes) == 2 and sizes[0] == sizes[1] and blanks[-1] > table.rows["row"][-1]
+        recur = (len(sizes) > 2 or twice) and np.median(sizes) > 1 and sizes.max() <= 0.75 * len(parts)
+        if not recur or "sequence" in table.titles:
+            return
+        if whole:
+            table.notes.append("skipped empty lines that recur; data.blank_lines=split ends a sequence at each")
+            return
+        _check_parts(table, sizes)
+    _number(table, parts)
+    table.notes.append("ended a sequence at each empty line; data.blank_lines=skip reads past them")
+
+
+def _check_parts(table: Table, sizes: np.ndarray) -> None:
+    """Refuse empty lines that may not end sequences: the time runs on past them, or one cuts a part short."""
+    starts, usual = np.cumsum(sizes) - sizes, np.median(sizes)
+    choice = "data.blank_lines=split ends a sequence at each empty line, and data.blank_lines=skip at none"
+    if (running := table.rows["time"][starts[1:]] >= table.rows["time"][starts[1:] - 1]).any():
+        where = table.place(starts[1:][running.argmax()])
+        raise DataError(f"{where}: empty lines recur, but column {table.titles['time']} runs on past them; {choice}")
+    stray = (sizes <= max(2, usual / 10)) & (sizes < usual / 2)
+    if (sizes == usual).mean() >= 0.5:  # gestures of one length, of which one may be in two parts
+        stray[:-1] |= sizes[:-1] + sizes[1:] == usual
+    if stray.any():
+        raise DataError(
+            f"{table.place(starts[stray.argmax()])}: only {sizes[stray.argmax()]} frames lie between empty lines here, "
+            f"and usually {usual:g}. If a line is stray, remove it; {choice}"
+        )
 
 
 def _number(table: Table, parts: np.ndarray) -> None:
+    """Make a sequence of the rows of each part, named by its number unless a column names it."""
     table.divide(parts)
     if not table.titles.setdefault("sequence", ""):
         table.rows["sequence"] = np.arange(1, parts.max() + 2).astype(str).astype(object)[parts]
@@ -144,7 +214,7 @@ def _unfold(table: Table, frames: int) -> None:
     stems = np.array([re.sub(r"\d+", "", name) for name in names]).reshape(-1, frames)
     order: Any = "F" if len(set(stems.flat)) > 1 and (stems == stems[:, :1]).all() else "C"
     values = np.stack([table.channels[name] for name in names], axis=1).reshape(len(table), frames, -1, order=order)
-    present = np.logical_or.accumulate(~np.isnan(values).all(2)[:, ::-1], axis=1)[:, ::-1] | (np.arange(frames) == 0)
+    present = formats.unpadded(values)
     _number(table, np.arange(len(table)))
     table.channels = {}
     table.keep(present.nonzero()[0])  # the rest is padding
@@ -156,11 +226,12 @@ def _unfold(table: Table, frames: int) -> None:
 def place(table: Table, fields: dict[str, str], name: str, certain: bool = True) -> Table:
     """Give the rows what their file's path says. Where that is `certain`, no column may contradict it."""
     for role, value in fields.items():
-        if role in ("sequence", "sensor") or (role == "label" and caseless(value) in ("unlabelled", "unlabeled")):
+        if role in ("sequence", "sensor"):
             continue
+        value = "" if role == "label" and caseless(value) in ("unlabelled", "unlabeled") else value
         if role not in table.titles:
             table.put(role, value)
-        elif certain and (differs := (table.rows[role] != value) & (table.rows[role] != "")).any():
+        elif certain and value and (differs := (table.rows[role] != value) & (table.rows[role] != "")).any():
             where = f"{table.place(differs.argmax())}, column {table.titles[role]}"
             cause = f"the {role} is {table.rows[role][differs.argmax()]!r}, but the folder says {value!r}"
             raise DataError(f"{where}: {cause}; move the file, or say what its path means with data.pattern")

@@ -1,18 +1,21 @@
-"""Which column of a table is what."""
+"""The role of each column of a table, from its name and the settings."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import caseless, listed
 
 ROLES = ("sequence", "label", "subject", "session", "time")
 
-_SERIAL = r"( ?(id|idx|index|name|no|nr|num|number|code))?"
+_SERIAL = r"( ?(id|idx|index|name|no|nr|num|number|code|#))?"
 _UNIT = r"( ?(in )?([mµμun]?s|secs?|(milli|micro|nano)?seconds|millis|utc|unix|epoch|iso|local))*"
 _SYNONYMS = (  # best first within each role
     ("sequence", rf"(sequence|seq|trial|recording|repetition|rep|take|series|instance|segment){_SERIAL}"),
@@ -22,6 +25,14 @@ _SYNONYMS = (  # best first within each role
     ("time", rf"(date ?time|time ?stamp|(elapsed )?time|seconds elapsed){_UNIT}"),
     ("time", rf"(frame|time ?step){_SERIAL}"),
     ("", r"|#|unnamed \d+( \d+)?|level \d|id|row ?(id|no|number)?|notes?|comments?|remarks?"),
+    ("", r"sub ?frame|(individuals )?(bodyparts )?coords"),  # Vicon's and DeepLabCut's row numbers
+)
+CLOCK_WORD = re.compile(
+    r"\b((date|unix|sys|system|up|run)?time(stamp|step)?|stamp|clock|epoch?|unix|elapsed|date|frame|tick)s?\d*\b"
+)
+_COUNTER = re.compile(
+    r"((.* )?(index|idx|count|counter|packet|samples?|steps?|millis|micros|nanos|\w*seconds|id|no|nr|number)"
+    r"|t|ts|n|i|k|[mun]?s|secs?)( [mun]?s| secs?)?"
 )
 
 
@@ -36,16 +47,27 @@ class Options:
     encoding: str | None = None
     row_frames: int | None = None
     blank_lines: str | None = None
+    skip_rows: int | None = None
+    key: str | None = None
+    axes: list[str] = field(default_factory=list)
+    as_text: bool = False
     needed: Sequence[str] = ()  # a model's channels
+    model_rate: float | None = None
     strict: bool = True  # whether each table must have all of `channels` and `ignore`
+    prefix: str = ""  # of a sensor's file, whose column `x` is the channel `Gyroscope_x`
+
+    @cached_property
+    def _kept(self) -> set[str]:
+        return {caseless(name).removeprefix(caseless(self.prefix)) for name in (*self.channels, *self.needed)}
 
     def keeps(self, name: str) -> bool:
-        """Whether a column is a channel, whatever it looks like."""
-        return caseless(name) in map(caseless, [*self.channels, *self.needed])
+        """Whether a setting or the model names this very column, so that it is a channel whatever it looks like."""
+        return caseless(name) in self._kept
 
     def knows(self, name: str) -> bool:
         """Whether a cell with this text suggests a header."""
-        return bool(synonym(name)[0]) or caseless(name) in map(caseless, [*self.columns.values(), *self.channels])
+        named = caseless(name) in map(caseless, self.columns.values()) or (self.channels and self.keeps(name))
+        return bool(synonym(name)[0] or named)
 
 
 class Layout(NamedTuple):
@@ -53,7 +75,8 @@ class Layout(NamedTuple):
 
     roles: dict[str, list[int]]
     channels: list[int]
-    free: list[int]  # neither ignored nor given a part by a setting
+    free: list[int]  # neither ignored nor given a role by a setting
+    other_labels: list[int]  # named as much like a label as the one that was taken
     notes: list[str]
 
 
@@ -70,44 +93,67 @@ def synonym(name: str) -> tuple[str | None, int]:
     return (words(name), -1) if words(name) in ROLES else next(matches, (None, 0))
 
 
+@lru_cache(maxsize=4096)
+def named_like_clock(name: str) -> bool:
+    """Whether a whole word of a column's name is that of a clock or a counter."""
+    return bool(CLOCK_WORD.search(words(name)) or _COUNTER.fullmatch(words(name)))
+
+
+def matching(wanted: str, names: Sequence[str]) -> list[int]:
+    """The positions of a name, in any case; failing that, of the names that fit its wildcards `*` and `?`."""
+    wanted, folded = caseless(wanted), [*map(caseless, names)]
+    if wanted in folded:
+        return [place for place, name in enumerate(folded) if name == wanted]
+    return [place for place, name in enumerate(folded) if fnmatchcase(name, wanted.replace("[", "[[]"))]
+
+
+def find(path: Path | str, header: list[str], names: Sequence[str], setting: str, options: Options) -> list[int]:
+    """The columns that a setting lists by name, wildcard or position."""
+    found = []
+    for name in names:
+        places = matching(name, header) or matching(name, [options.prefix + each for each in header])
+        places = places or [place for place in range(len(header)) if name == str(place)]
+        if options.strict and not places:
+            raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {listed(header, 30)}")
+        found += places
+    return [*dict.fromkeys(found)]
+
+
 def lay_out(path: Path | str, header: list[str], options: Options) -> Layout:
-    """Give each column its part. No column with a name like `participant` or `frame` is left to be a channel."""
-    folded = [caseless(name) for name in header]
-
-    def find(names: Sequence[str], setting: str, strict: bool = True) -> list[int]:
-        found = []
-        for name in names:
-            places = [
-                at
-                for at, each in enumerate(folded)
-                if caseless(name) == (each if caseless(name) in folded else str(at))
-            ]
-            if strict and not places:
-                raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {listed(header, 30)}")
-            found += places
-        return found
-
-    ignored = find(options.ignore, "data.ignore", options.strict)
-    roles = {role: find([name], f"data.columns.{role}")[:1] for role, name in options.columns.items()}
-    chosen = find(options.channels, "data.channels", options.strict)
-    needed = set(map(caseless, options.needed))
+    """Give each column its role. One named like `participant` or `frame` is a channel only if a setting spells it."""
+    strictly = replace(options, strict=True)
+    roles = {
+        role: find(path, header, [name], f"data.columns.{role}", strictly)[:1] for role, name in options.columns.items()
+    }
+    ignored = find(path, header, options.ignore, "data.ignore", options)
+    chosen = find(path, header, options.channels, "data.channels", options)
+    spelled = {place for place in chosen if options.keeps(header[place]) or str(place) in options.channels}
     taken = {at for role, (at,) in roles.items() if role != "session" or synonym(header[at])[0] != "label"}
-    free = [place for place in range(len(header)) if place not in (*taken, *chosen, *ignored)]
-    parts = {place: (None, 0) if folded[place] in needed else synonym(header[place]) for place in free}
+    free = sorted(set(range(len(header))) - {*taken, *spelled, *ignored})
+    guesses = {place: (None, 0) if options.keeps(header[place]) else synonym(header[place]) for place in free}
 
-    notes = []
+    notes, other_labels = [], list[int]()
     for role in ROLES:
-        ranks = {place: rank for place, (part, rank) in parts.items() if part == role}
+        ranks = {place: rank for place, (guess, rank) in guesses.items() if guess == role}
         if ranks and role not in roles:
             best = min(ranks, key=ranks.__getitem__)
             roles[role] = list(ranks) if role == "sequence" and ranks[best] >= 0 else [best]
+            if role == "label":
+                other_labels = [place for place in ranks if place != best and ranks[place] == ranks[best]]
             if ranks[best] >= 0:
                 notes.append(f"took the {role} from column {' and '.join(header[place] for place in roles[role])}")
-    channels = chosen if options.channels else [place for place in free if parts[place][0] is None]
+    usable = spelled | {place for place in free if guesses[place][0] is None}
+    channels = [place for place in (chosen if options.channels else free) if place in usable]
     used = {*channels, *(place for places in roles.values() for place in places)}
     if spare := [header[place] or f"{place + 1} (unnamed)" for place in free if place not in used and not chosen]:
         notes.append(f"dropped columns that are not channels: {listed(spare)}")
-    return Layout(roles, channels, free, notes)
+    return Layout(roles, channels, free, other_labels, notes)
+
+
+def same_classes(labels: pd.DataFrame) -> bool:
+    """Whether columns of labels are one to one, as a class's name and its number are."""
+    distinct = labels.drop_duplicates()
+    return bool((distinct.nunique(dropna=False) == len(distinct)).all())
 
 
 def generated(count: int) -> tuple[str, ...]:

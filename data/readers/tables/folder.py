@@ -8,41 +8,68 @@ import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables import cells, sensors
-from gesturezoo.data.readers.tables.channels import settled
+from gesturezoo.data.readers.tables.channels import select_channels
 from gesturezoo.data.readers.tables.columns import Options
 from gesturezoo.data.readers.tables.table import NAMES, Table
 from gesturezoo.data.readers.tables.times import CENTURY
-from gesturezoo.data.readers.text import tidy
-from gesturezoo.data.recordings import listed
+from gesturezoo.data.readers.text import ending, tidy, without_ending
+from gesturezoo.data.recordings import listed, natural
 
 _LAYOUTS = ("", "{subject}/", "{subject}/{label}/", "{subject}/{session}/{label}/")  # the pattern for each depth
 # Our own outputs, which users keep beside their recordings, and what apps say about a recording
 _OTHER = ("suggestions", "predictions", "readme", "licen", "metadata.", "annotation.")
+# A folder's recordings are its files of the first of these kinds that it has; the rest are notes, caches or exports
+_KINDS = [(".csv", ".tsv"), cells.TEXT, cells.OPENSIM, (".npy", ".npz")]
+_KINDS += [(kind,) for kind in (".parquet", ".json", ".xlsx", ".log")]
+
+
+def members(root: Path) -> list[Path]:
+    """The files below a folder in natural order, less what systems and editors leave there."""
+
+    def refuse(error: OSError) -> None:
+        raise DataError(f"cannot read {error.filename}: {error.strerror}")
+
+    def shown(name: str) -> bool:
+        return not name.startswith((".", "~$", "__MACOSX")) and name.lower() not in ("thumbs.db", "desktop.ini")
+
+    found = []
+    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        folders[:] = [
+            name for name in filter(shown, folders) if not here.resolve().is_relative_to((here / name).resolve())
+        ]
+        found += [here / name for name in filter(shown, files)]
+    return sorted(found, key=lambda path: [natural(part) for part in path.parts])
 
 
 def read(root: Path, files: list[Path], pattern: str | None, options: Options, subject: str | None) -> Table:
-    """The files that fit `pattern` or, without one, the usual layout for their depth."""
+    """Read the files that fit `pattern` or, without one, the usual layout for their depth."""
     names = {path: tidy(path.relative_to(root).as_posix()) for path in files}
-    suffixes = {*cells.SUFFIXES, Path(pattern or "").suffix.lower() or ".csv"}
-    found = [path for path in files if path.suffix.lower() in suffixes and not path.name.lower().startswith(_OTHER)]
+    found = [path for path in files if not path.name.lower().startswith(_OTHER)]
     found = [path for path in found if "/meta/" not in f"/{names[path]}"]  # phyphox's
-    if not found:
-        raise DataError(f"{root} holds no recordings: no file in it ends in {', '.join(cells.SUFFIXES)} or .ts")
+    fields = {path: own for path in found if (own := _fields(pattern or "**/*", names[path])) is not None}
+    if found and not fields:
+        raise DataError(f"data.pattern={pattern} fits no file in {root}, such as {names[found[0]]}")
+    found = [path for path in fields if path.suffix.lower() != ".gz" or path.with_suffix("") not in fields]
+    kinds = ([path for path in found if ending(path) in kind] for kind in _KINDS[bool(pattern) :])
+    if not (found := found if options.as_text and pattern else next(filter(None, kinds), [])):
+        raise DataError(
+            f"{root} holds no recordings: none of its files{' that fit data.pattern' * bool(pattern)} ends in "
+            f"{', '.join(cells.ENDINGS)}. For text tables with another ending, set data.pattern and data.as_text=true"
+        )
     if pattern is None:
-        found = [path for path in found if path.suffix.lower() in (".csv", ".tsv")] or found
         depth = max(names[path].count("/") for path in found)
         found = [path for path in found if depth < 2 or "/" in names[path]]  # the rest are about the subjects
         table = _by_layout({path: names[path] for path in found}, depth, options, subject)
-    elif not (fits := {path: own for path in found if (own := _fields(pattern, names[path])) is not None}):
-        raise DataError(f"data.pattern={pattern} fits no file in {root}, such as {names[found[0]]}")
+    elif "{sensor}" in pattern:
+        table = sensors.read({path: (without_ending(names[path]), fields[path]) for path in found}, options)
     else:
-        found, placed = list(fits), {path: (names[path].rpartition(".")[0], own) for path, own in fits.items()}
-        tables = (
-            cells.place(cells.read(path, options, "sequence" in own), own, name) for path, (name, own) in placed.items()
+        tables = {path: cells.read(path, options, whole="sequence" in fields[path]) for path in found}
+        table = select_channels(
+            [cells.place(own, fields[path], without_ending(names[path])) for path, own in tables.items()], options
         )
-        table = sensors.read(placed, options) if "{sensor}" in pattern else settled(list(tables), options)
     if skipped := sorted(names[path] for path in set(files) - set(found)):
-        table.notes.append(f"skipped files that are not recordings: {listed(skipped, 5)}")
+        table.notes.append(f"skipped other files: {listed(skipped, 5)}; data.pattern says which are recordings")
     return table
 
 
@@ -63,6 +90,7 @@ def _fields(pattern: str, name: str) -> dict[str, str] | None:
 
 
 def _by_layout(names: dict[Path, str], depth: int, options: Options, subject: str | None) -> Table:
+    """Read files by the usual layout for their depth, and refuse two of one person that overlap in time."""
     if depth >= len(layouts := list(_LAYOUTS)):
         deepest = max(names, key=lambda path: names[path].count("/"))
         raise DataError(f"{deepest} lies too deep: say what its folders mean with data.pattern")
@@ -77,7 +105,7 @@ def _by_layout(names: dict[Path, str], depth: int, options: Options, subject: st
     spans = []
     for path, table in tables.items():
         layout = layouts[names[path].count("/")]
-        cells.place(table, _fields(layout + "*", names[path]) or {}, names[path].rpartition(".")[0], certain=depth > 1)
+        cells.place(table, _fields(layout + "*", names[path]) or {}, without_ending(names[path]), certain=depth > 1)
         if table.rows["seconds"][0] > CENTURY[0]:
             own = (
                 pd.Series(table.rows["seconds"]).groupby([table.rows["id"], table.rows["subject"]]).agg(["min", "max"])
@@ -94,4 +122,4 @@ def _by_layout(names: dict[Path, str], depth: int, options: Options, subject: st
                 f"{one} and {other.name} were recorded at the same time. If they are two sensors, join them with "
                 f"""'data.pattern="{joining}"'; if they are two recordings, use "{layout}*{one.suffix}" """.strip()
             )
-    return settled(list(tables.values()), options)
+    return select_channels(list(tables.values()), options)

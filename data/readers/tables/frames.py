@@ -9,8 +9,9 @@ import pandas as pd
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables.cells import build
-from gesturezoo.data.readers.tables.channels import settled
+from gesturezoo.data.readers.tables.channels import select_channels
 from gesturezoo.data.readers.tables.columns import Options, lay_out
+from gesturezoo.data.readers.tables.formats import index_as_column
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import Recordings, caseless, listed
@@ -24,9 +25,7 @@ def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) 
         name: name + "\u200b" * [*map(caseless, known[:at])].count(caseless(name)) for at, name in enumerate(known)
     }
     options, tables = Options(channels=[apart[name] for name in channels or ()]), []
-    timed = (x.rename_axis("time") if x.index.dtype.kind in "Mm" else x for x in frames)
-    timed = (x.reset_index(allow_duplicates=True) if x.index.name else x for x in timed)
-    for columns, alike in groupby(enumerate(timed), lambda item: list(item[1].columns)):
+    for columns, alike in groupby(enumerate(map(index_as_column, frames)), lambda item: list(item[1].columns)):
         numbers, parts = zip(*alike, strict=True)
         header, source, sizes = (
             [tidy(apart.get(name, str(name))) for name in columns],
@@ -38,12 +37,12 @@ def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) 
         if missing := [name for name in options.channels if caseless(name) not in map(caseless, header)]:
             raise DataError(f"{source} lacks the channels {listed(missing)}; it has {listed(header, 30)}")
         layout = lay_out(source, header, options)
-        layout = layout._replace(roles={"time": layout.roles.get("time", [])})
+        layout = layout._replace(roles={"time": layout.roles.get("time", [])}, other_labels=[])
         cells = pd.concat(parts, ignore_index=True).set_axis(range(len(header)), axis=1)
         cells.index = np.concatenate([*map(np.arange, sizes)])
         sources = np.array([f"sequence {number}" for number in numbers], dtype=object).repeat(sizes)
         tables.append(build(sources, header, cells, layout, options))
         tables[-1].divide(np.repeat(numbers, sizes))
-    recordings = paced(assemble(settled(tables, options)), None, None)
+    recordings = paced(assemble(select_channels(tables, options)), None, None)
     recordings = recordings.with_channels(options.channels or recordings.channels)
     return replace(recordings, channels=tuple(name.rstrip("\u200b") for name in recordings.channels))

@@ -14,13 +14,15 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.tables.formats import workbook_text
 from gesturezoo.data.readers.tables.numbers import GAPS, NUMBER
-from gesturezoo.data.readers.text import decoded, lines, tidy
+from gesturezoo.data.readers.text import decoded, ending, lines, tidy
 from gesturezoo.data.recordings import caseless, listed
 
 _COMMENT = ("#", "%", "//", "```")
 _MARKED = re.compile(r"^(#+|%+|//) +(?![\s,;|])")  # words after a comment's mark
 _MONITOR = re.compile(r"(?m)^\d\d:\d\d:\d\d\.\d{3} -> ")  # when Arduino's serial monitor was sent a line
+_HEADER_ROWS = 5  # above the last; motion capture has up to a type, a name, an id and a quantity
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its last line
 
@@ -32,14 +34,15 @@ class NoData(DataError):
 class Grid:
     """A table below any title. `known` tells the column names that the caller expects, which mark the header."""
 
-    def __init__(self, path: Path, encoding: str | None, known: Callable[[str], bool]) -> None:
-        self.path, self._known, self._text = path, known, decoded(path, encoding)
-        self._text = _MONITOR.sub("", self._text) if _MONITOR.match(self._text) else self._text
-        self.blanks: list[int] = []  # the numbers of the wholly empty lines, once the rows are read
-        self._comments = sum(1 for _ in takewhile(lambda s: s.startswith((*_COMMENT, "\n")), lines(self._text)))
-        head = [line.rstrip(" \n") for line in islice(lines(self._text), self._comments + 200)]
-        ending = mode([line[-1] for line in head if line][-10:] or " ")
-        self._ending = ending if ending in ";|\\" else ""
+    def __init__(self, path: Path, encoding: str | None, known: Callable[[str], bool], key: str | None = None) -> None:
+        self.path, self._known = path, known
+        self.text = workbook_text(path, key) if ending(path) == ".xlsx" else decoded(path, encoding)
+        self.text = _MONITOR.sub("", self.text) if _MONITOR.match(self.text) else self.text
+        self.blanks: list[int] = []  # the numbers of the empty rows, once the rows are read
+        self._comments = sum(1 for _ in takewhile(lambda s: s.startswith((*_COMMENT, "\n")), lines(self.text)))
+        head = [line.rstrip(" \n") for line in islice(lines(self.text), self._comments + 200)]
+        last = mode([line[-1] for line in head if line][-10:] or " ")
+        self._ending = last if last in ";|\\" else ""
         marks = [mark for mark in "\t;,| " if mark == "," or any(mark in line for line in head)]
         samples = {mark: self._sample(head, mark) for mark in marks}
         self.delimiter = max(samples, key=lambda mark: self._evidence(samples[mark], mark))
@@ -55,6 +58,23 @@ class Grid:
         self._heading = head[self._skip - 1]
         self.sample = [(number, row) for number, row in sample if number > self._skip]
         self.header = [*map(tidy, self._titles)] or [""] * max((_width(row) for _, row in self.sample[:3]), default=0)
+        if self.named and place is not None:
+            self._join_header(sample, place)
+
+    def _join_header(self, sample: Rows, place: int) -> None:
+        """If the header repeats names, qualify them with the rows next to it, as in `thumb` above `x`."""
+        top = self._shape(sample)[2]
+        below = [*takewhile(lambda item: not _numbers(item[1]), sample[place + 1 : top])]
+        above = [row for _, row in sample[:place] if _width(row) > 1 and not _numbers(row)][-_HEADER_ROWS:]
+        for upper in ([], above):
+            rows = [*upper, self.header, *(row for _, row in below)]
+            if names := _qualified(rows, len(upper), self._known):
+                if names != self.header[: len(names)]:
+                    self.header = names + self.header[len(names) :]
+                    self._skip = below[-1][0] if below else self._skip
+                    self.sample = self.sample[len(below) :]
+                    self.notes = ["named the columns from a header of several rows"]
+                return
 
     def skip_units(self) -> None:
         """Leave out the row below the header if it has words above numbers, and nothing that data would have."""
@@ -68,7 +88,7 @@ class Grid:
 
     def cells(self, texts: Collection[int], decimal: str) -> pd.DataFrame:
         """The rows under their numbers, and the columns by position: those in `texts` as they are written."""
-        places, text, mark = range(len(self.header)), self._text, self.delimiter
+        places, text, mark = range(len(self.header)), self.text, self.delimiter
 
         def parsed(content: io.BytesIO, separator: str) -> pd.DataFrame:
             gaps = [form for gap in GAPS - {"-"} for form in (gap, gap.upper(), gap.title())] + ["NaN"]
@@ -110,8 +130,8 @@ class Grid:
 
         def source() -> Iterator[str]:
             nonlocal number
-            for number, line in enumerate(islice(lines(self._text), self._skip, None), self._skip + 1):
-                if line.isspace() and (self.delimiter == " " or self.delimiter not in line):
+            for number, line in enumerate(islice(lines(self.text), self._skip, None), self._skip + 1):
+                if not line.strip(f" \t\n{self.delimiter}"):  # a spreadsheet saves an empty row as separators
                     self.blanks.append(number)
                 elif line.startswith(_COMMENT) and number == done + 1:
                     is_row = width > 1 and line.count(self.delimiter) >= max(least - 1, 1) and not _MARKED.match(line)
@@ -130,8 +150,8 @@ class Grid:
 
     def _sample(self, head: list[str], mark: str) -> Rows:
         head = [_MARKED.sub("", line) if place < self._comments else line for place, line in enumerate(head)]
-        ending = "" if mark == self._ending else self._ending
-        reader = csv.reader((line.removesuffix(ending) + "\n" for line in head), delimiter=mark, skipinitialspace=True)
+        suffix = "" if mark == self._ending else self._ending
+        reader = csv.reader((line.removesuffix(suffix) + "\n" for line in head), delimiter=mark, skipinitialspace=True)
         try:
             return [(reader.line_num, row) for row in reader if _width(row) and not _MARKED.match(row[0])]
         except csv.Error:  # a field of enormous length: this is not the separator
@@ -146,7 +166,10 @@ class Grid:
         tail = [sample[place][1] for place in data[:-11:-1]]
         width = mode(map(_width, tail or [[]]))
         full = (at for at in data if _width(sample[at][1]) >= width and 2 * _numbers(sample[at][1]) > width)
-        return tail, width, next(full, len(sample) - 1)
+        top = next(full, len(sample) - 1)
+        if top + 1 < len(sample) and not _numbers(after := sample[top + 1][1]) and self._hits(after) > 1:
+            top = next(full, len(sample) - 1)  # that was the recording's description, as in a .trc file
+        return tail, width, top
 
     def _evidence(self, sample: Rows, mark: str) -> tuple[int, int]:
         """How well a separator explains the file: by the names that it uncovers, or else by the numbers."""
@@ -178,8 +201,8 @@ class Grid:
 def pairs(path: Path, encoding: str | None, first: str, second: str) -> Iterator[tuple[int, str, str]]:
     """Yield each row's number and its text in the two columns with these names."""
     wanted = [caseless(first), caseless(second)]
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise DataError(f"{path} is a workbook: save it as CSV")
+    if ending(path) in (".xls", ".ods", ".numbers"):
+        raise DataError(f"cannot read a workbook like {path}: save it as CSV or .xlsx")
     grid = Grid(path, encoding, lambda name: caseless(name) in wanted)
     header = [caseless(name) for name in grid.header]
     if any(header.count(name) != 1 for name in wanted):
@@ -187,6 +210,37 @@ def pairs(path: Path, encoding: str | None, first: str, second: str) -> Iterator
         raise DataError(f"{path} needs one column named {first} and one named {second}; it has {found[:200]}")
     left, right = map(header.index, wanted)
     return ((number, tidy(row[left]), tidy(row[right])) for number, row in grid.rows(pad=True))
+
+
+def _qualified(rows: list[list[str]], main: int, known: Callable[[str], bool]) -> list[str] | None:
+    """Distinct names from the `main` row of a header and as few others as it takes, or None if there are none."""
+    width = max(map(_width, rows[main:]))
+    levels = [[*map(tidy, row), *[""] * width][:width] for row in rows]
+    titled = [at for at in range(width) if any(level[at] for level in levels[main:])]
+    for level in levels[:-1]:
+        if len({cell.rpartition(":")[0] for cell in level if cell}) == 1:  # Vicon's Ann:wrist is anyone's wrist
+            level[:] = [cell.rpartition(":")[2] for cell in level]
+        for at in titled:
+            if at and not level[at] and levels[-1][at] and not known(level[at - 1]):  # a name spans to the next
+                level[at] = level[at - 1]
+    if len(levels) > main + 1 and all(re.fullmatch(r"([XYZ]\d+)?", cell) for cell in levels[-1]):
+        levels[-1] = [cell[:1] for cell in levels[-1]]  # .trc numbers its markers too
+
+    def names(used: Collection[int]) -> list[str]:
+        joined = ["_".join(filter(None, (levels[level][at] for level in sorted(used)))) for at in range(width)]
+        return [own if known(own) else name for own, name in zip(levels[main], joined, strict=True)]
+
+    def distinct(used: Collection[int]) -> bool:
+        found = names(used)
+        return len({caseless(found[at]) for at in titled}) == len(titled)
+
+    used = set(range(len(levels)))
+    if not distinct(used):
+        return None
+    for spare in sorted(used - {main}, reverse=True):
+        if distinct(used - {spare}):
+            used.remove(spare)
+    return names(used) if len(used) > 1 else rows[main][:width]
 
 
 def _width(row: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Recordings that were saved as one file for each sensor."""
 
+import filecmp
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -9,62 +10,87 @@ from pathlib import Path
 import numpy as np
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.tables import cells
-from gesturezoo.data.readers.tables.channels import settled
-from gesturezoo.data.readers.tables.columns import Options
-from gesturezoo.data.readers.tables.grid import Grid, NoData
+from gesturezoo.data.readers.tables import cells, times
+from gesturezoo.data.readers.tables.channels import select_channels
+from gesturezoo.data.readers.tables.columns import Options, matching
+from gesturezoo.data.readers.tables.grid import NoData
 from gesturezoo.data.readers.tables.table import Table
-from gesturezoo.data.recordings import caseless, listed
+from gesturezoo.data.recordings import listed
 from gesturezoo.data.timing import interpolated
 
+Files = dict[Path, tuple[str, dict[str, str]]]  # each one's name below the root, and the fields of the pattern
 
-def read(files: dict[Path, tuple[str, dict[str, str]]], options: Options) -> Table:
-    """The files, given with their names and fields, joined on the frames of the fastest sensor.
 
-    Files are one recording if their folders and fields agree or, if that does not tell two apart, all of their names.
-    """
+def read(files: Files, options: Options) -> Table:
+    """Join the files of each recording on the frames of the fastest sensor."""
     names = {path: "".join(name.rsplit(own["sensor"], 1)).strip("/_- ") for path, (name, own) in files.items()}
-    keys = {
-        path: str(({**own, "sensor": ""}, name.rpartition("/")[0].replace(own["sensor"], "")))
-        for path, (name, own) in files.items()
-    }
-    keys = keys if len({(keys[path], own["sensor"]) for path, (_, own) in files.items()}) == len(files) else names
-    _check_settings({own["sensor"]: path for path, (_, own) in files.items()}, options)
-    titles, parts = dict[str, str](), defaultdict(list)
-    for path, (_, own) in sorted(files.items(), key=lambda item: item[1][1]["sensor"]):
-        with suppress(NoData):
-            if caseless(sensor := own["sensor"]) not in map(caseless, options.ignore):
-                parts[sensor].append(table := cells.read(path, _options(sensor, options), whole=True))
-                cells.place(table, own, titles.setdefault(keys[path], names[path] or path.parent.name))
-                table.put("recording", keys[path])
-    tables = {sensor: settled(own, _options(sensor, options), alone=False) for sensor, own in parts.items() if own}
+    recordings = _recordings(files, names)
+    sensors = sorted({own["sensor"] for _, own in files.values()})
+    ignored = {sensors[place] for name in options.ignore for place in matching(name, sensors)}
+    own_options = {sensor: replace(options, strict=False, prefix=f"{sensor}_") for sensor in sensors}
+    titles, parts, firsts = dict[str, str](), defaultdict(list), dict[str, Table]()
+    for path in sorted(recordings, key=lambda path: files[path][1]["sensor"]):
+        fields, recording = files[path][1], recordings[path]
+        if (sensor := fields["sensor"]) not in ignored:
+            with suppress(NoData):
+                parts[sensor].append(table := cells.read(path, own_options[sensor], whole=True))
+                cells.place(table, fields, titles.setdefault(recording, names[path] or path.parent.name))
+                table.put("recording", recording)
+                _check_clocks(firsts.setdefault(recording, table), table)
+    _check_settings(sensors, parts, options)
+    tables = {sensor: select_channels(own, own_options[sensor], alone=False) for sensor, own in parts.items() if own}
     tables = {sensor: table for sensor, table in tables.items() if table.channels and len(table) >= len(table.edges())}
     if not tables:
         raise DataError(f"no file that data.pattern fits has frames of the channels: {listed(map(str, files), 3)}")
     joined = _join(tables)
-    skipped = sorted({own["sensor"] for _, own in files.values()} - set(tables))
+    skipped = [sensor for sensor in sensors if sensor not in tables]
     joined.notes.append(f"joined the sensors {listed(tables)} on time" + f", without {listed(skipped)}" * bool(skipped))
+    if copies := [path.name for path in files if path not in recordings]:
+        joined.notes.append(f"skipped exact copies of another file of the same recording: {listed(copies, 5)}")
     return joined
 
 
-def _check_settings(examples: dict[str, Path], options: Options) -> None:
-    known = [*examples]
-    for sensor, path in examples.items() if options.strict and (options.ignore or options.channels) else ():
-        with suppress(NoData):
-            header = Grid(path, options.encoding, options.knows).header
-            known += [form for at, name in enumerate(header) for form in (f"{sensor}_{name or f'channel_{at}'}", name)]
-    if options.strict and (absent := {*map(caseless, [*options.ignore, *options.channels])} - {*map(caseless, known)}):
+def _recordings(files: Files, names: dict[Path, str]) -> dict[Path, str]:
+    """A key for each file's recording: its folder and fields or, if two recordings share those, its name.
+
+    `names` lack the sensor. Where they pair no files either, a sensor's second file must be a copy, and is left out.
+    """
+    keys, slots = {}, defaultdict(list)
+    for path, (name, own) in files.items():
+        keys[path] = str(({**own, "sensor": ""}, name.rpartition("/")[0].replace(own["sensor"], "")))
+        slots[keys[path], own["sensor"]].append(path)
+    one_sensor = len({sensor for _, sensor in slots}) == 1
+    if len(slots) < len(files) and (one_sensor or len(set(names.values())) < len(files)):
+        return names
+    for (_, sensor), (first, *others) in slots.items():
+        if different := [path for path in others if not filecmp.cmp(first, path, shallow=False)]:
+            raise DataError(
+                f"{first} and {different[0].name} differ, but both are the sensor {sensor} of one recording; remove "
+                "one, or put {sequence} in data.pattern where their names differ"
+            )
+    return {first: keys[first] for first, *_ in slots.values()}
+
+
+def _check_clocks(first: Table, table: Table) -> None:
+    """Refuse two files of a recording that another of their clocks would align differently."""
+    for name in sorted(first.offsets.keys() & table.offsets.keys()):
+        offsets, ticks = zip(first.offsets[name], table.offsets[name], strict=True)
+        if np.ptp(offsets) > max(ticks):
+            how = f"they align it with {first.rows['file'][0]} {np.ptp(offsets):.3g} s apart"
+            raise times.disagreement(table, name, how)
+
+
+def _check_settings(sensors: list[str], parts: dict[str, list[Table]], options: Options) -> None:
+    """Refuse a name in `data.channels` or `data.ignore` that fits no sensor and no column of any."""
+    columns = {(sensor, name): None for sensor, tables in parts.items() for table in tables for name in table.header}
+    known = [*sensors, *(f"{sensor}_{name}" for sensor, name in columns)]
+    absent = [name for name in (*options.ignore, *options.channels) if not matching(name, known)]
+    if options.strict and (absent := [name for name in absent if not matching(name, [x for _, x in columns])]):
         raise DataError(f"data.channels or data.ignore names {listed(absent)}, but the files have {listed(known, 30)}")
 
 
-def _options(sensor: str, options: Options) -> Options:
-    """The settings as they apply to one sensor's file, in which the channel `Gyroscope_x` is the column `x`."""
-    lists = {"channels": options.channels, "ignore": options.ignore, "needed": options.needed}
-    own = {key: [caseless(name).removeprefix(f"{caseless(sensor)}_") for name in names] for key, names in lists.items()}
-    return replace(options, strict=False, **own)  # type: ignore[arg-type]
-
-
 def _join(tables: dict[str, Table]) -> Table:
+    """Interpolate every sensor to the fastest one's times, and keep the frames at which all were recording."""
     key = "seconds" if all("seconds" in table.titles for table in tables.values()) else "time"
     spans = {}
     for sensor, table in tables.items():

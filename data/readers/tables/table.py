@@ -11,16 +11,16 @@ import pandas as pd
 
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.gaps import counted_notes, fill, filled_note
-from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
-from gesturezoo.data.timing import Timed, chronology
+from gesturezoo.data.readers.text import without_ending
+from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, counted_notes, listed
+from gesturezoo.data.timing import Timed, chronology, fill_gaps, gaps_note
 
 NAMES = ("subject", "session", "sequence", "label")
 
 
 @dataclass
 class Table:
-    """Every array has an entry per row."""
+    """The frames of one or more files, a row each, with what is known of each. Every array has an entry per row."""
 
     rows: dict[str, np.ndarray]  # "file", "row", "id" of the sequence, NAMES, and "time" and "seconds" or NaN
     channels: dict[str, np.ndarray] = field(default_factory=dict)  # NaN in the gaps
@@ -28,7 +28,9 @@ class Table:
     faults: dict[str, str] = field(default_factory=dict)  # by folded name: the refusal that using a channel brings
     notes: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)  # more notes, under their wording
+    header: list[str] = field(default_factory=list)  # of a single file
     period: int = 0  # after which a clock without a date starts again
+    offsets: dict[str, tuple[float, float]] = field(default_factory=dict)  # other clocks: lead, and its precision
 
     def keep(self, rows: np.ndarray) -> None:
         self.rows, self.channels = ({key: x[rows] for key, x in part.items()} for part in (self.rows, self.channels))
@@ -47,12 +49,12 @@ class Table:
         return f"{self.rows['file'][row]}, row {self.rows['row'][row]}"
 
     def edges(self) -> np.ndarray:
-        """The first row of each sequence of an arranged table, and the number of rows."""
+        """The first row of each sequence of a table that `concatenate` has ordered, and the number of rows."""
         return np.flatnonzero(np.diff(self.rows["id"], prepend=-1, append=-1))
 
 
-def arranged(tables: list[Table]) -> Table:
-    """One table, with its channels named as they first are, sequence by sequence, and each in order of time."""
+def concatenate(tables: list[Table]) -> Table:
+    """Join tables by their channels' names, and order the rows by sequence and then by time."""
     table = tables[0]
     if len(tables) > 1:
         table = Table({key: np.concatenate([each.rows[key] for each in tables]) for key in tables[0].rows})
@@ -74,11 +76,11 @@ def arranged(tables: list[Table]) -> Table:
         )
     if table.period:
         table.rows["time"] = table.rows["seconds"] = np.unwrap(table.rows["time"], period=table.period)
-    follow(table)
+    sort_by_time(table)
     return table
 
 
-def follow(table: Table) -> None:
+def sort_by_time(table: Table) -> None:
     """Sort each sequence by time, and drop the rows that repeat another."""
     ids, steps = table.rows["id"], np.diff(table.rows["time"])
     if not ((inside := ids[1:] == ids[:-1]) & (steps <= 0)).any():
@@ -113,11 +115,13 @@ def assemble(table: Table, runs: bool = False, idle: Collection[str] = ()) -> Ti
     subjects, sessions, names, files = (rows[key][starts] for key in ("subject", "session", "sequence", "file"))
     if marked is None and not names.any() and len(set(files)) == 1:
         notes.append("found no sequence column, so took each recording whole; data.window cuts it into windows")
-    subjects, names = np.where(subjects == "", UNNAMED, subjects), np.where(names == "", Path(files[0]).stem, names)
+    subjects = np.where(subjects == "", UNNAMED, subjects)
+    names = np.where(names == "", without_ending(Path(files[0]).name), names)
+    notes += counted_notes(table.counts)
     spans = rows["time"][[starts, edges[1:] - 1]].T * (np.nan if table.period else 1)
     recordings = Recordings(
         [frames[start:stop] for start, stop in pairwise(edges.tolist())],
-        np.array(labels), subjects, sessions, names, channels, (*notes, *counted_notes(table.counts), *gaps),
+        np.array(labels), subjects, sessions, names, channels, (*notes, *gaps),
         order=chronology(subjects, sessions, names, spans.tolist()), files=files, events=marked,
     )  # fmt: skip
     return Timed(recordings, rows["time"], rows["seconds"], table.titles.get("seconds", ""))
@@ -135,9 +139,9 @@ def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> list[str]:
             if missing[table.rows["file"] == file, empty.argmax()].all():
                 cause = f"{file} has no numbers for the channel {name} (data.pattern joins the files of sensors)"
             raise DataError(f"{cause}; remove it, or list the column in data.ignore")
-        filled += fill(frames[start:stop], table.rows["time"][start:stop])
+        filled += fill_gaps(frames[start:stop], table.rows["time"][start:stop])
     row, column = divmod(missing.argmax(), len(channels))
-    return filled_note(channels, filled, f"{table.place(row)}, column {channels[column]}")
+    return gaps_note(channels, filled, f"{table.place(row)}, column {channels[column]}")
 
 
 def _labels(table: Table, edges: np.ndarray, idle: Collection[str]) -> tuple[list[str], events.Events | None]:

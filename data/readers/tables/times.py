@@ -1,16 +1,19 @@
-"""A column of times, whether it holds numbers, clock times or dates."""
+"""A table's clock: which column it is, and its seconds, whether it holds numbers, clock times or dates."""
 
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.tables import numbers
-from gesturezoo.data.readers.tables.columns import words
+from gesturezoo.data.readers.tables.columns import Layout, Options, named_like_clock, words
+from gesturezoo.data.readers.tables.table import Table
 
 CENTURY = (946_684_800, 4_102_444_800)  # the Unix times of 2000 and 2100
 
@@ -18,21 +21,76 @@ _CLOCK = re.compile(r"(?:(\d+) days? )?(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)(?:\s*
 _STAMP = re.compile(r"\d:\d|\d[-/ ]\w+[-/ ,]+\d|\d\.\d\d?\.\d\d|\dT\d")
 _UNITS = {1e-3: "ms|msecs?|milli\\w*", 1e-6: "[uµμ]s|usecs?|micro\\w*", 1e-9: "ns|nano\\w*", 1: "s|secs?|seconds"}
 _ORIGIN = pd.Timestamp("2020-01-01", tz="UTC")  # near enough to keep microseconds apart
+_COMPARED = 2000  # rows over which clocks are compared
+_SAME_PACE = 0.1  # the share of the time elapsed by which two clocks may differ
 
 Times = tuple[np.ndarray | None, np.ndarray | None, int]  # in its own unit; in seconds; when it starts again, or 0
 
 
-def read(name: str, cells: pd.Series, decimal: str | None, place: Callable[[int], str], bare: bool) -> Times:
-    """Dates become Unix time. Numbers that state no unit are seconds if `bare`."""
+def add_clock(
+    table: Table, header: list[str], cells: pd.DataFrame, layout: Layout, options: Options
+) -> dict[str, np.ndarray]:
+    """Give the rows their time, and return the first seconds of every other clock, unless a setting chose one.
+
+    If the time column gives no seconds, the clock with the most ticks does; among equals, one with a date.
+    """
+    own = layout.roles.get("time", [])
+    for place in own:
+        time, seconds, table.period = _read(header[place], cells[place], options, table.place, bare=True)
+        for key, values in (("time", time), ("seconds", seconds)):
+            if values is not None:
+                table.rows[key], table.titles[key] = values, header[place]
+    timed, clocks, firsts = "seconds" in table.titles, {}, cells.iloc[0].astype(object).map(str).tolist()
+    for place in layout.free:
+        name, first = header[place], firsts[place]
+        unix = name.startswith("channel_") and re.match(r"\s*(\d{9}|\d[.,]\d+[eE]\+?(09|1\d))", first)
+        if place not in own and (named_like_clock(name) or ":" in first or unix):
+            with suppress(DataError):
+                seconds = _read(name, cells[place].iloc[: _COMPARED if timed else None], options, table.place)[1]
+                if seconds is not None and (np.diff(seconds) > 0).sum() > 2 * (np.diff(seconds) < 0).sum():
+                    clocks[name] = seconds
+    if clocks and not timed:
+        best = max(clocks, key=lambda name: ((np.diff(clocks[name]) > 0).sum(), clocks[name][0] > CENTURY[0]))
+        table.rows["seconds"], table.titles["seconds"] = clocks.pop(best), best
+    return {} if timed and "time" in options.columns else {name: x[:_COMPARED] for name, x in clocks.items()}
+
+
+def compare_clocks(table: Table, others: dict[str, np.ndarray]) -> None:
+    """Refuse a clock that runs at another pace than the table's, and keep the offsets of those that run alike."""
+    for name, other in others.items():
+        seconds, ids = table.rows["seconds"][: len(other)], table.rows["id"][: len(other)]
+        steps = np.diff([seconds, other])
+        steps = steps[:, (np.diff(ids) == 0) & (steps >= 0).all(0)]
+        if (steps > 0).sum(1).min() < 3:
+            continue
+        elapsed = steps.sum(1)
+        if np.ptp(elapsed) > _SAME_PACE * elapsed.max() + 2 * steps.max():
+            raise disagreement(table, name, f"over the same rows they count {elapsed[0]:.4g} and {elapsed[1]:.4g} s")
+        if abs(other[0]) >= 1:  # else it counts from the start of this file, and says nothing of another
+            tick = max(np.median(each[each > 0]) for each in steps)
+            table.offsets[name] = float(np.median(other - seconds)), float(tick)
+
+
+def disagreement(table: Table, other: str, how: str) -> DataError:
+    """The refusal of a table with two clocks."""
+    return DataError(
+        f"{table.rows['file'][0]}: the clocks {table.titles['seconds']!r} and {other!r} disagree: {how}. "
+        "Choose one with data.columns.time, by its name or its position from 0"
+    )
+
+
+def _read(name: str, cells: pd.Series, options: Options, place: Callable[[int], str], bare: bool = False) -> Times:
+    """Parse a column of times. Dates become Unix time, and `unit` says what numbers are."""
     if (start := cells.reset_index(drop=True).first_valid_index()) is None:
         return None, None, 0
     first, period, offset = str(cells.iloc[start]).strip(), 0, _ORIGIN.timestamp()
     if cells.dtype.kind in "iuf" or not _STAMP.search(first):
-        values, fault, _ = numbers.column(cells, decimal)
+        values, fault, _ = numbers.column(cells, options.decimal)
         if fault or np.isnan(values).any():
             row, cause = fault or (int(np.isnan(values).argmax()), "the time is missing")
             raise DataError(f"{place(row)}, column {name}: {cause}")
-        return values, None if (size := unit(name, values, bare)) is None else values * size, 0
+        size = unit(name, values, bare, options.model_rate)
+        return values, None if size is None else values * size, 0
     if cells.dtype.kind == "M":
         readings = [_since(pd.to_datetime(cells, utc=True))]
     elif match := _CLOCK.fullmatch(first):
@@ -53,14 +111,25 @@ def read(name: str, cells: pd.Series, decimal: str | None, place: Callable[[int]
     return (values := min(whole, key=np.ptp)), values + offset, period * bool(values.max() < period)
 
 
-def unit(name: str, values: np.ndarray, bare: bool = False) -> float | None:
-    """The seconds in one step of a column: by its header, or else by the unit that puts it in this century."""
+def unit(name: str, values: np.ndarray, bare: bool = False, model_rate: float | None = None) -> float | None:
+    """The seconds in a column's unit: the one that its header states, or that makes it a Unix time of this century.
+
+    Failing both, a `bare` time column is in seconds if its steps are fractions. Steps of one count frames. Larger ones
+    are in the unit, if any, that gives a rate from which the model's can be reached; units lie 1000 times apart.
+    """
     plain, head = words(name), values[:1000]
     stated = (size for size, pattern in _UNITS.items() if re.search(rf"\b({pattern})\b", plain))
     unix = (size for size in _UNITS if CENTURY[0] <= np.median(head) * size < CENTURY[1])
-    steps = np.diff(np.unique(head))  # whole steps count frames or milliseconds
-    counts = re.search(r"frame|step", plain) or not len(steps) or np.median(steps) >= 1
-    return next(stated, None) or next(unix, 1 if bare and not counts else None)
+    if size := next(stated, None) or next(unix, None):
+        return size
+    steps = np.diff(np.unique(head))
+    if not bare or re.search(r"frame|step", plain) or not len(steps):
+        return None
+    if (step := np.median(steps)) < 1:
+        return 1
+    if step == 1 or model_rate is None:
+        return None
+    return next((size for size in _UNITS if 1 / rates.FARTHEST <= step * size * model_rate <= rates.FARTHEST), None)
 
 
 def clock(cell: str) -> float:

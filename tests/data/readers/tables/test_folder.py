@@ -27,7 +27,7 @@ def test_subjects_and_labels_come_from_the_folders(folder):
     assert list(recordings.subjects) == ["007", "007", "7", "7", "7"]
     assert list(recordings.labels) == ["NA", "NA", "", "", "wave"]
     assert recordings.sequences[-1].tolist() == [[2, 1.5]]
-    assert "not recordings: 7/notes.txt, 7/suggestions.csv, people.csv" in recordings.summary()
+    assert "skipped other files: 7/notes.txt, 7/suggestions.csv, people.csv" in recordings.summary()
 
 
 @pytest.mark.parametrize(
@@ -76,3 +76,37 @@ def test_a_column_of_remarks_may_be_empty_in_some_files(folder):
 def test_faults_name_the_file(folder, files, message):
     with pytest.raises(DataError, match=message):
         folder(files)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "expected"),
+    [
+        ("{label}_*.csv", "swipe_left_01.csv", ("unnamed", "", "swipe_left")),
+        ("{subject}_{label}.csv", "p1_swipe_left.CSV", ("p1", "", "swipe_left")),
+        ("**/{session}/{subject}/{subject}_*.log", "a/b/mon/p_1/p_1_x.log", ("p_1", "mon", "")),
+    ],
+)
+def test_a_pattern_says_what_a_path_means(read, tmp_path, pattern, name, expected):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("x\n1\n")
+    found = read(tmp_path, pattern=pattern)
+    assert (found.subjects[0], found.sessions[0], found.labels[0]) == expected
+    for wrong, message in (
+        ("{lable}" + pattern, "but not {lable}"),
+        ("x/{label}.csv", "fits no file|holds no recordings"),
+    ):
+        with pytest.raises(DataError, match=message):
+            read(tmp_path, pattern=wrong)
+
+
+@pytest.mark.parametrize("ending", ["mat", "emg", "h5"])
+def test_a_pattern_sends_only_tables_to_the_table_reader(folder, ending):
+    with pytest.raises(DataError, match=r"data\.as_text=true"):
+        folder({f"wave.{ending}": None}, pattern="{label}." + ending)
+    assert described(folder({}, pattern="{label}." + ending, as_text=True)) == [("unnamed", "", "wave")]
+
+
+@pytest.mark.parametrize("pattern", [None, "{subject}/{label}/*"])
+def test_files_of_other_kinds_beside_tables_are_skipped(folder, pattern):
+    others = dict.fromkeys(["a/b/1.json", "a/b/1.npy", "a/b/1.csv.gz", "a/b/run.log", "a/b/1.mp4"], "junk")
+    assert list(folder({"a/b/1.csv": None} | others, pattern=pattern).names) == ["a/b/1"]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from gesturezoo.data import events, store
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.file import Needs
 
+INPUTS = Path(__file__).with_name("inputs")
 RIGHT = [(15, 25, "wave"), (40, 52, "turn left")]
 STREAM = pd.DataFrame({"time": np.arange(100) / 10, "x": np.random.default_rng(0).normal(size=100)})
 
@@ -28,6 +31,10 @@ FORMS = {
     "elan": "g\t\t00:00:01.500\t1.5\t00:00:02.500\t2.5\t00:00:01.000\t1.0\twave\n"
     "g\t\t00:00:04.000\t4.0\t00:00:05.200\t5.2\t00:00:01.200\t1.2\tturn left\n",
     "elan in milliseconds": '"#file:///a.mp4"\n\ng\tann\t1500\t2500\twave\ng\tann\t4000\t5200\tturn left\n',
+    "elan without participants": "g\t1500\t2500\t1000\twave\ng\t4000\t5200\t1200\tturn left\n",
+    "elan with a numbered participant": "g\t7\t1500\t2500\twave\ng\t7\t4000\t5200\tturn left\n",
+    "elan with paths": "g\t\t1.5\t2.5\twave\tt.eaf\t/a/t.eaf\ng\t\t4.0\t5.2\tturn left\tt.eaf\t/a/t.eaf\n",
+    "a class and its number": "start,end,gesture,gesture_id\n1.5,2.5,wave,0\n4,5.2,turn left,1\n",
     "elan by tier": "Begin Time - ss.msec\tEnd Time - ss.msec\tDuration - ss.msec\tleft\tright\n"
     "1.5\t2.5\t1.0\twave\t\n4.0\t5.2\t1.2\t\tturn left\n",
 }
@@ -146,3 +153,41 @@ def test_a_slip_among_cut_gestures_does_not_make_them_a_stream(table):
         table(rows.to_csv())
     streams = pd.concat([STREAM.assign(recording=name, label=events.per_frame(RIGHT, 100)) for name in "ab"])
     assert table(streams.to_csv()).events == [RIGHT] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "recording", "wanted"),
+    [
+        *(
+            (f"elan_{form}.txt", "take1.csv", RIGHT)
+            for form in ("descriptions", "file_name", "no_tier", "tier_columns")
+        ),
+        ("audacity_start.txt", "take1.csv", [(15, 25, "start"), (40, 52, "stop")]),
+        ("../behaviours/events.tsv", "../behaviours/take.csv", [(12, 25, "wave"), (40, 51, "nod"), (70, 84, "wave")]),
+    ],
+)
+def test_each_export_gives_its_right_events(read, name, recording, wanted):
+    assert read(INPUTS / "annotations" / recording, events=str(INPUTS / "annotations" / name)).events == [wanted]
+
+
+def test_elans_labels_may_be_numbers(marked):
+    assert marked("g\t\t1500\t2500\t1000\t3\ng\t\t4000\t5200\t1200\t7\n").events == [[(15, 25, "3"), (40, 52, "7")]]
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("start,end,hand,kind\n1.5,2.5,left,wave\n4,5.2,right,turn left\n", "kind"),
+        ("start,end,activity,gesture\n1.5,2.5,sit,wave\n4,5.2,sit,turn left\n", "gesture"),
+        ("1.5\t2.5\t0.9\twave\n4\t5.2\t0.7\tturn left\n", 3),
+    ],
+)
+def test_a_setting_chooses_among_columns_that_could_be_the_label(marked, text, column):
+    with pytest.raises(DataError, match=r"choose with data\.events_label"):
+        marked(text)
+    assert marked(text, events_label=column).events == [RIGHT]
+
+
+def test_boris_rows_that_start_or_stop_an_event_are_refused(marked):
+    with pytest.raises(DataError, match="BORIS's aggregated events"):
+        marked("Time\tSubject\tBehavior\tStatus\n1.5\t\twave\tSTART\n2.5\t\twave\tSTOP\n")

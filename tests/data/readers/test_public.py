@@ -29,6 +29,7 @@ def assert_same(ours, theirs, tolerance):
     assert np.abs(np.concatenate(ours.sequences) - np.concatenate(theirs.sequences)).max() <= tolerance
 
 
+@pytest.mark.slow
 def test_msrc12(read, original, shared_data):
     ours, theirs = read(original("msrc12"), "msrc12"), read(shared_data / "msrc12.h5")
     assert Counter(ours.subjects) == {"p06": 199, "p12": 225, "p19": 190}
@@ -46,6 +47,7 @@ def test_natops(read, original, shared_data):
     assert_same(ours, read(shared_data / "natops6.h5"), 1e-6)
 
 
+@pytest.mark.slow
 def test_chalearn2013(read, original, tmp_path):
     (tmp_path / "people.csv").write_text("Subject;Sample\n007;Sample00050\n7;279\n7;Sample00710_data.mat\n")
     ours = read(original("chalearn2013"), "chalearn2013", subjects=str(tmp_path / "people.csv"))

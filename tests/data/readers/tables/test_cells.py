@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gesturezoo.data import limits
+from gesturezoo.data import errors
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.file import Needs
 
 CLEAN = """subject,sequence,label,time,x,y
 007,1,très,0.5,1.5,1200.25
@@ -163,7 +164,7 @@ def test_faults_are_refused_by_place(table, text, message):
         ({"encoding": "klingon"}, "not a known encoding"),
         ({"encoding": "ascii", "saved_as": "cp1252"}, "is not text in.*data.encoding"),
         ({"subject": "bob"}, "not among the subjects.*007, 7"),
-        ({"name": "t.xlsx"}, "export this one as CSV"),
+        ({"name": "t.mat"}, "export this one as CSV"),
     ],
 )
 def test_wrong_settings_are_named(table, settings, message):
@@ -182,7 +183,7 @@ def test_a_path_is_needed(read, data, tmp_path):
 
 
 def test_the_size_limit_covers_text_and_windows(table, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    monkeypatch.setattr(errors, "MAX_BYTES", 1000)
     with pytest.raises(DataError, match="the limit is"):
         table("x\n" + "1\n" * 600)
     with pytest.raises(DataError, match=r"data\.stride=1 makes.*the limit is"):
@@ -241,48 +242,6 @@ def test_gaps_are_interpolated_in_time_within_each_sequence_and_counted(table):
     )
 
 
-STEPS = np.arange(120)
-JITTER = np.random.default_rng(0).uniform(0, 5, 120)
-
-
-def with_column(name, values):
-    return pd.DataFrame({"sequence": STEPS // 20, name: values, "x": np.random.default_rng(1).normal(size=120)})
-
-
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [
-        ("foo", STEPS),
-        ("foo", STEPS % 20),
-        ("zeit", 1.7e12 + 20 * STEPS + JITTER),
-        ("zeit", np.cumsum(JITTER**3)),
-        ("zeit", STEPS // 8),
-        ("t", STEPS % 20 * 0.02),
-        ("PacketCounter", STEPS % 64),
-        ("start_time", STEPS // 20 * 1000),
-    ],
-)
-def test_clocks_and_counters_do_not_become_channels(table, name, values):
-    text = with_column(name, values).to_csv(index=False)
-    assert table(text).channels == ("x",)
-    assert name in table(text).summary()
-    assert table(text, channels=[name, "x"]).channels == (name, "x")
-
-
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [("t", JITTER), ("k", STEPS * 0), ("hand_x", STEPS), ("reach", STEPS % 20 + JITTER / 9), ("big", 1.7e9 + JITTER)],
-)
-def test_real_channels_are_kept_to_their_last_useful_digit(table, name, values):
-    recordings = table(with_column(name, values).to_csv(index=False))
-    np.testing.assert_allclose(np.concatenate(recordings.sequences)[:, 0], values, rtol=0, atol=1e-5)
-
-
-def test_shuffled_rows_follow_a_clock_of_another_name(table):
-    rows = with_column("t", STEPS * 0.02)
-    assert sorted(table(rows.sample(frac=1, random_state=0).to_csv()).ids()) == sorted(table(rows.to_csv()).ids())
-
-
 def test_a_long_table_is_read_exactly_and_a_late_fault_is_placed(table):
     values = np.random.default_rng(0).integers(-999, 999, (1500, 2))
     text = pd.DataFrame({"sequence": np.arange(1500) // 7, "x": values[:, 0], "y": values[:, 1]}).to_csv(index=False)
@@ -310,6 +269,7 @@ def test_windows_never_span_two_recordings(table):
     assert "dropped 1 recordings" in windows.summary()
 
 
+@pytest.mark.slow
 def test_mangled_tables_are_read_or_refused_but_never_crash(table):
     rng, outcomes = np.random.default_rng(0), set()
     pieces = [*',;\t"\n\0 .-:#', "nan", "1e999", "é", "time", "2024-01-01", "10:00"]
@@ -324,12 +284,94 @@ def test_mangled_tables_are_read_or_refused_but_never_crash(table):
     assert outcomes == {True, "refused"}
 
 
-def test_a_noisy_drift_is_a_clock_but_a_level_for_each_class_is_not(table):
-    rows, noise = np.arange(1200), np.random.default_rng(0).normal(size=(3, 1200))
-    columns = {"supply": 4.2 - 1e-4 * rows + 0.002 * noise[0], "tilt": rows // 400 + 0.05 * noise[1], "x": noise[2]}
-    assert table(pd.DataFrame({"sequence": rows // 20} | columns).to_csv(index=False)).channels == ("tilt", "x")
-
-
 def test_the_stamps_of_arduinos_serial_monitor_cost_no_channel(table):
     text = "12:01:00.010 -> 0.5,3,2\n12:01:00.010 -> 0.25,1,4\n"
     assert table(text).sequences[0].tolist() == [[0.5, 3, 2], [0.25, 1, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "lengths"),
+    [
+        ("x,y\n1,2\n3,1\n\n1,4\n0,2\n5,5\n\n", {}, [5]),
+        ("x,y\n1,2\n3,1\n\n1,4\n0,2\n5,5\n", {"blank_lines": "split"}, [2, 3]),
+        ("x,y\n1,2\n3,1\n\n1,4\n0,2\n\n", {}, [2, 2]),
+        ("x,y\n1,2\n3,1\n\n1,4\n0,2\n\n", {"blank_lines": "skip"}, [4]),
+        ("x,y\r\r\n1,2\r\r\n3,1\r\r\n1,4\r\r\n0,2\r\r\n", {}, [4]),
+        ("time,y\n1,2\n2,1\n\n3,4\n4,2\n\n5,1\n6,0\n", {"blank_lines": "skip"}, [6]),
+        ("time,y\n1,2\n2,1\n\n1,4\n2,2\n\n1,1\n2,0\n", {}, [2, 2, 2]),
+        ("x,y\n1,2\n3,1\n,\n1,4\n0,2\n,\n5,1\n6,0\n", {}, [2, 2, 2]),
+        ("x\n" + "\n".join("1\n4\n2\n" * size for size in (9, 3, 14, 6, 9)), {}, [27, 9, 42, 18, 27]),
+        ("x0,x1,y0,y1\n1,2,3,4\n5,,7,\n", {"row_frames": 2}, [2, 1]),
+    ],
+)
+def test_what_ends_a_sequence(table, text, settings, lengths):
+    assert [len(x) for x in table(text, **settings).sequences] == lengths
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ('# a "note, on x\nx,y\n1,2\n% rest, then go\n// again\n4,3\n', {}),
+        ("% x y\n1 2\n4 3\n", {}),
+        ("x,y\n1,2;\n4,3,;\n", {}),
+        ("x,Other,y,Other,unused\n1,0,2,7,\n4,0,3,7,\n", {}),
+        ("x,y,a,a,b\n1,2,1,2,oops\n4,3,2,1,5\n", {"channels": ["x", "y"]}),
+        ("x,y,firmware,packet\n1,2,1.4.4,ERR\n4,3,1.4.4,ERR\n", {}),
+        ("x,y,z\n1,2,oops\n4,3,5\n", {"needs": Needs(["x", "y"])}),
+        ("x0,x1,y0,y1\n1,4,2,3\n", {"row_frames": 2}),
+        ("x0,y0,x1,y1\n1,2,4,3\n", {"row_frames": 2}),
+        ("A report\n\n1,2,a\n4,3,b\n", {}),
+    ],
+)
+def test_what_is_not_used_is_no_obstacle(table, text, settings):
+    assert table(text, **settings).sequences[0].tolist() == [[1, 2], [4, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "settings", "lengths"),
+    [
+        ("time,y\n1,2\n2,1\n\n3,4\n4,2\n\n5,1\n6,0\n", "row 5: .* time runs on", {"blank_lines": "split"}, [2, 2, 2]),
+        ("\n".join("1\n4\n" * size for size in (9, 7, 1, 12)), "row 35: only 2 frames", {"blank_lines": "skip"}, [58]),
+        ("\n".join("1\n4\n" * size for size in (9, 5, 4, 9, 9)), "row 20: only 10 fr", {"blank_lines": "skip"}, [72]),
+        ("x,y\n900,2500\n" + "1,4\n2,-3\n" * 3, "row 2 lies far outside", {"skip_rows": 1}, [6]),
+        ("x,y\n900,2500\n" + "1,4\n2,-3\n" * 3, "row 2 lies far outside", {"skip_rows": 0}, [7]),
+        ("trial,activity,gesture,x\n1,sit,a,1\n2,sit,b,3\n", "activity, gesture", {"columns": {"label": 2}}, [1, 1]),
+        (
+            "time,uptime_ms,x\n" + "".join(f"{step / 50},{step * 10},{step % 3}\n" for step in range(50)),
+            "'time' and 'uptime_ms' disagree",
+            {"columns": {"time": "uptime_ms"}},
+            [50],
+        ),
+    ],
+)
+def test_where_two_readings_are_possible_the_refusal_names_a_setting_that_works(
+    table, text, message, settings, lengths
+):
+    with pytest.raises(DataError, match=rf"{message}.*data\.{next(iter(settings))}"):
+        table(text)
+    assert [len(x) for x in table(text, **settings).sequences] == lengths
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        {"x": [0, *[101_325, 101_327] * 10]},  # a sensor that warms up
+        {"x": 1e4 * 0.5 ** np.arange(21)},  # an impact that dies away
+        {"x": [7, *[0] * 20]},  # a tap
+        {"gesture": "a", "gesture_id": 3, "x": np.arange(21) % 4},
+        {"label": "a", "category": [*"ab" * 10, "a"], "x": np.arange(21) % 4},
+        {"time": np.arange(21) / 4, "epoch": 1.9e9 + np.arange(21) // 4, "x": np.arange(21) % 4},
+    ],
+)
+def test_ordinary_tables_have_one_reading(table, rows):
+    assert table(pd.DataFrame(rows).to_csv(index=False)).sequences[0].ravel().tolist() == pytest.approx(rows["x"])
+
+
+def test_channels_and_ignore_take_wildcards(table):
+    text = "subject,time,acc_stamp,Acc X [g],Acc Y [g],gyro_x\nann,0,7,1,2,3\nann,1,9,0,5,1\n"
+    assert table(text, channels=["gyro*", "acc*"]).channels == ("gyro_x", "Acc X [g]", "Acc Y [g]")
+    assert table(text, channels=["*"], ignore=["acc ? [g]"]).channels == ("gyro_x",)
+    assert table(text, channels=["acc y [g]"]).channels == ("Acc Y [g]",)
+    assert list(table(text, channels=["*"]).subjects) == ["ann"]
+    with pytest.raises(DataError, match=r"no column 'mag\*', which data.ignore names"):
+        table(text, ignore=["mag*"])

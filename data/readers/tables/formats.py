@@ -1,0 +1,166 @@
+"""Files other than delimited text, as data frames: Parquet, NumPy, Edge Impulse's and CreateAI's JSON, and Excel."""
+
+import json
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gesturezoo.data.errors import DataError, check_size
+from gesturezoo.data.readers.tables.columns import ROLES, Options, generated, synonym
+from gesturezoo.data.readers.text import decoded, ending
+from gesturezoo.data.recordings import caseless, listed
+
+AXES = ("sequence", "frame", "channel")
+_MAX_COORDINATES = 4  # of a landmark: x, y, z and a visibility
+_MIN_FRAMES = 10  # fewer, beside more channels, may be the channels themselves
+
+
+@contextmanager
+def _reading(path: Path, kind: str, extra: str = "") -> Iterator[None]:
+    """Check a file's unpacked size, and turn whatever a library raises on it into a DataError."""
+    try:
+        check_size(path, path.stat().st_size, "holds")
+        if ending(path) in (".npz", ".xlsx"):
+            with zipfile.ZipFile(path) as archive:
+                check_size(path, sum(member.file_size for member in archive.infolist()))
+        yield
+    except DataError:
+        raise
+    except ImportError as error:
+        raise DataError(f"{path} is {kind}: install gesturezoo[{extra}] to read it") from error
+    except Exception as error:
+        raise DataError(f"cannot read {path} as {kind} ({type(error).__name__}: {error})") from error
+
+
+def _chosen(path: Path, key: str | None, names: Collection[str], likely: list[str]) -> str:
+    """The sheet or array that `data.key` names, or else the only likely one."""
+    if key is None and len(likely) == 1:
+        return likely[0]
+    if key is None or key not in names:
+        raise DataError(f"{path} holds {listed(names)}: name the one to read with data.key")
+    return key
+
+
+def workbook_text(path: Path, key: str | None) -> str:
+    """A sheet as CSV, since it may have the same titles, units and empty rows."""
+    with _reading(path, "an Excel workbook", "excel"):
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    filled = [name for name, sheet in sheets.items() if sheet.size] or [*sheets][:1]
+    numeric = [name for name in filled if any(isinstance(cell, Real) for cell in sheets[name].to_numpy().flat)]
+    return sheets[_chosen(path, key, sheets, numeric or filled)].to_csv(index=False, header=False, lineterminator="\n")
+
+
+def index_as_column(frame: pd.DataFrame) -> pd.DataFrame:
+    """Move an index that has a name, or holds times, into the columns."""
+    if frame.index.dtype.kind in "Mm":
+        frame = frame.rename_axis("time")
+    return frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
+
+
+def _parquet(path: Path, options: Options) -> pd.DataFrame:
+    with _reading(path, "a Parquet file", "parquet"):
+        frame = index_as_column(pd.read_parquet(path, engine="pyarrow"))
+    if frame.columns.nlevels > 1:
+        frame.columns = ["_".join(filter(None, map(str, levels))) for levels in frame.columns]
+    return frame.astype({name: str for name, dtype in frame.dtypes.items() if dtype.kind == "O"})
+
+
+def _json(path: Path, options: Options) -> pd.DataFrame:
+    """One sample of Edge Impulse's, or CreateAI's list of actions with their recordings."""
+    with _reading(path, "the JSON of Edge Impulse or micro:bit CreateAI"):
+        content = json.loads(decoded(path, options.encoding))
+        if isinstance(content, dict):
+            payload = content["payload"]
+            frame = pd.DataFrame(payload["values"], columns=[sensor["name"] for sensor in payload["sensors"]])
+            if path.name.count(".") > 1 and not path.name.startswith("testing."):  # it names files label.anything.json
+                frame.attrs["label"] = path.name.partition(".")[0]
+            return frame.assign(time_ms=np.arange(len(frame)) * float(payload["interval_ms"]))
+        takes = [(action["name"], take["data"]) for action in content for take in action["recordings"]]
+        return pd.concat(
+            pd.DataFrame(data).assign(sequence=number, label=label) for number, (label, data) in enumerate(takes, 1)
+        )
+
+
+def _numpy(path: Path, options: Options) -> pd.DataFrame:
+    """One array of frames, and any others that are named for a role; or arrays that are the columns of a table."""
+    with _reading(path, "NumPy arrays of numbers or text; pickled objects are never loaded"), path.open("rb") as file:
+        loaded = np.load(file, allow_pickle=False)
+        arrays = {path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        arrays = {name: _decoded(x) for name, x in arrays.items()}
+        columns = {name: x for name, x in arrays.items() if x.ndim == 1}
+        likely = [name for name, x in arrays.items() if x.ndim > 1]
+        if not likely and len(columns) > 1 and options.key is None:
+            return pd.DataFrame(columns)
+        values = arrays.pop(_chosen(path, options.key, arrays, likely or [*columns]))
+        if values.dtype.names:
+            return pd.DataFrame({name: _decoded(values[name]) for name in values.dtype.names})
+        roles = {_column_name(name, options): x for name, x in arrays.items() if x.ndim == 1}
+        roles = {name: x for name, x in roles.items() if name}
+        axes = options.axes or _usual_axes(path, values.shape, roles)
+        frame = _unstacked(path, values, axes, roles)
+    frame.attrs["notes"] = [f"took the axes for {', '.join(axes)}; data.axes says otherwise"] * (not options.axes)
+    if unused := [name for name, x in arrays.items() if x.ndim != 1 or not _column_name(name, options)]:
+        frame.attrs["notes"].append(f"skipped the arrays {listed(unused)}; data.columns gives one a role")
+    return frame
+
+
+def _decoded(array: np.ndarray) -> np.ndarray:
+    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
+
+
+def _column_name(array: str, options: Options) -> str:
+    """The column that an array beside the frames becomes, or "" if its name gives it no role."""
+    if caseless(array) in map(caseless, options.columns.values()):
+        return array
+    role = {"y": "label", "t": "time"}.get(caseless(array), "")
+    return role or next((name for name in (array, array.removesuffix("s")) if synonym(name)[0] in ROLES), "")
+
+
+def _usual_axes(path: Path, shape: tuple[int, ...], roles: dict[str, np.ndarray]) -> list[str]:
+    """Frames then channels, perhaps for each sequence. A shape that is as likely to mean something else is refused."""
+    labelled = any(synonym(name)[0] != "time" and len(x) == shape[0] for name, x in roles.items())
+    clear = len(shape) == 2 or (len(shape) == 3 and (labelled or shape[2] > _MAX_COORDINATES))
+    if not clear or shape[-2] < _MIN_FRAMES <= shape[-1]:
+        raise DataError(
+            f"{path} has an array of shape {list(shape)}: say what each axis is, as in "
+            "'data.axes=[sequence,frame,channel]' or, for a recording of landmarks, 'data.axes=[frame,channel,channel]'"
+        )
+    return list(AXES[-len(shape) :])
+
+
+def _unstacked(path: Path, values: np.ndarray, axes: list[str], roles: dict[str, np.ndarray]) -> pd.DataFrame:
+    """A row for each frame. Frames of NaN at the end of stacked sequences are padding."""
+    if len(axes) != values.ndim or values.dtype.kind not in "biuf" or not values.size:
+        raise DataError(f"{path} has {values.dtype} {list(values.shape)}, not numbers along data.axes={axes}")
+    count, length = (values.shape[axes.index(axis)] if axis in axes else 1 for axis in AXES[:2])
+    values = values.transpose(np.argsort([AXES.index(axis) for axis in axes], kind="stable")).reshape(count, length, -1)
+    frame = pd.DataFrame(values.reshape(count * length, -1), columns=generated(values.shape[2]), dtype=np.float64)
+    for name, x in roles.items():
+        per_frame = "sequence" not in axes or synonym(name)[0] == "time"
+        if len(x) != (length if per_frame else count):
+            raise DataError(f"{path}: {name} has {len(x)} values, for {count} sequences of {length} frames")
+        frame[name] = np.tile(x, count) if per_frame else x.repeat(length)
+    if "sequence" not in axes:
+        return frame
+    frame["sequence"] = np.arange(count).repeat(length)
+    return frame[unpadded(values).ravel()]
+
+
+def unpadded(values: np.ndarray) -> np.ndarray:
+    """Mark the frames of `[sequences, frames, channels]` up to each sequence's last that has a value."""
+    present = np.logical_or.accumulate(~np.isnan(values).all(2)[:, ::-1], axis=1)[:, ::-1]
+    present[:, 0] = True
+    return present
+
+
+READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
+    ".parquet": _parquet,
+    ".npy": _numpy,
+    ".npz": _numpy,
+    ".json": _json,
+}
