@@ -3,6 +3,7 @@
 import csv
 import logging
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -26,6 +27,7 @@ PATIENCE = 50  # unreadable lines before the first frame, after which the input 
 TIMED = 32  # frames, or a second's if that is more, whose times give the rate
 OTHER_RATE = 1.15  # a rate that is measured so briefly must be this far from the model's to be believed
 PAUSE_SECONDS, PAUSE_STEPS = 0.25, 2.5  # a step of the times that is longer than both has dropped frames
+CONFIRMING = 3  # rows that must follow a jump of the times, for it to be no glitch
 
 
 class Row(NamedTuple):
@@ -41,6 +43,7 @@ class Reader:
         self.expects, self.width, self.columns = expects, expects.n_channels, list(range(expects.n_channels))
         self.time: int | None = None
         self.time_name = ""
+        self.dated: bool | None = None  # whether times are dates or clock times, once one has been read
 
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
         begun, faults = False, list[str]()  # the first of the present run of faults
@@ -69,7 +72,8 @@ class Reader:
             log.warning("Left out %d lines that could not be read", count)
 
     def _is_header(self, cells: list[str]) -> bool:
-        named = self.expects.channels or ()
+        """Whether a line names the channels. If so, later lines are read by its columns."""
+        named, cells = self.expects.channels or (), _trimmed(cells, 0)
         if any(math.isfinite(number(cell, None)) for cell in cells if cell not in named):
             return False
         if not {*map(caseless, named)} <= {*map(caseless, cells)}:
@@ -87,7 +91,7 @@ class Reader:
 
     def _row(self, place: int, cells: list[str]) -> Row:
         names = self.expects.channels or [str(column) for column in range(self.expects.n_channels)]
-        if len(cells) != self.width:
+        if len(cells := _trimmed(cells, self.width)) != self.width:
             raise DataError(f"has {len(cells)} values, not {self.width}, for the channels {listed(names)}")
         frame = [number(cells[column], None) for column in self.columns]
         for name, column, value in zip(names, self.columns, frame, strict=True):
@@ -96,16 +100,28 @@ class Reader:
         return Row(place, frame, math.nan if self.time is None else self._time(cells[self.time]))
 
     def _time(self, cell: str) -> float:
-        if not math.isinf(value := number(cell, None)):
-            return value
-        self.time_name = "seconds"
-        if math.isnan(value := times.clock(cell)) and pd.notna(stamp := pd.to_datetime(cell, errors="coerce")):
-            return stamp.timestamp()
-        return value
+        """A number as it is, or the seconds of a date or a clock time. A cell unlike the first one is NaN."""
+        value = number(cell, None)
+        if dated := math.isinf(value):
+            value = times.clock(cell)
+            if math.isnan(value) and pd.notna(stamp := pd.to_datetime(cell, errors="coerce")):
+                value = stamp.timestamp()
+        if self.dated is None and math.isfinite(value):
+            self.dated = dated
+        return value if dated == self.dated else math.nan
+
+
+def _trimmed(cells: list[str], width: int) -> list[str]:
+    """Drop the empty cells beyond `width`, which a separator at the end of the line leaves."""
+    while len(cells) > width and not cells[-1]:
+        cells = cells[:-1]
+    return cells
 
 
 def _cells(line: str) -> list[str]:
     line = line.strip(" \r\n\0").removeprefix("[").removesuffix("]")
+    if line.count(";") == 1:
+        line = line.removesuffix(";")
     if (delimiter := next((mark for mark in "\t;," if mark in line), None)) is None:
         return line.split()
     try:
@@ -114,16 +130,16 @@ def _cells(line: str) -> list[str]:
         return [line]
 
 
-def _pace(first: list[Row], name: str, rate: float, fixed: bool) -> tuple[float, float]:
+def _measure(first: list[Row], name: str, rate: float, fixed: bool) -> tuple[float, float]:
     """The frames a second, and the usual step of the times, which is NaN if there are none."""
     values = np.array([row.time for row in first])
     steps = np.diff(values)
-    if not (steps := steps[steps >= 0]).any():
+    near_glitch = np.convolve(np.append(steps < 0, False), np.ones(3))[1:-2] > 0  # a step back, or one beside it
+    if not (steps := steps[(steps >= 0) & ~near_glitch]).any():
         return rate, math.nan
-    unit = times.unit(name, values[np.isfinite(values)], bare=True)
-    longest = max(
-        PAUSE_STEPS * np.median(steps[steps > 0]), PAUSE_SECONDS / unit if unit else PAUSE_SECONDS * rate * steps.mean()
-    )
+    unit = times.unit(name, values[np.isfinite(values)], bare=True, model_rate=rate)
+    tick = np.median(steps[steps > 0])
+    longest = max(PAUSE_STEPS * tick, PAUSE_SECONDS / unit if unit else PAUSE_SECONDS * rate * tick)
     step = float(steps[steps <= longest].mean())
     if unit is None:
         return rate, step
@@ -131,6 +147,27 @@ def _pace(first: list[Row], name: str, rate: float, fixed: bool) -> tuple[float,
         log.info("The times give %.4g frames a second, so resampling to the model's %.4g", 1 / (step * unit), rate)
         rate = 1 / (step * unit)
     return rate, 1 / (rate * unit)
+
+
+def _with_steps(rows: Iterator[Row], step: float, longest: float) -> Iterator[tuple[Row, float]]:
+    """Each row, and the steps of the clock since the one before: NaN if either has no time.
+
+    A jump of more than `longest` steps is a glitch if one of the next rows is back on the old clock. Only then are rows
+    read ahead, so an ordinary frame is not delayed.
+    """
+    ahead, then, confirmed = deque[Row](), math.nan, False
+    while row := (ahead.popleft() if ahead else next(rows, None)):
+        steps, time = (row.time - then) / step, row.time
+        if abs(steps) > longest:
+            ahead.extend(islice(rows, CONFIRMING - len(ahead)))
+            if any(abs((later.time - then) / step - place) <= longest for place, later in enumerate(ahead, 2)):
+                log.warning("Line %d has a time that does not fit those around it; ignoring that time", row.line)
+                steps = time = math.nan
+            elif not confirmed:  # the first time was the glitch
+                steps = math.nan
+        confirmed |= not math.isnan(steps)
+        then = then + step if math.isnan(time) else time
+        yield row, steps
 
 
 def follow(
@@ -141,17 +178,16 @@ def follow(
     rows, rate = reader.rows(lines), given or spotter.scorer(subject).grid.rate
     first = list(islice(rows, 1))
     first += islice(rows, 0 if reader.time is None else max(TIMED, round(rate)))
-    rate, step = _pace(first, reader.time_name, rate, fixed=given is not None)
-    stream, then = spotter.stream(subject, rate=rate), math.nan
-    for row in chain(first, rows):
-        events, steps = [], (row.time - then) / step
-        if steps > (longest := max(PAUSE_STEPS, PAUSE_SECONDS * rate)):
+    rate, step = _measure(first, "seconds" if reader.dated else reader.time_name, rate, fixed=given is not None)
+    stream, longest = spotter.stream(subject, rate=rate), max(PAUSE_STEPS, PAUSE_SECONDS * rate)
+    for row, steps in _with_steps(chain(first, rows), step, longest):
+        events = []
+        if steps > longest:
             log.warning("About %d frames were dropped before line %d; going on after them", round(steps) - 1, row.line)
             events += stream.skip(round(steps) - 1)
         elif steps < -longest:
             log.warning("The time goes back at line %d; going on as if after a gap", row.line)
             events += stream.interrupt()
-        then = then + step if math.isnan(row.time) else row.time
         events += stream.skip(1) if row.frame is None else stream.push([row.frame])
         yield from ((event, rate) for event in events)
     yield from ((event, rate) for event in stream.close())

@@ -141,6 +141,27 @@ def test_the_times_of_lines_give_their_rate():
     assert followed(rows.to_csv(index=False).splitlines()) == fitted().spot(rows[CHANNELS], rate=2 * RATE)
 
 
+@pytest.mark.parametrize("line", [0, 1, 9, 100, 299])
+@pytest.mark.parametrize("error", [9000, 0.22, -0.3, -500])
+def test_a_glitched_time_moves_no_event(line, error):
+    rows = table("ann", 12).assign(time=lambda rows: rows["time"] + 500)
+    rows.loc[line, "time"] += error
+    assert followed(rows.to_csv(index=False).splitlines()) == fitted().spot(rows[CHANNELS]) != []
+
+
+@pytest.mark.parametrize(("step", "rate"), [(500 // RATE, 2 * RATE), (1000 // RATE, RATE), (1, RATE)])
+def test_whole_times_are_milliseconds_unless_they_count_frames(step, rate):
+    rows = table("ann", 12).assign(time=lambda rows: step * np.arange(len(rows)))
+    assert followed(rows.to_csv(index=False).splitlines()) == fitted().spot(rows[CHANNELS], rate=rate) != []
+
+
+@pytest.mark.parametrize("end", [",", ", ", ";"])
+@pytest.mark.parametrize("header", [[], [",".join(CHANNELS)], [",".join(CHANNELS) + ","]])
+def test_a_line_may_end_in_a_separator(header, end):
+    frames = person("ann", 12).frames
+    assert followed([*header, *(",".join(map(str, x.tolist())) + end for x in frames)]) == fitted().spot(frames) != []
+
+
 def test_data_frames_whose_times_show_another_rate_are_refused():
     rows = pd.DataFrame(FRAMES[:90], columns=CHANNELS)
     live = fitted().stream()
