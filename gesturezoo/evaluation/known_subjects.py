@@ -14,6 +14,7 @@ from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.settings import require_whole
 from gesturezoo.data.splits import divide, require_split
 from gesturezoo.errors import UsageError
+from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial
 from gesturezoo.evaluation.settings import chosen_folds, without
 
@@ -48,12 +49,14 @@ class KnownSubjects:
 
     def validate(self, classifier: Classifier, recordings: Recordings, seed: int) -> dict[str, float]:
         """The metrics of the same protocol within the sequences that `run` never tests."""
+        recordings = without_copied_subjects(recordings)
         train, *others = (self.divide(recordings, seed, fold)[0] for fold in chosen_folds(self.fold, self.folds))
         for other in others:
             train = train.take(np.isin(train.ids(), other.ids()))
         return replace(self, fold=0).run(classifier, train, seed).metrics
 
     def run(self, classifier: Classifier, recordings: Recordings, seed: int) -> Evaluation:
+        recordings = without_copied_subjects(recordings)
         trials, pooled = [], []
         for fold in chosen_folds(self.fold, self.folds):
             train, test = self.divide(recordings, seed, fold)

@@ -13,6 +13,7 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.data.settings import require_whole
 from gesturezoo.data.splits import divide, require_split
+from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
 from gesturezoo.evaluation.settings import chosen_folds, without
 
@@ -52,6 +53,7 @@ class NewSubjects:
         return {fold: sorted(shuffled[fold::folds]) for fold in chosen_folds(self.fold, folds)}
 
     def run(self, classifier: Classifier, recordings: Recordings, seed: int) -> Evaluation:
+        recordings = without_copied_subjects(recordings)
         trials: list[Trial] = []
         everyone = sorted(set(recordings.subjects))
         for fold, subjects in self.held_out(recordings, seed).items():
@@ -79,6 +81,7 @@ class NewSubjects:
 
     def validate(self, classifier: Classifier, recordings: Recordings, seed: int) -> dict[str, float]:
         """The metrics of the same protocol among the subjects whom `run` never tests."""
+        recordings = without_copied_subjects(recordings)
         tested = [subject for subjects in self.held_out(recordings, seed).values() for subject in subjects]
         rest = without(recordings, np.isin(recordings.subjects, tested))
         if len(set(rest.subjects)) < 2:

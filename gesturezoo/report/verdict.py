@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.evaluation import intervals
+from gesturezoo.evaluation import intervals, leakage
 from gesturezoo.evaluation.intervals import Spread
 from gesturezoo.evaluation.scores import Evaluation, Trial, rejection, table
 from gesturezoo.inference.base import UNFAMILIAR
@@ -77,7 +77,7 @@ class Verdict:
     def sentences(self) -> list[str]:
         spread = self.spread("accuracy")
         opening = [self._expectation(spread), self._sureness(spread), self._labels()]
-        return [*opening, *self._generative(), *self._weakness()]
+        return [*opening, *leakage.cautions(self.recordings), *self._generative(), *self._weakness()]
 
     def _expectation(self, spread: Spread) -> str:
         right = f"about {_percent(self.evaluation.metrics['accuracy'])} of their gestures"
@@ -98,7 +98,8 @@ class Verdict:
         text = f"That rests on {_people(self.people)}: the average of people like them lies {interval}."
         if self.people < FEW:
             text += " So few cannot show how much people differ, so this assumes that they differ as is usual."
-        if self.people < (everyone := len(set(self.recordings.subjects))) and self.new:
+        counted = leakage.without_copied_subjects(self.recordings)
+        if self.people < (everyone := len(set(counted.subjects))) and self.new:
             return f"{text} To be surer, test all {everyone} with protocol.fold=all."
         return text + " To be surer, record more people." * (self.people < FEW)
 

@@ -13,7 +13,7 @@ from gesturezoo.cli.tasks import spotting
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.settings import require_whole
 from gesturezoo.data.sheets import write_sheet
-from gesturezoo.evaluation import suspects
+from gesturezoo.evaluation import leakage, suspects
 from gesturezoo.evaluation.scores import table
 from gesturezoo.report import sheet
 from gesturezoo.report.evaluation import write_report
@@ -50,6 +50,8 @@ def evaluate(job: Job) -> dict[str, float]:
     scores, report = job.outputs.path("scores.csv"), job.outputs.path("report.html")
     folds = _label_folds(job.config["label_folds"])
     recordings, seed, validation = job.sources.labelled(), job.config["seed"], {}
+    for caution in leakage.cautions(recordings):
+        log.warning("%s", caution)
     if job.validates:
         log.info("Validating, without anything that the test will use")
         validation = protocol.validate(classifier, recordings, seed)

@@ -1,0 +1,60 @@
+"""What in the recordings would flatter a score: subjects made of copies, and channels that tell the time."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from gesturezoo.data.identity import copies
+from gesturezoo.data.recordings import Recordings, listed
+
+_MIN_CORRELATION = 0.7  # at which the order explains half of a channel's variance within classes
+_MAX_P_VALUE = 1e-4  # low, since there may be hundreds of channels
+
+
+def without_copied_subjects(recordings: Recordings) -> Recordings:
+    """Leave out each subject who has only copies of others' sequences. Of two who are alike, the first stays."""
+    twins, subjects = copies(recordings.sequences), recordings.subjects
+    held = {subject: set(twins[subjects == subject]) for subject in dict.fromkeys(subjects)}
+    owners, kept = Counter(twin for own in held.values() for twin in own), np.ones(len(recordings), dtype=bool)
+    for subject in sorted(reversed(held), key=lambda subject: len(held[subject])):
+        if all(owners[twin] > 1 for twin in held[subject]):
+            owners.subtract(held[subject])
+            kept &= subjects != subject
+    return recordings if kept.all() else recordings.take(kept)
+
+
+def drifting_channels(recordings: Recordings) -> list[str]:
+    """The channels whose level follows the order of recording, in the sessions of at least half of the sequences.
+
+    The measure is the partial correlation of a sequence's mean with its rank, given its class. So a level for each
+    class is no drift, even if the classes were recorded one after another.
+    """
+    means = np.array([x.mean(0, dtype=np.float64) for x in recordings.sequences])
+    table = pd.DataFrame(np.column_stack([stats.rankdata(recordings.order), means]))
+    residuals = table - table.groupby([recordings.subjects, recordings.sessions, recordings.labels]).transform("mean")
+    drifting = np.zeros(len(recordings.channels))
+    for _, session in residuals.groupby([recordings.subjects, recordings.sessions]):
+        freedom = len(session) - len(set(recordings.labels[session.index])) - 1
+        if freedom > 0:
+            rank, levels = session[0].to_numpy(), session.to_numpy()[:, 1:]
+            norms = np.linalg.norm(rank) * np.linalg.norm(levels, axis=0)
+            correlation = np.abs(rank @ levels) / np.maximum(norms, np.finfo(float).tiny)
+            p_value = stats.beta.sf(correlation**2, 0.5, freedom / 2)
+            drifting += len(session) * ((correlation >= _MIN_CORRELATION) & (p_value <= _MAX_P_VALUE))
+    return [name for name, count in zip(recordings.channels, drifting, strict=True) if 2 * count >= len(recordings)]
+
+
+def cautions(recordings: Recordings) -> list[str]:
+    """A sentence for each of the two that is found."""
+    counted, found = without_copied_subjects(recordings), []
+    if copied := sorted(set(recordings.subjects) - set(counted.subjects)):
+        found.append(f"The scores leave out {listed(copied)}, whose recordings are all exact copies of others'.")
+    if drifting := drifting_channels(counted):
+        found.append(
+            f"The level of {listed(drifting)} gives away the order of recording. If the classes were recorded one "
+            "after another, the model can tell them apart by that alone, and the scores flatter it. Compare a run "
+            "with data.ignore for such channels, or record the classes in a shuffled order."
+        )
+    return found
