@@ -9,9 +9,18 @@ from pathlib import Path
 import h5py
 
 from gesturezoo.data.errors import DataError, check_size
-from gesturezoo.data.files import located, replacing
+from gesturezoo.data.files import NO_LOCKS, Guard, located, replacing
 
 _STRING_BYTES = 64  # what Python spends on even an empty string
+
+
+def _for_reading(path: Path) -> h5py.File:
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        return h5py.File(path, "r", locking=False)
 
 
 @contextmanager
@@ -21,7 +30,7 @@ def opened(path: str | Path) -> Iterator[h5py.File]:
     try:
         if not h5py.is_hdf5(path):
             raise DataError(f"{path} is not an HDF5 file")
-        with h5py.File(path, "r") as file:
+        with _for_reading(path) as file:
             _inspect(path, file)
             yield file
     except PermissionError as error:
@@ -33,12 +42,12 @@ def opened(path: str | Path) -> Iterator[h5py.File]:
 
 
 @contextmanager
-def created(path: str | Path) -> Iterator[h5py.File]:
+def created(path: str | Path, guard: Guard | None = None) -> Iterator[h5py.File]:
     """Write a file atomically. It is built in memory, since the HDF5 library does not recover from a full disk."""
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v110", "v110")) as file:  # from 1.10 on, metadata has checksums
         yield file
-    with replacing(path) as temporary:
+    with replacing(path, guard) as temporary:
         temporary.write_bytes(image.getbuffer())
 
 

@@ -16,7 +16,6 @@ from gesturezoo.classifier.encoding import lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import original
 from gesturezoo.classifier.prediction import Query, Uncertainty
-from gesturezoo.data.files import locked
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.settings import require_whole
 from gesturezoo.errors import DataError
@@ -29,7 +28,7 @@ from gesturezoo.validation import inputs, names
 from gesturezoo.validation.names import Name
 
 
-class Classifier(Estimator):
+class Classifier(replacing.SaveMixin, Estimator):
     """Trains on some people and adapts to a new one.
 
         clf = Classifier().fit(X, y, subjects=subjects)
@@ -43,6 +42,8 @@ class Classifier(Estimator):
     or your own object. `averaging` is "wbma" or "nbma", for sequences whose subject is unknown.
     `layout="channels_first"` reads arrays as `[channels, frames]`. None stands for the default in `conf/`.
     """
+
+    FORMAT = container.MODEL
 
     def fit(
         self,
@@ -214,13 +215,6 @@ class Classifier(Estimator):
         """A copy that takes sequences of any length and size, for a caller who has checked their recording."""
         return self._with(replace(self._fitted, expected=replace(self.expects_, longest=None, units=None)))
 
-    def save(self, path: str | Path) -> None:
-        """Write a model file. One that is there stays if it cannot be read, or has personal labels that this lacks."""
-        contents = self.contents()
-        with locked(Path(path).expanduser().resolve().parent):
-            self.require_may_replace(path)
-            container.write(path, file.FORMAT, contents)
-
     def export(self, path: str | Path, subject: Name | None = None, session: Name | None = None) -> None:
         """Write an ONNX file for one subject. None, or a name that the model does not know, is a new person."""
         from gesturezoo.export.classifier import export
@@ -230,10 +224,6 @@ class Classifier(Estimator):
     def for_export(self, subject: Name | None, session: Name | None) -> tuple[Fitted, Who, int]:
         """The fit, whose posterior is wanted of it, and the seed of its draws."""
         return self._fitted, self._fitted.who(subject, names.key(session) or ""), self.setting("seed")
-
-    def require_may_replace(self, path: str | Path) -> None:
-        """Raise what `save` would for the file that is now at `path`."""
-        replacing.require_nothing_lost(path, self._fitted)
 
     def contents(self) -> container.Contents:
         """What a model file holds. `restored` is the inverse."""
@@ -293,7 +283,7 @@ def load(
     device: str | None = None,
 ) -> Classifier:
     """Read a model file. It runs no code, so whatever was your own in `Classifier(...)` must be passed again."""
-    contents = container.read(path, file.FORMAT, migrations.VERSION, usable_device(device or options.default("device")))
+    contents = migrations.read(path, container.MODEL, usable_device(device or options.default("device")))
     return restored(
         path, contents, {"model": model, "guide": guide, "inference": inference, "features": features}, device
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import UNLABELLED, Posterior, State, Unsupported, Who
 from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
+from gesturezoo.modelfile.replacing import FORGET, revision
 from gesturezoo.models.batch import Inputs, Model, vectors
 from gesturezoo.runs.isolation import isolated
 from gesturezoo.runs.options import Option
@@ -42,7 +43,7 @@ class Fitted:
     feature_state: State
     posterior: Posterior
     recogniser: SubjectNetwork | None  # of the training subjects; None without a subject plate
-    forgotten: frozenset[str] = frozenset()  # subjects whose labels a saved file may lose
+    history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit
 
     def encode(self, sequences: Sequences) -> Inputs:
         return encode(self.features, self.feature_state, sequences, self.device)
@@ -106,6 +107,7 @@ class Fitted:
             classes=self.classes if added is None else [*self.classes, added],
             people=[*self.people[:index], person, *self.people[index + 1 :]],
             posterior=posterior,
+            history=[*self.history, revision("personalize")],
         )
 
     def without(self, subject: Name, seed: int) -> "Fitted":
@@ -129,7 +131,7 @@ class Fitted:
             unowned=frozenset() if trained else self.unowned,
             posterior=posterior,
             recogniser=self.recogniser.without(index) if trained else self.recogniser,
-            forgotten=self.forgotten | {str(key(subject))},
+            history=[*self.history, revision(FORGET)],
         )
 
     @cached_property

@@ -7,7 +7,7 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -15,10 +15,13 @@ from threadpoolctl import threadpool_limits
 
 from gesturezoo.cli import objective, record
 from gesturezoo.cli.config import Config
-from gesturezoo.cli.outputs import Outputs, write_json
+from gesturezoo.cli.outputs import Outputs, publishing, write_json
 from gesturezoo.cli.sources import Sources
 from gesturezoo.data.files import replacing
 from gesturezoo.runs import options, provenance
+
+if TYPE_CHECKING:
+    from gesturezoo.modelfile.replacing import SaveMixin
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,9 @@ class Job:
     outputs: Outputs
     record: dict[str, Any]
     validates: bool  # whether a sweeper will choose by this job's result
+
+    def save(self, model: "SaveMixin") -> None:
+        model.save(self.outputs.path("model.h5", model.require_may_replace))
 
 
 def run(composed: DictConfig, hydra: Any) -> float | None:
@@ -48,7 +54,7 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
             if _is_done(folder, facts):
                 return objective.value(config, record.read_json(folder / "metrics.json"), validates)
         record.leave(folder, facts, in_sweep)
-        with Outputs(folder, config.inputs()) as outputs:
+        with publishing(folder, config.inputs()) as outputs:
             job = Job(config, Sources(config, facts), outputs, facts, validates)
             metrics = _perform(job, folder) | {"seconds": time.perf_counter() - start}
             result = objective.value(config, metrics, validates)

@@ -1,30 +1,25 @@
 """A job's files. They are written aside, and enter its folder together once all of them are whole."""
 
 import json
-import secrets
-import shutil
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
-from gesturezoo.data.files import locked, put_in_place, replacing, require_writable
+from gesturezoo.data.files import Guard, locked, put_in_place, replacing, require_writable, temporary, temporary_folder
 from gesturezoo.errors import UsageError
-
-Guard = Callable[[Path], None]  # raises if what is at the path must stay
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    with replacing(path) as file:
+        file.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
 class Outputs:
-    """A block that ends without error publishes what it wrote. `inputs` are the paths that it reads, by their key."""
+    """The files of a job, in a temporary folder `aside`. `inputs` are the paths that the job reads, by their key."""
 
-    def __init__(self, folder: Path, inputs: dict[str, Path]) -> None:
-        self.folder, self.inputs = folder, inputs
-        self.aside = folder / f".unfinished-{secrets.token_hex(4)}"
+    def __init__(self, folder: Path, aside: Path, inputs: dict[str, Path]) -> None:
+        self.folder, self.aside, self.inputs = folder, aside, inputs
         self.guards: dict[str, Guard | None] = {}
 
     def path(self, name: str, guard: Guard | None = None) -> Path:
@@ -46,7 +41,7 @@ class Outputs:
         if guard := self.guards[name]:
             guard(self.folder / name)
 
-    def _publish(self) -> None:
+    def publish(self) -> None:
         """Old files go before any new one comes, so not even a kill here leaves a mix. The first is never absent."""
         names = self.written()
         with locked(self.folder):
@@ -58,12 +53,12 @@ class Outputs:
                 (self.folder / name).parent.mkdir(exist_ok=True)
                 put_in_place(self.aside / name, (self.folder / name).resolve())
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        try:
-            if kind is None:
-                self._publish()
-        finally:
-            shutil.rmtree(self.aside, ignore_errors=True)
+@contextmanager
+def publishing(folder: Path, inputs: dict[str, Path]) -> Iterator[Outputs]:
+    """A block that ends without error publishes what it wrote."""
+    with temporary(temporary_folder(folder)) as aside:
+        aside.mkdir()
+        outputs = Outputs(folder, aside, inputs)
+        yield outputs
+        outputs.publish()

@@ -95,8 +95,7 @@ def metadata(fitted: Fitted, classes: list[Name]) -> dict[str, Any]:
 
 
 def write(path: str | Path, model: bytes, fitted: Fitted, who: Who) -> None:
-    with replacing(path) as temporary:
+    with replacing(path, require_replaceable) as temporary:
         temporary.write_bytes(model)
-        require_replaceable(path)
     whom = "everyone" if not fitted.posterior.adapts else "a new person" if who.subject is None else who.name
     log.info("Exported %.1f MB for %s", len(model) / 1e6, whom)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,14 +11,17 @@ import numpy as np
 import torch
 
 from gesturezoo.data import hdf5
-from gesturezoo.data.errors import DataError
+from gesturezoo.data.files import Guard
+from gesturezoo.errors import MISTAKES, DataError
 from gesturezoo.inference.base import State
+
+MODEL, SPOTTER = "gesturezoo model", "gesturezoo spotter"  # the `format` attributes
 
 # What a file of another kind is, and where it belongs.
 _KINDS = {
     "gesturezoo data": "holds recordings, not a model; pass it as data.path",
-    "gesturezoo model": "holds a Classifier; open it with gesturezoo.load",
-    "gesturezoo spotter": "holds a Spotter; open it with Spotter.load, or use task=spot",
+    MODEL: "holds a Classifier; open it with gesturezoo.load",
+    SPOTTER: "holds a Spotter; open it with Spotter.load, or use task=spot",
 }
 
 
@@ -33,10 +38,10 @@ def _checksum(version: int, header: bytes, arrays: list[np.ndarray]) -> bytes:
     return digest.digest()
 
 
-def write(path: str | Path, kind: str, contents: Contents) -> None:
+def write(path: str | Path, kind: str, contents: Contents, guard: Guard | None = None) -> None:
     header = json.dumps(contents.header | {"arrays": list(contents.arrays)}).encode()
     arrays = [tensor.detach().cpu().numpy() for tensor in contents.arrays.values()]
-    with hdf5.created(path) as file:
+    with hdf5.created(path, guard) as file:
         file.attrs.update(format=np.bytes_(kind), version=contents.version)  # text of fixed length has a checksum
         file["header"] = np.frombuffer(header, np.uint8)
         file["sha256"] = np.frombuffer(_checksum(contents.version, header, arrays), np.uint8)
@@ -51,8 +56,19 @@ def kind_of(path: str | Path) -> str:
     return kind.decode(errors="replace") if isinstance(kind, bytes) else str(kind)
 
 
-def read(path: str | Path, kind: str, newest: int, device: torch.device) -> Contents:
-    """A whole and undamaged file of this kind, of any version up to the `newest`."""
+@contextmanager
+def parsing(path: str | Path) -> Iterator[None]:
+    """Around code that takes a file's contents apart: a missing or misshapen entry is the file's fault."""
+    try:
+        yield
+    except MISTAKES:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise DataError(f"{path} is damaged, or does not fit this model and its features: {error!r}") from error
+
+
+def read(path: str | Path, kind: str, newest: int, device: torch.device, signed_since: int = 1) -> Contents:
+    """An undamaged file of this kind, of any version up to the `newest`. From `signed_since` it needs a checksum."""
     if (found := kind_of(path)) != kind:
         raise DataError(f"{path} {_KINDS.get(found, 'is not a model file')}")
     with hdf5.opened(path) as file:
@@ -62,12 +78,10 @@ def read(path: str | Path, kind: str, newest: int, device: torch.device) -> Cont
             )
         text = file["header"][:].tobytes()
         arrays = [np.asarray(file[f"arrays/{index}"][()]) for index in range(len(file.get("arrays", ())))]
-        unsigned = (kind, version) == ("gesturezoo model", 1) and "sha256" not in file  # it has HDF5's own checksums
-        if not unsigned and file["sha256"][:].tobytes() != _checksum(version, text, arrays):
+        signed = version >= signed_since or "sha256" in file
+        if signed and file["sha256"][:].tobytes() != _checksum(version, text, arrays):
             raise DataError(f"{path} is damaged: its contents do not match their checksum")
-    try:
+    with parsing(path):
         header = json.loads(text)
         named = {name: torch.from_numpy(x).to(device) for name, x in zip(header.pop("arrays"), arrays, strict=True)}
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise DataError(f"{path} is damaged: {error!r}") from error
     return Contents(int(version), header, named)

@@ -9,11 +9,11 @@ import torch
 
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person
-from gesturezoo.errors import MISTAKES, DataError, UsageError
+from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.modelfile import migrations, probe
+from gesturezoo.modelfile import container, migrations, probe
 from gesturezoo.modelfile.container import Contents
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import isolated
@@ -22,8 +22,7 @@ from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.names import key
 from gesturezoo.validation.units import Units
 
-FORMAT = "gesturezoo model"
-PLAIN = ("classes", "n_trained", "shapes", "fingerprint")  # the fields of Fitted that JSON holds as they are
+PLAIN = ("classes", "n_trained", "shapes", "fingerprint", "history")  # fields of Fitted that JSON holds as they are
 
 
 def _storable(value: Any) -> bool:
@@ -84,17 +83,13 @@ def unpacked(
     path: str | Path, contents: Contents, own: dict[str, Any], device: torch.device
 ) -> tuple[Fitted, dict[str, Any]]:
     """The fitted state and the classifier's settings. `own` has the caller's objects, by group."""
-    try:
-        _, header, arrays = migrations.upgraded(contents)
+    _, header, arrays = contents
+    with container.parsing(path):
         chosen = {group: _option(path, group, header["options"][group], own.get(group)) for group in options.GROUPS}
         fitted = _restore(header, arrays, chosen, device)
         if saved := part(arrays, "probe"):
             probe.verify(str(path), fitted, saved)
         return fitted, {name: header["settings"][name] for name in ("seed", "averaging", "layout")}
-    except MISTAKES:
-        raise
-    except (LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise DataError(f"{path} is damaged, or does not fit this model and its features: {error!r}") from error
 
 
 def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], device: torch.device) -> Fitted:

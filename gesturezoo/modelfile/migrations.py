@@ -1,11 +1,17 @@
 """Bring the contents of an earlier model file up to the current version. `docs/model-files.md` lists the versions."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from gesturezoo.modelfile.container import Contents
+import torch
+
+from gesturezoo.inference.base import nest, part
+from gesturezoo.modelfile import container
+from gesturezoo.modelfile.container import MODEL, SPOTTER, Contents
 from gesturezoo.validation.expected import WINDOWS
 
 
@@ -72,16 +78,43 @@ def _spotter_words(old: Contents) -> None:
     _renamed(old.arrays, r"^scout/", "proposer/")
 
 
+def _history(old: Contents) -> None:
+    """Version 2 has no history. One revision, named alike at every reading, stands for all its personal changes."""
+    digest = hashlib.sha256(json.dumps(old.header["people"]).encode()).hexdigest()[:16]
+    old.header["history"] = [f"personalize {digest}"] if any(person["given"] for person in old.header["people"]) else []
+
+
+def _training_events(old: Contents) -> None:
+    """A spotter of version 1 has its training recordings' identifiers, without their subjects and events."""
+    old.header["trained"] = {"": dict.fromkeys(old.header["trained"])}
+
+
 # The steps from each version to the next. Each changes the header and the arrays in place.
 Steps = dict[int, list[Callable[[Contents], None]]]
-STEPS: Steps = {1: [_people, _expected, _diagonal, _fingerprint], 2: [_svi_words]}
-SPOTTER_STEPS: Steps = {1: [_spotter_words]}
+STEPS: Steps = {
+    1: [_people, _expected, _diagonal, _fingerprint],
+    2: [_svi_words, _history],
+}
+SPOTTER_STEPS: Steps = {
+    1: [_spotter_words, _training_events],
+}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1
 
 
-def upgraded(contents: Contents, steps: Steps = STEPS) -> Contents:
-    latest = max(steps) + 1
-    for version in range(contents.version, latest):
+def _upgraded(contents: Contents, steps: Steps) -> Contents:
+    for version in range(contents.version, max(steps) + 1):
         for step in steps[version]:
             step(contents)
-    return contents._replace(version=latest)
+    return contents._replace(version=max(steps) + 1)
+
+
+def read(path: str | Path, kind: str, device: torch.device) -> Contents:
+    """A classifier's or a spotter's file of any released version, in today's form."""
+    with container.parsing(path):
+        if kind == MODEL:  # version 1 may have only HDF5's own checksums
+            return _upgraded(container.read(path, MODEL, VERSION, device, signed_since=2), STEPS)
+        _, header, arrays = _upgraded(container.read(path, SPOTTER, SPOTTER_VERSION, device), SPOTTER_STEPS)
+        inner = _upgraded(Contents(**header["classifier"], arrays=part(arrays, "classifier")), STEPS)
+        header["classifier"] = {"version": inner.version, "header": inner.header}
+        own = {name: x for name, x in arrays.items() if not name.startswith("classifier/")}
+        return Contents(SPOTTER_VERSION, header, own | nest("classifier", inner.arrays))

@@ -7,11 +7,8 @@ from typing import Any
 import torch
 
 from gesturezoo.classifier import estimator
-from gesturezoo.errors import MISTAKES, DataError
 from gesturezoo.inference.base import State, nest, part
-from gesturezoo.modelfile import container
-from gesturezoo.modelfile.migrations import SPOTTER_STEPS, SPOTTER_VERSION, upgraded
-from gesturezoo.modelfile.replacing import SPOTTER
+from gesturezoo.modelfile import container, migrations
 from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.spotting.operating import OperatingPoint
 from gesturezoo.spotting.rule import Rule
@@ -26,12 +23,9 @@ class FittedSpotter:
     scorer: Scorer  # of a new person
     rule: Rule
     operating_point: OperatingPoint
-    trained: frozenset[str]  # the identifiers of the training recordings
-    given: dict[str, dict[str, list]] = field(
-        default_factory=dict
-    )  # each subject's recordings since, with their events
+    trained: dict[str, dict[str, list]]  # by subject and identifier, the events of each training recording
+    given: dict[str, dict[str, list]] = field(default_factory=dict)  # and of each that was personalized with
     proposers: dict[str, State] = field(default_factory=dict)  # of the subjects who have their own
-    forgotten: frozenset[str] = frozenset()  # subjects whose recordings a saved file may lose
 
 
 def packed(fitted: FittedSpotter) -> container.Contents:
@@ -47,22 +41,21 @@ def packed(fitted: FittedSpotter) -> container.Contents:
         "classes": scorer.classes,
         "rule": fitted.rule._asdict(),
         "operating_point": asdict(fitted.operating_point),
-        "trained": sorted(fitted.trained),
+        "trained": fitted.trained,
         "given": fitted.given,
         "proposers": list(fitted.proposers),
     }
-    return container.Contents(SPOTTER_VERSION, header, arrays)
+    return container.Contents(migrations.SPOTTER_VERSION, header, arrays)
 
 
 def read(path: str | Path, own: dict[str, Any], device: torch.device) -> FittedSpotter:
     """`own` has the caller's objects for the classifier, by group."""
-    contents = container.read(path, SPOTTER, SPOTTER_VERSION, device)
+    _, header, arrays = migrations.read(path, container.SPOTTER, device)
 
     def proposer(prefix: str) -> State:
         return {name: x.cpu() for name, x in part(arrays, prefix).items()}
 
-    try:
-        _, header, arrays = upgraded(contents, SPOTTER_STEPS)
+    with container.parsing(path):
         inner = container.Contents(**header["classifier"], arrays=part(arrays, "classifier"))
         segments = estimator.restored(path, inner, own, str(device))
         settings, grid = SpotterSettings(**header["settings"]), CandidateGrid(**header["grid"])
@@ -73,11 +66,7 @@ def read(path: str | Path, own: dict[str, Any], device: torch.device) -> FittedS
             Scorer(grid, header["classes"], proposer("proposer"), segments, settings.gate, settings.proposal_weight),
             Rule(**header["rule"]),
             OperatingPoint(**header["operating_point"]),
-            frozenset(header["trained"]),
+            header["trained"],
             header["given"],
             {name: proposer(f"own/{index}") for index, name in enumerate(header["proposers"])},
         )
-    except MISTAKES:
-        raise
-    except (LookupError, TypeError) as error:
-        raise DataError(f"{path} is damaged: {error!r}") from error

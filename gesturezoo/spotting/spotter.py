@@ -14,7 +14,6 @@ from sklearn.exceptions import NotFittedError
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.classifier.people import original
-from gesturezoo.data.files import locked
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.modelfile import container, replacing
@@ -33,7 +32,12 @@ from gesturezoo.validation.names import Name
 log = logging.getLogger(__name__)
 
 
-class Spotter(BaseEstimator):
+def _stored_events(recording: annotated.AnnotatedRecording) -> list[list]:
+    """A recording's events as JSON holds them."""
+    return [[int(start), int(stop), names.key(label)] for start, stop, label in recording.events]
+
+
+class Spotter(replacing.SaveMixin, BaseEstimator):
     """Reports each gesture in a stream once, and says how many false alarms to expect.
 
         spotter = Spotter().fit(recordings, events, subjects=subjects, rate=50.0)
@@ -47,6 +51,7 @@ class Spotter(BaseEstimator):
     for a rate a minute in place of the best F1, and `settings` changes those of `conf/spotter`.
     """
 
+    FORMAT = container.SPOTTER
     fitted_: file.FittedSpotter
 
     def __init__(
@@ -86,7 +91,10 @@ class Spotter(BaseEstimator):
         grid = CandidateGrid.of(known, given.rate, settings)
         training = ScorerTraining(settings, grid, given.channels, classifier.setting("seed"))
         rule, operating_point = operating.choose(training, classifier, known)
-        scorer, trained = training.scorer(classifier, known), frozenset(map(original, given.ids()))
+        scorer = training.scorer(classifier, known)
+        trained: dict[str, dict[str, list]] = {}
+        for identifier, one in zip(given.ids(), known, strict=True):
+            trained.setdefault(str(names.key(one.subject)), {})[original(identifier)] = _stored_events(one)
         self.fitted_ = file.FittedSpotter(settings, training.seed, scorer, rule, operating_point, trained)
         log.log(logging.INFO if operating_point.person is None else logging.WARNING, "%s", operating_point)
         return self
@@ -104,13 +112,13 @@ class Spotter(BaseEstimator):
         own, new = dict(fitted.given.get(name, {})), []
         known = annotated.read(recordings, given, events, subject, session, scorer.grid.rate)
         for row, (identifier, one) in enumerate(zip(map(original, given.ids()), known, strict=True)):
-            marks = [[start, stop, names.key(label)] for start, stop, label in one.events]
+            marks = _stored_events(one)
             if unknown := {label for *_, label in marks} - {*names.keys(scorer.classes, "label")}:
                 has = listed(map(str, scorer.classes))
                 raise DataError(f"recording {row} has the unknown label {unknown.pop()!r}; the spotter has {has}")
             if own.get(identifier, marks) != marks:
                 raise DataError(f"recording {row} was given before with other events; forget({name!r}), and begin anew")
-            if identifier not in own and identifier not in fitted.trained:
+            if not any(identifier in learned for learned in (own, *fitted.trained.values())):
                 own[identifier] = marks
                 new.append(one)
         if len(new) < len(known):
@@ -132,7 +140,7 @@ class Spotter(BaseEstimator):
             scorer=replace(fitted.scorer, classifier=self.classifier_.forget(name)),
             given={other: own for other, own in fitted.given.items() if other != name},
             proposers={other: own for other, own in fitted.proposers.items() if other != name},
-            forgotten=fitted.forgotten | {name},
+            trained={other: own for other, own in fitted.trained.items() if other != name},
         )
 
     def spot(
@@ -163,23 +171,14 @@ class Spotter(BaseEstimator):
         proposer = own.get(name, fitted.scorer.proposer)
         return replace(fitted.scorer, proposer=proposer, subject=name, session=names.key(session) or "")
 
-    def save(self, path: str | Path) -> None:
-        """Write a model file. One that is there stays if it cannot be read, or has personal labels that this lacks."""
-        contents = file.packed(self._fitted)
-        with locked(Path(path).expanduser().resolve().parent):
-            self.require_may_replace(path)
-            container.write(path, replacing.SPOTTER, contents)
+    def contents(self) -> container.Contents:
+        return file.packed(self._fitted)
 
     def export(self, path: str | Path, subject: Name | None = None, session: Name | None = None) -> None:
         """Write an ONNX file of one step of this subject's stream, which `examples/follow_stream.py` follows."""
         from gesturezoo.export.spotter import export
 
         export(self.scorer(subject, session), self.rule_, path)
-
-    def require_may_replace(self, path: str | Path) -> None:
-        """Raise what `save` would for the file that is now at `path`."""
-        fitted = self._fitted
-        replacing.require_nothing_lost(path, None, fitted.trained.union(*fitted.given.values()), fitted.forgotten)
 
     @classmethod
     def load(cls, path: str | Path, *, device: str | None = None, **own: Any) -> Self:

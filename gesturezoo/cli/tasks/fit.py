@@ -1,11 +1,9 @@
 """task=fit."""
 
-from functools import partial
-
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.sources import labelled, require_cut
 from gesturezoo.cli.tasks import spotting
-from gesturezoo.modelfile.replacing import require_nothing_lost
+from gesturezoo.modelfile.replacing import Holdings
 
 
 def fit(job: Job) -> dict[str, float]:
@@ -13,6 +11,6 @@ def fit(job: Job) -> dict[str, float]:
     if spotting.is_wanted(job, recordings):
         return spotting.fit(job, recordings)
     recordings = labelled(require_cut(recordings))
-    path = job.outputs.path("model.h5", partial(require_nothing_lost, fitted=None, kept=frozenset(recordings.ids())))
-    classifier.fit(recordings).save(path)
+    job.outputs.path("model.h5", Holdings.planned(recordings).require_may_replace)
+    job.save(classifier.fit(recordings))
     return classifier.metrics_

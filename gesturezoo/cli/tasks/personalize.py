@@ -72,13 +72,12 @@ def personalize(job: Job) -> None:
             "Personalized %s with %d labels%s, which makes %d since training", subject, labels.sum(), more, len(held)
         )
     introduce(recordings, before)
-    classifier.save(job.outputs.path("model.h5", classifier.require_may_replace))
+    job.save(classifier)
 
 
 def forget(job: Job) -> None:
     if job.config["subject"] is None:
         raise UsageError("subject is not set: add subject=NAME")
     before = spotting.checkpoint(job) if spotting.is_checkpoint(job) else job.sources.checkpoint()
-    after = before.forget(str(job.config["subject"]))
-    after.save(job.outputs.path("model.h5", after.require_may_replace))
+    job.save(before.forget(str(job.config["subject"])))
     log.info("Removed %s. The checkpoint still has them: delete it once you have the new file", job.config["subject"])

@@ -1,9 +1,7 @@
 """What task=evaluate, fit and personalize do for a spotter."""
 
 import logging
-from functools import partial
 
-from gesturezoo.classifier.people import original
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
 from gesturezoo.data.recordings import UNNAMED, Recordings
@@ -39,7 +37,7 @@ def is_wanted(job: Job, recordings: Recordings) -> bool:
 
 
 def is_checkpoint(job: Job) -> bool:
-    return container.kind_of(job.sources.checkpoint_path()) == replacing.SPOTTER
+    return container.kind_of(job.sources.checkpoint_path()) == container.SPOTTER
 
 
 def checkpoint(job: Job) -> Spotter:
@@ -78,10 +76,9 @@ def evaluate(job: Job) -> dict[str, float]:
 
 def fit(job: Job, recordings: Recordings) -> dict[str, float]:
     _require_unset(job, "averaging")
-    kept = frozenset(map(original, recordings.ids()))
-    path = job.outputs.path("model.h5", partial(replacing.require_nothing_lost, fitted=None, kept=kept))
+    job.outputs.path("model.h5", replacing.Holdings.planned(recordings).require_may_replace)
     spotter = _unfitted(job).fit(_with_events(job, recordings))
-    spotter.save(path)
+    job.save(spotter)
     return {"expected_false_alarms": spotter.expected_false_alarms_}
 
 
@@ -96,4 +93,4 @@ def personalize(job: Job) -> None:
         own = recordings.take(recordings.subjects == subject)
         spotter = spotter.personalize(own, own.events, subject)
         log.info("Personalized %s with %d events", subject, sum(map(len, own.events or ())))
-    spotter.save(job.outputs.path("model.h5", spotter.require_may_replace))
+    job.save(spotter)

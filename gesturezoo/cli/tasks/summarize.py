@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gesturezoo.cli.job import Job
-from gesturezoo.cli.outputs import Outputs
+from gesturezoo.cli.outputs import publishing
 from gesturezoo.cli.record import latest, read_json
 from gesturezoo.data.files import located
 from gesturezoo.data.recordings import natural
@@ -89,7 +89,7 @@ def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
         sections.append(
             Section("Jobs that did not finish", "Each has its log in its folder.", text="\n".join(failures))
         )
-    with Outputs(folder, {}) as outputs:
+    with publishing(folder, {}) as outputs:
         write_sheet(outputs.path("summary.csv"), summary)
         write_page(outputs.path("summary.html"), f"Sweep of {len(jobs)} jobs", sections)
     print(f"\n{as_text(shown)}\n\nWrote {folder / 'summary.html'}", flush=True)

@@ -140,6 +140,9 @@ def test_a_saved_spotter_is_the_same_and_no_label_is_lost(tmp_path):
             poorer.save(path)
     loaded.save(path)
     loaded.forget("ann").save(path)
+    with pytest.raises(UsageError, match="has forgotten someone"):
+        loaded.save(path)
+    path.unlink()
     personal().classifier_.save(path)
     with pytest.raises(UsageError, match="personal labels"):
         fitted().save(path)

@@ -13,7 +13,6 @@ from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
 from gesturezoo.errors import UsageError
 from gesturezoo.modelfile import container
-from gesturezoo.modelfile.file import FORMAT
 from gesturezoo.modelfile.migrations import VERSION
 from tests import toys
 
@@ -62,9 +61,9 @@ def test_a_new_process_gives_the_same_probabilities(fitted, saved):
 
 
 def edit_header(path, change):
-    contents = container.read(path, FORMAT, VERSION, "cpu")
+    contents = container.read(path, container.MODEL, VERSION, "cpu")
     change(contents.header)
-    container.write(path, FORMAT, contents)
+    container.write(path, container.MODEL, contents)
 
 
 @pytest.mark.parametrize(
