@@ -1,7 +1,7 @@
 """Several views of a movement side by side, each standardised and given a share of the total variance.
 
 Four are random convolutions, as in `rocket`: of the channels, their running sums, their direction of travel and their
-distance from their mean. One is the peaks of those responses, and one the nearness to short training fragments. Three
+distance from their mean. One is the peaks of those responses, and one the nearness to shapelets. Three
 say how pairs of channels move: together, one leading the other, and both of those in each part of the sequence. The
 next is the channels' own course. All those are of the stretched sequence; the last, `raw`, is of the recorded frames.
 """
@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gesturezoo.data.features import State, pairs, raw, rocket, shapes
+from gesturezoo.data.features import State, pairs, raw, rocket, shapelets
 from gesturezoo.data.features.resample import centre_and_gain, median_length, sample
 from gesturezoo.data.settings import require_positive, require_whole
 
 STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share
-SHARES = STREAMS | {"peaks": 0.14, "shapes": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
+SHARES = STREAMS | {"peaks": 0.14, "shapelets": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
 BLOCK = 3072  # frames that are worked on at once, which keeps their responses in cache
 SCALED_ON = 320  # training sequences
 STAGES = 16  # the most that a course has
@@ -56,7 +56,7 @@ def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
         mean = excess.mean(2)
         mean[::2].mul_(rocket.STEPS)
         means.append(mean.flatten(0, 1))
-        values, dim = shapes.for_extremes(response)
+        values, dim = shapelets.for_extremes(response)
         peaks += [values.amax(dim), values.amin(dim)]
     return root(torch.cat(means).T), torch.cat(peaks)
 
@@ -67,18 +67,18 @@ def root(whole: Tensor) -> Tensor:
 
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
     """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES, then any `raw`."""
-    parts = {name: part(state, name) for name in (*STREAMS, "shapes", "pairs", "raw")}
-    step = shapes.LANES * max(1, BLOCK // (shapes.LANES * int(state["frames"])))
+    parts = {name: part(state, name) for name in (*STREAMS, "shapelets", "pairs", "raw")}
+    step = shapelets.LANES * max(1, BLOCK // (shapelets.LANES * int(state["frames"])))
     for start in range(0, len(sequences), step):
         block = sequences[start : start + step]
-        spare = -len(block) % shapes.LANES if len(block) > shapes.LANES / 2 else 0  # full lanes are quicker
+        spare = -len(block) % shapelets.LANES if len(block) > shapelets.LANES / 2 else 0  # full lanes are quicker
         made = streams(state, rocket.standardise(state, [*block, *block[:spare]]))
         convolved, peaks = zip(*(pooled(parts[name], made[name]) for name in STREAMS), strict=True)
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
         found = [
             *convolved,
             root(torch.cat(peaks).index_select(0, state["peaks"]).T),
-            shapes.nearness(parts["shapes"], made["centred"]),
+            shapelets.nearness(parts["shapelets"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),
             course.flatten(1).float(),
         ]
@@ -93,7 +93,10 @@ def choose_views(x: Tensor, size: int) -> State:
     made = streams(state, x)
     parts = {name: rocket.fit_kernels(made[name], sizes[name]) for name in STREAMS}
     peaks = sum(2 * len(rocket.KERNELS) * len(kernels["dilations"]) for kernels in parts.values())
-    parts |= {"shapes": shapes.fit(made["centred"], sizes["shapes"]), "pairs": pairs.fit(made["centred"], sizes)}
+    parts |= {
+        "shapelets": shapelets.fit(made["centred"], sizes["shapelets"]),
+        "pairs": pairs.fit(made["centred"], sizes),
+    }
     state |= {f"{name}/{key}": value for name, own in parts.items() for key, value in own.items()}
     return state | {
         "peaks": torch.randperm(peaks)[: sizes["peaks"]].to(x.device),

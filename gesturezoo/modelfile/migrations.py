@@ -84,6 +84,12 @@ def _history(old: Contents) -> None:
     old.header["history"] = [f"personalize {digest}"] if any(person["given"] for person in old.header["people"]) else []
 
 
+def _shapelets(old: Contents) -> None:
+    """Version 2 has other names for the shapelets of `views`."""
+    _renamed(old.arrays, r"^(features/.*)shapes/index$", r"\1shapelets/index")
+    _renamed(old.arrays, r"^(features/.*)shapes/fragments$", r"\1shapelets/shapelets")
+
+
 def _training_events(old: Contents) -> None:
     """A spotter of version 1 has its training recordings' identifiers, without their subjects and events."""
     old.header["trained"] = {"": dict.fromkeys(old.header["trained"])}
@@ -93,7 +99,7 @@ def _training_events(old: Contents) -> None:
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _diagonal, _fingerprint],
-    2: [_svi_words, _history],
+    2: [_svi_words, _history, _shapelets],
 }
 SPOTTER_STEPS: Steps = {
     1: [_spotter_words, _training_events],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from gesturezoo.data.features import pairs, raw, shapes
+from gesturezoo.data.features import pairs, raw, shapelets
 from gesturezoo.data.features.views import Views
 from gesturezoo.data.settings import UsageError
 
@@ -10,16 +10,22 @@ from gesturezoo.data.settings import UsageError
 @pytest.mark.parametrize("count", [5, 32])
 def test_nearness_is_the_least_distance_over_all_places(count):
     x = torch.randn(8, 20, count, dtype=torch.float64)
-    state = shapes.fit(x, 128)
+    state = shapelets.fit(x, 128)
     values = np.vstack([np.zeros(count), x.flatten(0, 1).numpy()])
     expected = [
-        np.linalg.norm(values[index] - fragment[:, None, None] / shapes.STEPS, axis=0).min(0)
-        for index, group in zip(state["index"].numpy(), state["fragments"].numpy(), strict=True)
-        for fragment in group
+        np.linalg.norm(values[index] - shapelet[:, None, None] / shapelets.STEPS, axis=0).min(0)
+        for index, group in zip(state["index"].numpy(), state["shapelets"].numpy(), strict=True)
+        for shapelet in group
     ]
-    found = shapes.nearness(state, x).square()
+    found = shapelets.nearness(state, x).square()
     np.testing.assert_allclose(found.T, expected, atol=0.07)
-    assert (found.amin(0) == 0).all()  # each fragment comes from one of the sequences
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_no_shapelet_is_anyones_frames(count):
+    x = torch.randn(3, 24, count, dtype=torch.float64)
+    distances = shapelets.nearness(shapelets.fit(x, 800), x).square()
+    assert distances.min() > 0.05 and distances.amin(0).median() > 1  # in standard deviations; a copy is at 0
 
 
 def test_leading_tells_which_way_a_circle_turns_and_together_does_not():
