@@ -252,7 +252,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         if units:
             fitted.expected.check_units(sequences, owners)
         weighted = self.setting("averaging") == "wbma"
-        return Query(fitted, fitted.encode(sequences), owners, sessions, weighted, self.setting("seed"))
+        return Query(fitted, sequences, fitted.encode(sequences), owners, sessions, weighted, self.setting("seed"))
 
     def _codes(self, y: Any, query: Query) -> torch.Tensor:
         return names.codes(names.keys(names.column(y, len(query.x), "label"), "label"), self._fitted.classes, "label")

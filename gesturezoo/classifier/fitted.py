@@ -131,6 +131,7 @@ class Fitted:
             unowned=frozenset() if trained else self.unowned,
             posterior=posterior,
             recogniser=self.recogniser.without(index) if trained else self.recogniser,
+            expected=self.expected.without(str(key(subject))),
             history=[*self.history, revision(FORGET)],
         )
 

@@ -58,7 +58,7 @@ class Assembly(NamedTuple):
             people=people,
             n_trained=len(people),
             unowned=frozenset(),
-            expected=Expected.of(sequences, windowed),
+            expected=Expected.of(sequences, windowed, len(people)),
             shapes=shapes,
             fingerprint=model_fingerprint,
             model=model,

@@ -64,6 +64,7 @@ def personalize(
         raise DataError(f"the class {added!r} needs at least one sequence that the model was not trained on")
     features = split_rows(fitted.encode(replace(given, arrays=[given.arrays[row] for row in rows]))) if rows else []
     new = [Given(x, labels[row], sessions[row]) for x, row in zip(features, rows, strict=True)]
+    fitted = replace(fitted, expected=fitted.expected.with_examples(str(names.key(subject)), given))
     return fitted.personalized(subject, [ids[row] for row in rows], new, seed, added)
 
 

@@ -12,6 +12,7 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.inference.acquisition import entropy, split_entropy
 from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Inputs
+from gesturezoo.validation.inputs import Sequences
 
 BLOCK = 4096  # sequences whose draws are in memory at once
 
@@ -27,7 +28,8 @@ class Uncertainty(NamedTuple):
 @dataclass(frozen=True)
 class Query:
     fitted: Fitted
-    x: Inputs
+    sequences: Sequences
+    x: Inputs  # their features
     subjects: Sequence[str | None]  # None is unknown
     sessions: Sequence[str]
     weighted: bool  # WBMA, or else NBMA
@@ -47,7 +49,7 @@ class Query:
         shares = torch.zeros(len(self.x), dtype=torch.float64)
         for rows, _, answer in self._answers(self.fitted.posterior.familiarity, averaged=False):
             shares[rows] = answer
-        return shares.numpy()
+        return np.where(self.fitted.expected.doubtful_units(self.sequences, self.subjects), 0.0, shares.numpy())
 
     def log_likelihood(self, y: Tensor) -> np.ndarray:
         """`[chain, draw, sequence]`. Where some subjects have one draw and others many, the one is repeated."""

@@ -41,18 +41,6 @@ class Inexact(Exception):
     """The file runs, but does not give the model's answers."""
 
 
-def _scales(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's usual level and spread. A model file that does not state them has them in its features."""
-    state, units, ones = fitted.feature_state, fitted.expected.units, np.ones(fitted.expected.n_channels)
-    prefix = "channel_" if "channel_gain" in state else ""
-    if units is not None:
-        return units.level, units.movement / 2
-    if not fitted.options["features"].is_packaged or prefix + "centre" not in state:
-        return 0 * ones, ones
-    level, gain = (np.atleast_2d(state[prefix + name].cpu().numpy()).mean(0) for name in ("centre", "gain"))
-    return level, np.divide(1, gain, out=0 * ones, where=gain > 0)
-
-
 @contextmanager
 def refusing(fitted: Fitted) -> Iterator[None]:
     """Names the model and its features where they turn out to be beyond a graph."""
@@ -66,7 +54,7 @@ def refusing(fitted: Fitted) -> Iterator[None]:
             "that do not branch on a sequence's values"
         ) from error
     except Inexact as error:
-        (level, size), cause = _scales(fitted), "It computes in float32, and draws no random numbers"
+        (level, size), cause = fitted.expected.scales(), "It computes in float32, and draws no random numbers"
         if len(coarse := np.flatnonzero((size > 0) & (np.abs(level) > FAR * size))):
             name = (fitted.expected.channels or range(len(level)))[coarse[0]]
             cause = f"Channel {name} moves too little around {level[coarse[0]]:g} for float32; subtract that, and refit"
@@ -75,7 +63,7 @@ def refusing(fitted: Fitted) -> Iterator[None]:
 
 def invented(fitted: Fitted, lengths: list[int]) -> list[np.ndarray]:
     """Slow and quick movements of about the size of those of training, of which a model keeps none."""
-    (level, size), rng, sequences = _scales(fitted), np.random.default_rng(0), []
+    (level, size), rng, sequences = fitted.expected.scales(), np.random.default_rng(0), []
     for length in lengths:
         pace, phase = rng.uniform(0, 15, (2, len(size)))
         waves = np.sin(np.linspace(0, 1, length)[:, None] * pace + phase)

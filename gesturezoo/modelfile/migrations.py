@@ -38,6 +38,16 @@ def _expected(old: Contents) -> None:
     header["expected"] |= {"rate": None, "longest": header.pop("window"), "leeway": WINDOWS}
 
 
+def _channel_scales(old: Contents) -> None:
+    """Its packaged features know each channel's level and spread. With a usual size of 0, no units are refused."""
+    arrays, prefix = old.arrays, "features/channel_" if "features/channel_gain" in old.arrays else "features/"
+    if old.header["options"]["features"]["own"] is None and f"{prefix}centre" in arrays:
+        level, gain = (torch.atleast_2d(arrays[prefix + name]).mean(0) for name in ("centre", "gain"))
+        arrays |= {"units/level": level, "units/movement": torch.where(gain > 0, 2 / gain, 0)}
+        arrays |= {f"units/{name}": 0 * level for name in ("size", "largest", "liveliest", "roughest")}
+        arrays |= {"units/smallest": level.new_zeros(()), "units/grounded": torch.tensor(False)}
+
+
 def _fingerprint(old: Contents) -> None:
     """Its fingerprint lacks the sites that held-out data choose, such as the sharpness of `hridge`."""
     old.header["shapes"]["version"] = 1
@@ -90,6 +100,16 @@ def _shapelets(old: Contents) -> None:
     _renamed(old.arrays, r"^(features/.*)shapes/fragments$", r"\1shapelets/shapelets")
 
 
+def _units(old: Contents) -> None:
+    """Version 2 has other names for the bounds on units, and does not say how many subjects they were learned from."""
+    old.header["expected"] |= {"n_subjects": old.header["n_trained"], "personal_sizes": {}}
+    bounds = {"largest": "size", "liveliest": "movement", "roughest": "roughness"}
+    for name, statistic in bounds.items():
+        _renamed(old.arrays, f"^units/{name}$", f"units/high_{statistic}")
+    _renamed(old.arrays, "^units/smallest$", "units/low_size")
+    _renamed(old.arrays, "^units/grounded$", "units/has_offset")
+
+
 def _training_events(old: Contents) -> None:
     """A spotter of version 1 has its training recordings' identifiers, without their subjects and events."""
     old.header["trained"] = {"": dict.fromkeys(old.header["trained"])}
@@ -98,8 +118,8 @@ def _training_events(old: Contents) -> None:
 # The steps from each version to the next. Each changes the header and the arrays in place.
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
-    1: [_people, _expected, _diagonal, _fingerprint],
-    2: [_svi_words, _history, _shapelets],
+    1: [_people, _expected, _channel_scales, _diagonal, _fingerprint],
+    2: [_svi_words, _history, _shapelets, _units],
 }
 SPOTTER_STEPS: Steps = {
     1: [_spotter_words, _training_events],

@@ -11,20 +11,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import listed
-
 FRAMES = 24  # read from a sequence
 LEARNED_FROM, JUDGED_BY = 2048, 16  # sequences
-BEYOND = 3.0  # how far outside the training range a channel must lie
+BEYOND = 3.0  # times outside the training range; held-out people of the public sets stay within it
 LEAST_FACTOR = 5.0  # from the usual; m/s² for g, at 9.8, is the smallest common one
 ALONE = 30.0  # the same for a channel whose neighbours, the other axes of its sensor, are as usual
 SILENT = 300.0  # no sensor at rest is so many times quieter than in use
-_PAIR = np.array([[0], [1]])  # a frame and the next
+LARGE_SHARE = 0.25  # of the sequences; a quiet one is within the range in any unit
+SMALL_SHARE = 0.75  # of the sequences; rest alone makes some of them small
+ACTIVE = 0.5  # of its usual movement: a channel that moves so much shows that the person is not at rest
+OFFSET = 0.3  # of a channel's usual size: a level so far from zero is an offset, such as gravity
+OUTLIERS = 0.01  # the share of training sequences that may lie outside the range of sizes
+MOVEMENT_QUANTILE = 0.75  # low, since size is the stricter test; this one only rules out a change of position
+ROUGHNESS_QUANTILE = 0.95  # above which a faint signal is the sensor's noise, and not a shrunken gesture
+GOLDEN_RATIO = 0.6180339887  # its multiples are uneven places, between which no rhythm can hide
 
 
 class Profile(NamedTuple):
-    """Each `[sequences, channels]`. A high quantile over frames stands for the largest, which one glitch would set."""
+    """Robust statistics, each `[sequences, channels]`. They take the second largest frame, to pass over one glitch."""
 
     level: ndarray  # the median
     size: ndarray  # distance from zero
@@ -32,10 +36,10 @@ class Profile(NamedTuple):
     roughness: ndarray  # the mean step from a frame to the next, over the movement
 
     @classmethod
-    def of(cls, arrays: Sequence[ndarray], most: int) -> "Profile":
+    def of(cls, arrays: Sequence[ndarray], most: int = LEARNED_FROM) -> "Profile":
         chosen = [arrays[row] for row in np.linspace(0, len(arrays) - 1, min(len(arrays), most)).astype(int)]
-        places = np.arange(FRAMES) * 0.6180339887 % 1  # uneven, so that no rhythm hides between them
-        pairs = [x.take((places * (len(x) - 1)).astype(int) + _PAIR, axis=0, mode="clip") for x in chosen]
+        places, pair = np.arange(FRAMES) * GOLDEN_RATIO % 1, np.array([[0], [1]])
+        pairs = [x.take((places * (len(x) - 1)).astype(int) + pair, axis=0, mode="clip") for x in chosen]
         now, then = np.array(pairs, dtype=np.float64).transpose(1, 0, 3, 2).copy()
         level = np.sort(now)[..., FRAMES // 2]
         size, movement = (np.sort(np.abs(x))[..., -2] for x in (now, now - level[..., None]))
@@ -43,65 +47,69 @@ class Profile(NamedTuple):
 
 
 class Units(NamedTuple):
-    """What training says of each channel: `[channels]`, or `[sensors]`."""
+    """The usual `Profile` of each channel in training, and its bounds. Each is `[channels]` unless it says."""
 
     level: ndarray  # medians over the sequences; the next two over those in which they are not zero
     size: ndarray
     movement: ndarray
-    largest: ndarray  # of the size
-    liveliest: ndarray  # of the movement
-    roughest: ndarray
-    smallest: ndarray  # [sensors]: of the greatest size among a sensor's channels, as a multiple of the usual
-    grounded: ndarray  # []: whether some channel always has a level, as gravity gives, which rest would not remove
+    high_size: ndarray
+    high_movement: ndarray
+    high_roughness: ndarray
+    low_size: ndarray  # [sensors]: of the greatest size among a sensor's channels, as a multiple of the usual
+    has_offset: ndarray  # []: whether some channel always has an offset, which rest would not remove
 
     @classmethod
     def of(cls, arrays: Sequence[ndarray]) -> "Units":
-        seen = Profile.of(arrays, LEARNED_FROM)
+        seen = Profile.of(arrays)
         size, movement = (np.ma.median(np.ma.masked_equal(x, 0), axis=0).filled(0) for x in (seen.size, seen.movement))
         return cls(
             np.median(seen.level, axis=0),
             size,
             movement,
-            largest=np.quantile(seen.size, 0.99, axis=0),
-            liveliest=np.quantile(seen.movement, 0.75, axis=0),
-            roughest=np.quantile(seen.roughness, 0.95, axis=0),
-            smallest=np.quantile(_by_sensor(_ratio(seen.size, size)), 0.01, axis=0),
-            grounded=np.array(np.quantile(_ratio(np.abs(seen.level), size).max(1), 0.01) > 0.3),
+            high_size=np.quantile(seen.size, 1 - OUTLIERS, axis=0),
+            high_movement=np.quantile(seen.movement, MOVEMENT_QUANTILE, axis=0),
+            high_roughness=np.quantile(seen.roughness, ROUGHNESS_QUANTILE, axis=0),
+            low_size=np.quantile(_by_sensor(_ratio(seen.size, size)), OUTLIERS, axis=0),
+            has_offset=np.array(np.quantile(_ratio(np.abs(seen.level), size).max(1), OUTLIERS) > OFFSET),
         )
 
-    def factors(self, arrays: Sequence[ndarray]) -> dict[int, float]:
-        """The channels that seem to be in other units, each with its apparent factor."""
+    def factors(self, arrays: Sequence[ndarray], margin: float = 1.0) -> dict[int, float]:
+        """The channels that seem to be in other units, each with its apparent factor. `margin` widens every bound."""
         seen = Profile.of(arrays, JUDGED_BY)
-        beyond = BEYOND * (1 + 1 / len(seen.size))  # a lone sequence is more often odd than a batch
-        relative, moved = _ratio(seen.size, self.size), _ratio(seen.movement, self.movement)
-        factor, moves, rough = (np.median(x, axis=0) for x in (relative, moved, seen.roughness))
-        large = (seen.size > beyond * self.largest) & (seen.movement > beyond * self.liveliest)
-        large &= (relative > LEAST_FACTOR) & (moved > LEAST_FACTOR)
-        found = {c: np.median(relative[large[:, c], c]) for c in np.flatnonzero(large.mean(0) >= 0.25)}
+        beyond = margin * BEYOND * (1 + 1 / len(seen.size))  # a lone sequence is more often odd than a batch
+        least = margin * LEAST_FACTOR
+        found = self._too_large(seen, beyond, least) | self._too_small(seen, beyond, least)
+        together = len(self.size) == 1 or any(c + 1 in found for c in found)
+        alone = ALONE * margin**2  # one electrode or joint differs between people by more than a whole sensor does
+        far = any(max(factor, 1 / factor) > alone for factor in found.values())
+        return {int(c): float(factor) for c, factor in found.items() if together or far}
 
-        faint = (_by_sensor(relative) < self.smallest / beyond).mean(0) >= 0.75
-        if faint.any():
-            shrunk = (np.maximum(factor, moves) < 1 / LEAST_FACTOR) & (moves > 0) & (moves < BEYOND * factor)
-            small = shrunk & (rough <= self.roughest) & np.isin(np.arange(len(factor)), _sensors(len(factor))[faint])
-            everywhere = (factor < 1 / LEAST_FACTOR).all() and (self.grounded or factor.max() < 1 / SILENT)
-            if (moves[~small] > 0.5).any() or (everywhere and 2 * small.sum() >= len(small)):
-                found |= {c: factor[c] for c in np.flatnonzero(small)}
-        together = len(factor) == 1 or any(c + 1 in found for c in found)
-        far = any(max(value, 1 / value) > ALONE for value in found.values())
-        return {int(c): float(value) for c, value in found.items() if together or far}
+    def probabilities(self, arrays: Sequence[ndarray]) -> set[int]:
+        """The channels that lie between 0 and 1 both here and in training, as a landmark's visibility does."""
+        seen = Profile.of(arrays, JUDGED_BY)
+        within = (self.level >= 0) & (self.high_size <= 1) & ((seen.level >= 0) & (seen.size <= 1)).all(0)
+        return {*np.flatnonzero(within).tolist()}
 
-    def check(self, arrays: Sequence[ndarray], channels: Sequence[str] | None, whose: str) -> None:
-        if not (found := self.factors(arrays)):
-            return
-        names = {c: channels[c] if channels else str(c) for c in sorted(found)}
-        first, *others = names
-        times = float(f"{max(found[first], 1 / found[first]):.2g}")
-        also = f", and so are {listed(names[c] for c in others)}" if others else ""
-        raise DataError(
-            f"channel {names[first]}{whose} is about {times:g} times {'larger' if found[first] > 1 else 'smaller'} "
-            f"than in training (a factor of {float(f'{found[first]:.2g}'):g}){also}. It seems to be in other units: "
-            "convert it to those of the training recordings or, if it is right, fit again with such recordings"
-        )
+    def _too_large(self, seen: Profile, beyond: float, least: float) -> dict[int, float]:
+        sizes, movements = _ratio(seen.size, self.size), _ratio(seen.movement, self.movement)
+        large = (seen.size > beyond * self.high_size) & (seen.movement > beyond * self.high_movement)
+        large &= (sizes > least) & (movements > least)
+        return {c: np.median(sizes[large[:, c], c]) for c in np.flatnonzero(large.mean(0) >= LARGE_SHARE)}
+
+    def _too_small(self, seen: Profile, beyond: float, least: float) -> dict[int, float]:
+        sizes = _ratio(seen.size, self.size)
+        faint = (_by_sensor(sizes) < self.low_size / beyond).mean(0) >= SMALL_SHARE
+        if not faint.any():
+            return {}
+        size, movement = np.median(sizes, axis=0), np.median(_ratio(seen.movement, self.movement), axis=0)
+        small = (np.maximum(size, movement) < 1 / least) & (movement > 0) & (movement < BEYOND * size)
+        small &= np.median(seen.roughness, axis=0) <= self.high_roughness
+        small &= np.isin(np.arange(len(size)), _sensors(len(size))[faint])
+        others_move = (movement[~small] > ACTIVE).any()
+        below_rest = (size < 1 / least).all() and (self.has_offset or size.max() < 1 / SILENT)
+        if others_move or (below_rest and 2 * small.sum() >= len(small)):
+            return {c: size[c] for c in np.flatnonzero(small)}
+        return {}
 
 
 def _ratio(values: ndarray, usual: ndarray) -> ndarray:

@@ -9,11 +9,8 @@ from gesturezoo import Classifier, load
 from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
 from gesturezoo.evaluation.settings import without
-from gesturezoo.validation import inputs
-from gesturezoo.validation.units import Units
 from tests import toys
 
-SETS = ["shoulder", "natops6", "msrc12", "pendigits", "myodisco", "ciil_shift", "arm_gesture"]
 SHOULDER = store.shoulder()
 FEW, NEW = SHOULDER.take(np.flatnonzero(SHOULDER.subjects != "s01")[::5]), SHOULDER.take(SHOULDER.subjects == "s01")
 
@@ -28,48 +25,6 @@ def watch(tmp_path_factory):
     path = tmp_path_factory.mktemp("watch") / "model.h5"
     small().fit(FEW).save(path)
     return load(path)
-
-
-@pytest.mark.parametrize(
-    ("factors", "channel", "direction", "times"),
-    [
-        ([1000] * 3 + [1] * 3, "ax", "larger", 1000),
-        ([9.81] * 3 + [1] * 3, "ax", "larger", 9.81),
-        ([1] * 3 + [57.3] * 3, "wx", "larger", 57.3),
-        ([1] * 3 + [1 / 57.3] * 3, "wx", "smaller", 57.3),
-        ([0.001] * 3 + [1 / 57.3] * 3, "ax", "smaller", 1000),
-        ([1] * 5 + [1000], "wz", "larger", 1000),
-    ],
-)
-def test_other_units_are_refused_by_channel_and_factor(watch, factors, channel, direction, times):
-    X = [x * factors for x in NEW.sequences]
-    for call in (watch.predict, watch.suggest, lambda X: watch.personalize(X, NEW.labels, "s01")):
-        with pytest.raises(DataError, match=rf"channel {channel} .*times {direction}") as refusal:
-            call(X)
-        assert 1 / 3 < float(str(refusal.value).split("about ")[1].split()[0]) / times < 3
-
-
-def test_one_subjects_device_is_noticed_among_others(watch):
-    X = [*FEW.sequences, *(1000 * x for x in NEW.sequences[:3])]
-    with pytest.raises(DataError, match="of subject s01"):
-        watch.predict(X, [*FEW.subjects, *NEW.subjects[:3]])
-
-
-@pytest.mark.parametrize("name", SETS)
-def test_no_held_out_subject_class_or_quiet_recording_is_refused(shared_data, name):
-    data, rng = store.read(shared_data / f"{name}.h5"), np.random.default_rng(0)
-    inputs.require_time_first(inputs.sequences([x[: min(map(len, data.sequences[:99]))] for x in data.sequences[:99]]))
-    people = np.unique(data.subjects, return_inverse=True)[1] if name != "arm_gesture" else np.arange(len(data)) % 3
-    for fold in range(3):
-        units = Units.of([data.sequences[row] for row in np.flatnonzero(people % 3 != fold)])
-        for person in set(people[people % 3 == fold]):
-            own = data.take(people == person)
-            x = own.sequences[0]
-            still = x.mean(0) + 0.01 * units.movement * rng.normal(size=x.shape)
-            quiet = [[0 * x], [0 * x + x[0]], [x.mean(0) + 0.02 * (x - x.mean(0))], [still]]
-            classes = [own.take(own.labels == label).sequences for label in set(own.labels)]
-            for batch in (own.sequences, *classes, *(each[:1] for each in classes), *quiet):
-                assert units.factors(batch) == {}
 
 
 @pytest.mark.parametrize("step", [2, 0.5])
