@@ -19,7 +19,7 @@ from gesturezoo.guides.families import centre, drawn_around, is_normal, location
 
 
 @dataclass
-class Dense:
+class DenseGaussian:
     """R is (I + the lower part of `off_diagonal`) · diag(exp(log_precision / 2)), over the flattened site."""
 
     offset: Tensor  # δ

@@ -6,15 +6,22 @@ from typing import Any
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, biject_to, constraints, transform_to
+from torch.distributions import Distribution, Independent, Normal, biject_to, constraints, transform_to
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from gesturezoo.models.structure import Site, unwrap
 
+# Pyro's and torch's class of each location-scale family, and the latter for both.
 _LOCATION_SCALE = {
-    getattr(library, name)
+    getattr(library, name): getattr(torch.distributions, name)
     for library in (dist, torch.distributions)
     for name in ("Normal", "StudentT", "Laplace", "Cauchy")
 }
+# A guide's draw passes through the model function, which takes plain tensors, and comes back as a prior's location.
+# This has the guide's mean for each draw that is still alive.
+_MEANS = WeakTensorKeyDictionary()
+FULL_SIZE = 1e5  # values of one subject, from which their learning rate is not raised
+MOST_MULTIPLIER = 3.0  # of that rate; the rule below would give the smallest models a hundred times it
 # Torch gives a mixture a support of its own, but no map onto it, which every guide and sampler needs.
 _MIXTURE: Any = getattr(constraints, "MixtureSameFamilyConstraint", constraints.independent)
 if _MIXTURE is not constraints.independent:
@@ -22,15 +29,24 @@ if _MIXTURE is not constraints.independent:
     transform_to.register(_MIXTURE, lambda mixture: transform_to(mixture.base_constraint))
 
 
+def stock_family(prior: Distribution) -> type | None:
+    """Torch's class for a location-scale prior whose density is exactly that class's. Every fast path asks this.
+
+    A subclass, of the family or of `Independent`, may have changed the density, and so may an instance.
+    """
+    while type(prior) in (dist.Independent, Independent) and "log_prob" not in vars(prior):
+        prior = prior.base_dist  # type: ignore[attr-defined]
+    return None if "log_prob" in vars(prior) else _LOCATION_SCALE.get(type(prior))
+
+
 def is_normal(prior: Distribution) -> bool:
-    """Exactly Normal: a subclass may have changed the density."""
-    return type(unwrap(prior)) in (dist.Normal, torch.distributions.Normal)
+    return stock_family(prior) is Normal
 
 
 def location_scale(prior: Distribution) -> tuple[Tensor, Tensor] | None:
-    """The location and scale of a family that has them. One that is a broadcast number comes back as that number."""
+    """The location and scale of a `stock_family`. One that is a broadcast number comes back as that number."""
     base = unwrap(prior)
-    return (_unexpanded(base.loc), _unexpanded(base.scale)) if type(base) in _LOCATION_SCALE else None
+    return (_unexpanded(base.loc), _unexpanded(base.scale)) if stock_family(prior) else None
 
 
 def _unexpanded(tensor: Tensor) -> Tensor:
@@ -45,8 +61,8 @@ def _unexpanded(tensor: Tensor) -> Tensor:
 
 
 def drawn_around(mean: Tensor, value: Tensor) -> Tensor:
-    """A guide's draw, marked with its mean so that `centre` can find it."""
-    value.__dict__["centre"] = mean
+    """Return a guide's draw `value`, having noted its mean for `centre`."""
+    _MEANS[value] = mean
     return value
 
 
@@ -56,20 +72,21 @@ def origin(loc: Tensor) -> Tensor | None:
     return base if loc.is_contiguous() and base.numel() == loc.numel() else None
 
 
-def mark(prior: Distribution, name: str) -> Any:
-    """What a guide noted on the value that is the prior's untouched location."""
+def noted(prior: Distribution, notes: WeakTensorKeyDictionary) -> Any:
+    """What `notes` has for the tensor that is the prior's untouched location, or None."""
     parts = location_scale(prior)
-    return None if parts is None or (base := origin(parts[0])) is None else base.__dict__.get(name)
+    source = parts and origin(parts[0])
+    return None if source is None else notes.get(source)
 
 
 def centre(prior: Distribution) -> Tensor | None:
     """The mean of the prior's location, if that location is a guide's untouched draw, as W0 is for Wg."""
-    parts, mean = location_scale(prior), mark(prior, "centre")
+    parts, mean = location_scale(prior), noted(prior, _MEANS)
     return None if parts is None or mean is None else mean.reshape(parts[0].shape)
 
 
 def standardised(prior: Distribution, scale: Tensor | float = 1.0) -> Any:
-    """A location-scale prior moved to location 0 and `scale`. Any other prior is returned as it is."""
+    """The non-centred form: a location-scale prior moved to location 0 and `scale`. Any other stays."""
     if location_scale(prior) is None:
         return prior
     base = unwrap(prior)
@@ -135,11 +152,11 @@ def step_size(site: Site, prior: Distribution, most: float | None = None) -> flo
     return min(scale, most or site.shape[-2] ** -0.5) if len(prior.event_shape) >= 2 else scale
 
 
-def pace(sites: Iterable[Site]) -> float:
+def rate_multiplier(sites: Iterable[Site]) -> float:
     """How much faster than `step_size` a subject's values move.
 
     A subject gets few steps. Adam moves every value alike, so in a small network each must go further to change the
     outputs as much.
     """
     size = sum(site.shape.numel() for site in sites if site.local)
-    return min(max((1e5 / size) ** 0.5, 1.0), 3.0) if size else 1.0
+    return min(max((FULL_SIZE / size) ** 0.5, 1.0), MOST_MULTIPLIER) if size else 1.0

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, Normal, kl_divergence
+from torch.distributions import Distribution, Laplace, Normal, kl_divergence
 
-from gesturezoo.guides.families import drawn_around, is_normal, location_scale
+from gesturezoo.guides.families import drawn_around, is_normal, location_scale, stock_family
 from gesturezoo.models.structure import unwrap
 
 TINY = 1e-24  # the least variance, since zero would have no gradient
@@ -114,23 +114,18 @@ class _IsotropicKL(torch.autograd.Function):
     def forward(ctx: Any, size: int, *parts: Tensor) -> Tensor:
         distance, width, log_width, spread, scale = np.array([part.item() for part in parts])
         with np.errstate(all="ignore"):
-            ratio, pull = (spread / scale) ** 2, distance / scale**2
+            ratio, mahalanobis = (spread / scale) ** 2, distance / scale**2
             excess = ratio * width - size
-            ctx.slopes = [0.5 / scale**2, ratio / 2, -0.5, excess / spread, -(pull + excess) / scale]
-            return parts[0].new_tensor((pull + excess - size * np.log(ratio) - log_width) / 2)
+            ctx.slopes = [0.5 / scale**2, ratio / 2, -0.5, excess / spread, -(mahalanobis + excess) / scale]
+            return parts[0].new_tensor((mahalanobis + excess - size * np.log(ratio) - log_width) / 2)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return None, *(gradient * gradient.new_tensor(ctx.slopes)).unbind()
 
 
-def draw(mean: Tensor, spread: Tensor, variance: Tensor) -> Tensor:
-    """A differentiable draw from Normal(mean, spread · √variance)."""
-    return _Draw.apply(mean, spread, variance)
-
-
 @dataclass
-class Gaussian:
+class DiagonalGaussian:
     """Normal(base + offset, spread · exp(log_variance / 2)), kept in parts because most of them cancel in the KL.
 
     `anchor` is (base, spread), and None stands for (0, 1). With `follows`, the base is the prior's location.
@@ -140,7 +135,7 @@ class Gaussian:
     log_variance: Tensor
     anchor: tuple[Tensor, Tensor] | None
     follows: bool
-    around: "Gaussian | None" = None  # the base's own distribution, where the base is only its mean
+    around: "DiagonalGaussian | None" = None  # the base's own distribution, where the base is only its mean
 
     @cached_property
     def moments(self) -> Moments:
@@ -159,7 +154,8 @@ class Gaussian:
         return Normal(self.moments.mean, self.spread * self.moments.variance.sqrt())
 
     def rsample(self) -> Tensor:
-        return drawn_around(self.moments.mean, draw(self.moments.mean, self.spread, self.moments.variance))
+        mean = self.moments.mean
+        return drawn_around(mean, _Draw.apply(mean, self.spread, self.moments.variance))
 
     def products(self, a: Tensor) -> Tensor:
         """A draw of `a @ w`, with a `w` of its own for each row of `a`: Normal(a · mean, a² · variance)."""
@@ -176,23 +172,36 @@ class Gaussian:
         return self.moments.log_width / 2 + size * (self.spread.log().mean() + math.log(2 * math.pi * math.e) / 2)
 
     def kl(self, prior: Distribution) -> Tensor:
-        """KL(self ‖ prior): in closed form if torch knows one, and otherwise from one draw."""
-        if is_normal(prior) and (parts := location_scale(prior)) and not parts[1].dim():
-            return self._kl_to_isotropic(*parts)
-        q = self.normal()
-        try:
-            return kl_divergence(q, unwrap(prior)).sum()
-        except NotImplementedError:
-            return -self.entropy() - prior.log_prob(self.rsample()).sum()
-
-    def _kl_to_isotropic(self, loc: Tensor, scale: Tensor) -> Tensor:
-        mean, _, distance, width, log_width = self.moments
-        if not self.follows:
-            distance = squared_distance(mean, loc)
-        return _IsotropicKL.apply(self.offset.numel(), distance, width, log_width, self.spread, scale)
+        """KL(self ‖ prior): in closed form if there is one, and otherwise from one draw."""
+        if parts := _isotropic(prior):
+            mean, _, distance, width, log_width = self.moments
+            distance = distance if self.follows else _squared_distance(mean, parts[0])
+            return _IsotropicKL.apply(self.offset.numel(), distance, width, log_width, self.spread, parts[1])
+        if has_analytic_kl(prior):
+            return kl_divergence(self.normal(), unwrap(prior)).sum()
+        return -self.entropy() - prior.log_prob(self.rsample()).sum()
 
 
-def squared_distance(value: Tensor, loc: Tensor) -> Tensor:
+def has_analytic_kl(prior: Distribution) -> bool:
+    """Torch's own dispatch would also answer for a subclass, whatever its density."""
+    return stock_family(prior) in (Normal, Laplace)
+
+
+def log_density(prior: Distribution, value: Tensor) -> Tensor:
+    """`prior.log_prob(value).sum()`, which for a Normal with one scale takes one pass over the values, not five."""
+    if not (parts := _isotropic(prior)):
+        return prior.log_prob(value).sum()
+    loc, scale = parts
+    return -_squared_distance(value, loc) / (2 * scale.square()) - value.numel() * (scale * math.tau**0.5).log()
+
+
+def _isotropic(prior: Distribution) -> tuple[Tensor, Tensor] | None:
+    """The location and scale of a Normal whose scale is one number."""
+    parts = location_scale(prior)
+    return parts if parts and is_normal(prior) and not parts[1].dim() else None
+
+
+def _squared_distance(value: Tensor, loc: Tensor) -> Tensor:
     if _is_zero(loc):
         return value.flatten() @ value.flatten()
     return torch.nn.functional.mse_loss(value, loc.expand_as(value), reduction="sum")

@@ -6,7 +6,6 @@ the model uses in any other way than one call of `linear` are sampled.
 Where Wg follows W0, its KL is the same at any W0. So W0 is not drawn either, and its variance is added to that of Wg.
 """
 
-import math
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,13 +13,15 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import Distribution, constraints
+from torch.utils.weak import WeakTensorKeyDictionary
 
-from gesturezoo.guides.families import mark, support
-from gesturezoo.guides.gaussian import Gaussian
-from gesturezoo.guides.gaussian_block import GaussianBlock, Q
-from gesturezoo.guides.mean_field import MeanField
+from gesturezoo.guides.families import noted, support
+from gesturezoo.guides.gaussian import DiagonalGaussian
+from gesturezoo.guides.mean_field import MeanField, Q
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
+
+_UNDRAWN = WeakTensorKeyDictionary()  # the Gaussian of each shared site that the model was given only the mean of
 
 
 class Unsampled(Tensor):
@@ -51,28 +52,20 @@ class Preactivations(Messenger):
             msg["value"], msg["done"] = w.q.products(a), True
 
 
-class LocalBlock(GaussianBlock):
-    dense = math.inf  # the size above which no site is in a `Dense` block
-
-    def real(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
+class LocalReparam(MeanField):
+    def estimate(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
+        # Above `dense` values, the site that it locates has a diagonal Gaussian, which can take on its variance.
         if site.only_locates and not site.local and site.shape.numel() > self.dense and not self.centred:
-            value = q.moments.mean.clone()  # type: ignore[union-attr]
-            value.__dict__["undrawn"] = q
-            return value, q.kl(prior)
+            mean = q.moments.mean.clone()  # type: ignore[union-attr]
+            _UNDRAWN[mean] = q
+            return mean, q.kl(prior)
         if not site.only_linear:
-            return super().real(site, q, prior)
-        if isinstance(q, Gaussian):
-            q.around = mark(prior, "undrawn")
+            return super().estimate(site, q, prior)
+        if isinstance(q, DiagonalGaussian):
+            q.around = noted(prior, _UNDRAWN)
         weights = torch.empty(0).as_subclass(Unsampled)
         weights.site, weights.q = site.name, q
         return weights, q.kl(prior)
-
-
-class LocalReparam(MeanField):
-    def blank(self) -> GaussianBlock:
-        block = LocalBlock(self.centred)
-        block.dense = self.dense
-        return block
 
     def effects(self) -> AbstractContextManager:
         return Preactivations()

@@ -8,14 +8,16 @@ from typing import Any
 import pyro
 import torch
 from pyro import poutine
+from pyro.infer import autoguide
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 from torch.distributions import Distribution
 
+from gesturezoo.data.settings import Positive, Settings
 from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import (
     location_scale,
-    pace,
+    rate_multiplier,
     standardised,
     step_size,
     support,
@@ -43,7 +45,9 @@ class PyroBlock(Block):
 
     def __init__(self, build: Build, priors: Priors, held: Collection[str] = ()) -> None:
         super().__init__()
-        self.build, self.rate, self.seen, self.start = build, pace(priors), {}, {}
+        self.build, self.rate = build, rate_multiplier(priors)
+        self.priors: dict[str, Distribution] = {}  # as the guide's model has them
+        self.start: dict[str, Tensor] = {}
         for site, prior in priors.items():
             value, parts = typical(prior), location_scale(prior)
             if site.name in held:
@@ -54,16 +58,17 @@ class PyroBlock(Block):
             if parts is not None:
                 value = torch.zeros_like(value) if site.local else torch.randn_like(value)
             standard = standardised(prior, 1 / shrink)
-            self.seen[site.name], self.start[site.name] = standard.to_event(len(standard.batch_shape)), value
+            self.priors[site.name] = standard.to_event(len(standard.batch_shape))
+            self.start[site.name] = value
         self.values: dict[str, Tensor] = {}
         self._build(torch.randint(2**62, ()))
 
     def _build(self, seed: Tensor) -> None:
         """The seed is kept, since a guide may draw more than its parameters: a flow draws the order of its inputs."""
-        model = partial(_prior_model, self.seen)
+        model = partial(_prior_model, self.priors)
         with torch.random.fork_rng(devices=[]), pyro.get_param_store().scope() as self.store:
             torch.default_generator.manual_seed(int(seed))
-            self.guide = self.build(model, self.start) if self.seen else model
+            self.guide = self.build(model, self.start) if self.priors else model
             self._check(self._trace(), self.start)
         if isinstance(self.guide, torch.nn.Module):
             self.guide.eval()  # or Pyro warns at every draw that its parameters are no longer trained
@@ -73,13 +78,11 @@ class PyroBlock(Block):
         self.tensors, self.rates = kept | params | {"seed": seed}, dict.fromkeys(once, self.rate)
 
     def load(self, saved: dict[str, Tensor]) -> None:
-        if "seed" not in saved and isinstance(self.guide, torch.nn.Module) and any(True for _ in self.guide.buffers()):
-            raise ModelError(f"this file lacks the random order of the guide for {list(self.seen)}; fit it again")
-        for name in [name for name in self.seen if f"{name}.held" in saved]:  # the file says which sites were held
+        for name in [name for name in self.priors if f"{name}.held" in saved]:  # the file says which sites were held
             self.tensors[f"{name}.held"] = self.start.pop(name).clone()
-            del self.seen[name], self.tensors[f"{name}.shrink"]
-        self._build(saved.get("seed", self.tensors["seed"]).clone())
-        super().load({"seed": self.tensors["seed"]} | saved)
+            del self.priors[name], self.tensors[f"{name}.shrink"]
+        self._build(saved["seed"].clone())
+        super().load(saved)
 
     def _trace(self) -> dict[str, Any]:
         with poutine.block():
@@ -135,3 +138,34 @@ class PyroGuide(Guide):
 
     def describe(self, site: Site, prior: Distribution) -> str:
         return "covered by your guide; sampled KL"
+
+
+@dataclass(frozen=True)
+class AutoNormal(Guide, Settings):
+    group = "guide"
+
+    initial_scale: Positive
+
+    def block(self, priors: Priors) -> Block:
+        return PyroBlock(partial(_autoguide, autoguide.AutoNormal, init_scale=float(self.initial_scale)), priors)
+
+    def describe(self, site: Site, prior: Distribution) -> str:
+        return "AutoNormal; sampled KL"
+
+
+@dataclass(frozen=True)
+class MAP(Guide):
+    """Pyro's AutoDelta, with γ held at its prior's median, since the density is unbounded as γ → 0 with Wg = W0."""
+
+    uncertain = False
+
+    def block(self, priors: Priors) -> Block:
+        held = {site.name for site in priors if site.only_spreads}
+        return PyroBlock(partial(_autoguide, autoguide.AutoDelta), priors, held)
+
+    def describe(self, site: Site, prior: Distribution) -> str:
+        return "held at the prior's median" if site.only_spreads else "point estimate"
+
+
+def _autoguide(kind: type, model: Callable[[], None], start: dict[str, Tensor], **settings: float) -> Any:
+    return kind(model, init_loc_fn=autoguide.init_to_value(values=start), **settings)

@@ -1,4 +1,8 @@
-"""q(subject | x), which weights the subjects' predictions when nobody says who made a gesture (WBMA)."""
+"""q(subject | x), which weights the subjects' predictions when nobody says who made a gesture.
+
+This is the weighted Bayesian model averaging (WBMA) of Joshi et al. (2017). The network only weights an average, so
+its sizes are fixed, and small beside any model's.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,8 +12,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad, softplus
 
 WIDTH, EPOCHS, FEWEST_STEPS, BATCH = 64, 8, 250, 128
+FIRST_RATE, OUTPUT_RATE = 0.1, 0.02  # Adam's; the first layer's is in units of its weights' scale, 1/√inputs
 KEPT_EACH, KEPT_IN_ALL = 16, 2048  # hidden activations kept as negatives: of one subject, and of the training set
-RIDGE = 1e-4  # on a new output's weights
+RIDGE = 1e-4  # on a new output's weights: enough to keep them finite when the newcomer is separable
+NEWTON_STEPS, NEWTON_DECREMENT = 15, 1e-4  # at most so many, until a step would gain less than this
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class SubjectNetwork:
 
     def _train(self, x: Tensor, subject: Tensor) -> None:
         weights = [self.first.requires_grad_(), self.outputs.requires_grad_()]
-        rates = [0.1 / math.sqrt(len(self.first)), 0.02]
+        rates = [FIRST_RATE / math.sqrt(len(self.first)), OUTPUT_RATE]
         optimizer = torch.optim.Adam([{"params": w, "lr": r} for w, r in zip(weights, rates, strict=True)], fused=True)
         steps = max(FEWEST_STEPS, EPOCHS * len(x) // BATCH)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
@@ -95,11 +101,11 @@ def _logistic(h: Tensor, offset: Tensor, sign: Tensor, weight: Tensor) -> Tensor
     ridge = RIDGE * torch.eye(h.shape[1], dtype=h.dtype, device=h.device)
     lengths = 0.5 ** torch.arange(12, dtype=h.dtype, device=h.device)
     w = torch.linalg.solve(h.T @ (weight[:, None] * h) + ridge, h.T @ (weight * (offset + sign)))
-    for _ in range(15):
+    for _ in range(NEWTON_STEPS):
         wrong = torch.sigmoid(-sign * (h @ w - offset))
         gradient = RIDGE * w - h.T @ (weight * sign * wrong)
         step = torch.linalg.solve(h.T @ ((weight * wrong * (1 - wrong))[:, None] * h) + ridge, gradient)
-        if gradient @ step < 1e-4:
+        if gradient @ step < NEWTON_DECREMENT:
             break
         tried = w - lengths[:, None] * step
         losses = softplus(-sign * (tried @ h.T - offset)) @ weight + RIDGE * tried.square().sum(-1) / 2

@@ -8,4 +8,4 @@ initial_scale: 0.1   # starting standard deviation, relative to the scale of a s
 initial_gamma: null  # where γ, like any positive site, starts; null is its prior's median
 log_rate: 5.0        # log variances and log γ learn at this multiple of inference.learning_rate
 tied_rate: 0.4       # centred: the multiple for a subject's offsets from the shared means; 0 unties the two
-log_scale_rate: 8.0       # centred and tied: the multiple for log γ and a subject's log deviations together
+log_scale_rate: 8.0  # centred and tied: the multiple for the log scale that γ and a subject's deviations share

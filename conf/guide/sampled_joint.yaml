@@ -1,6 +1,6 @@
 # Gaussians. Training samples the weights and their prior's density, as the baseline of Joshi et al. does.
 name: sampled_joint
-_target_: gesturezoo.guides.sampled_joint.SampledJoint
+_target_: gesturezoo.guides.mean_field.SampledJoint
 centred: false       # true is the paper's family, in which a subject's weights do not follow the shared ones' draws
 dense: 256           # up to this many values, shared or of one subject, have a full covariance, unless centred
 step: null           # the scale on which a weight matrix starts and moves, if its prior's is larger; null is 1/√inputs
@@ -8,4 +8,4 @@ initial_scale: 0.1   # starting standard deviation, relative to the scale of a s
 initial_gamma: null  # where γ, like any positive site, starts; null is its prior's median
 log_rate: 5.0        # log variances and log γ learn at this multiple of inference.learning_rate
 tied_rate: 0.4       # centred: the multiple for a subject's offsets from the shared means; 0 unties the two
-log_scale_rate: 8.0       # centred and tied: the multiple for log γ and a subject's log deviations together
+log_scale_rate: 8.0  # centred and tied: the multiple for the log scale that γ and a subject's deviations share

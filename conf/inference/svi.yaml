@@ -13,8 +13,8 @@ inference:
   fewest_steps: 600       # also the steps that fit a fresh subject to a prior given by pyro.factor
   batch_size: 128         # at most this many examples a step
   optimizer: adam         # or rmsprop
-  adam_beta2: 0.95       # Adam's β2: a subject gets few steps, so a poor start's large gradients must fade soon
-  rmsprop_beta2: 0.9     # the same for RMSprop
+  adam_beta2: 0.95        # a subject gets few steps, so a poor start's large gradients must fade soon
+  rmsprop_beta2: 0.9      # the same decay of squared gradients, for RMSprop
   learning_rate: 0.02     # in units of each site's prior scale, which for a weight matrix is at most 1/√inputs
   decay: true             # anneal the rate to zero along a cosine
   kl_weight: null         # 1 is the ELBO proper; less is tempered, as if each label counted 1/kl_weight times

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from gesturezoo.errors import DataError
 from gesturezoo.inference.base import nest, part
 from gesturezoo.modelfile import container
 from gesturezoo.modelfile.container import MODEL, SPOTTER, Contents
@@ -57,6 +58,15 @@ def _diagonal(old: Contents) -> None:
     """Its Gaussian guides have no full covariance, and do not tie a subject's means to the shared ones."""
     if {"centred", "log_rate"} <= (settings := old.header["options"]["guide"]["settings"]).keys():
         settings |= {"dense": 0, "tied_rate": 0.0}
+
+
+def _guide_seeds(old: Contents) -> None:
+    """Its blocks of Pyro guides lack the seed that built them, which matters only to a flow's order of inputs."""
+    for name in list(old.arrays):
+        if block := re.match(r"(posterior/(shared|(trained|adapted)/\d+))/.+\.(shrink|held)$", name):
+            old.arrays.setdefault(f"{block[1]}/seed", torch.tensor(0))
+        if re.search(r"/param\.Auto(IAFNormal|NormalizingFlow)", name):
+            raise DataError("this file lacks the random order of its guide's inputs; fit it again")
 
 
 def _renamed(keys: dict[str, Any], pattern: str, new: str) -> None:
@@ -118,7 +128,7 @@ def _training_events(old: Contents) -> None:
 # The steps from each version to the next. Each changes the header and the arrays in place.
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
-    1: [_people, _expected, _channel_scales, _diagonal, _fingerprint],
+    1: [_people, _expected, _channel_scales, _diagonal, _guide_seeds, _fingerprint],
     2: [_svi_words, _history, _shapelets, _units],
 }
 SPOTTER_STEPS: Steps = {

@@ -34,7 +34,7 @@ def resample(rng: Generator, value: float, prior: Hyperprior, tables: int, sizes
 
 
 def is_conjugate(prior: Hyperprior) -> bool:
-    return isinstance(prior, Gamma) and type(prior).log_prob is Gamma.log_prob
+    return isinstance(prior, Gamma) and getattr(prior.log_prob, "__func__", None) is Gamma.log_prob
 
 
 def within_limits(value: float) -> float:

@@ -1,39 +1,37 @@
-"""`inference=beam`: run chains of the beam kernel, each on its own random stream."""
+"""`inference=beam`: its settings, and the posterior that its chains make."""
 
 import logging
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import torch
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
+from torch import Tensor
 
-from gesturezoo.data.settings import Count, Fraction, Positive, Whole
-from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State
+from gesturezoo.data.settings import Count, Whole
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, nest, part
 from gesturezoo.inference.beam import form
-from gesturezoo.inference.beam.chain import BeamChain
 from gesturezoo.inference.beam.concentration import Hyperprior, is_conjugate
 from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, WEIGHTS
-from gesturezoo.inference.beam.kernel import BeamKernel, resize
-from gesturezoo.inference.beam.posterior import BeamPosterior
+from gesturezoo.inference.beam.kernel import BeamKernel, resized
 from gesturezoo.inference.beam.search import Search
 from gesturezoo.inference.driver import drive, seeds, stacked
-from gesturezoo.models.batch import Examples, Model
+from gesturezoo.inference.runtime.run import Run, chain_of
+from gesturezoo.models.batch import Batch, Examples, Inputs, Model, Ragged
+from gesturezoo.models.chain import Weights
+from gesturezoo.models.sticks import TINY
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Beam(Inference):
+class Beam(Search, Inference):
     initial_states: Count
     chains: Count
     warmup: Whole
     samples: Count
-    tries: Whole
-    reach: Fraction
-    state_cost: Positive
-    forced_sweeps: Whole
-    forced_states: Count
     jobs: Count
     progress: bool
 
@@ -43,9 +41,8 @@ class Beam(Inference):
         read = form.read(model, examples)
         # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.
         pool = Parallel(min(self.jobs, self.chains), backend="loky", max_nbytes=None)
-        chains = pool(
-            delayed(self._run_chain)(model, examples, checkpointer, *pair) for pair in enumerate(seeds(self.chains))
-        )
+        run = delayed(self._run_chain)
+        chains = pool(run(model, examples, checkpointer, index, seed) for index, seed in enumerate(seeds(self.chains)))
 
         largest = max(int(draws["states"].max()) for draws, _ in chains)
         samples = stacked([_compact(draws, largest) for draws, _ in chains])
@@ -54,7 +51,8 @@ class Beam(Inference):
         return BeamPosterior(model, samples, read.statistics, stacked([traces for _, traces in chains]), read.cap)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
-        return BeamPosterior.of_state(model, state)
+        samples, statistics, traces = (part(state, name) for name in ("samples", "statistics", "traces"))
+        return BeamPosterior(model, samples, statistics, traces, int(state["cap"]))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
         read = form.read(model, examples)
@@ -68,26 +66,76 @@ class Beam(Inference):
         self, model: Model, examples: Examples, checkpointer: Checkpointer, index: int, seed: int
     ) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
-        search = Search(*(getattr(self, name) for name in Search._fields))
-        kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, search)
+        kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, how=self)
         with torch.random.fork_rng(devices=[]), threadpool_limits(1):
             torch.default_generator.manual_seed(seed)
             kernel.setup(self.warmup, examples.pooled().batch())
-            chain = BeamChain(kernel)
-            drive(chain, self.warmup + self.samples, checkpointer, f"beam-{index}", self.progress)
+            drive(kernel, self.warmup + self.samples, checkpointer, f"beam-{index}", self.progress)
         traces = {
             f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
             for name, trace in kernel.traces().items()
         }
-        return chain.kept(), traces
+        return kernel.kept(), traces
 
 
 def _compact(draws: State, states: int) -> State:
-    weights = {name: resize(name, draws[name], states).log().float() for name in WEIGHTS}
-    return draws | weights | {"states": draws["states"].long()}
+    draws = resized(draws, states)
+    return draws | {name: draws[name].log().float() for name in WEIGHTS} | {"states": draws["states"].long()}
 
 
 def _treatment(prior: Hyperprior) -> str:
     if prior is None:
         return "fixed"
     return f"{type(prior).__name__} prior, " + ("conjugate update" if is_conjugate(prior) else "slice sampled")
+
+
+@dataclass(frozen=True)
+class BeamPosterior(Posterior):
+    """Draws with differing numbers of states."""
+
+    model: Model
+    samples: State  # [chain, draw, ...]; β and π are float32 logarithms, padded to the largest K
+    statistics: State
+    traces: State  # [chain, iteration]
+    cap: int
+
+    @property
+    def chains(self) -> int:
+        return len(self.samples["states"])
+
+    @torch.no_grad()
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        """One set of probabilities for each draw: states permute, so weights cannot be averaged."""
+        batch = self._batch(x)
+        draws = product(*map(range, self.samples["states"].shape))
+        return torch.stack([Run(self.model, batch, self._values(*draw)).probs() for draw in draws])
+
+    def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
+        """In the draw with the highest likelihood."""
+        fit = self.samples["log_likelihood"]
+        return chain_of(self.model, self._batch(x), self._values(*divmod(int(fit.argmax()), fit.shape[1])))
+
+    def draws(self, n: int) -> dict[str, Tensor]:
+        total = self.samples["states"].shape[1]
+        kept = torch.linspace(total - 1, 0, min(n, total)).round().long().flip(0)
+        draws = {name: value[:, kept] for name, value in self.samples.items() if name != "log_likelihood"}
+        return draws | {name: draws[name].exp() for name in WEIGHTS}
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        return dict(self.traces)
+
+    def metrics(self) -> dict[str, float]:
+        states = self.samples["states"]
+        return {"states": float(states.double().mean()), "cap_reached": float(states.max() >= self.cap)}
+
+    def state(self) -> State:
+        groups = nest("samples", self.samples) | nest("statistics", self.statistics) | nest("traces", self.traces)
+        return groups | {"cap": torch.tensor(self.cap)}
+
+    def _batch(self, x: Inputs) -> Batch:
+        return Batch.of_one(x, None, self.samples["pi_y"].shape[2])
+
+    def _values(self, chain: int, draw: int) -> State:
+        values = {name: value[chain, draw] for name, value in self.samples.items()}
+        values = resized(values, int(values["states"]))
+        return self.statistics | values | {name: values[name].double().exp().clamp(min=TINY) for name in WEIGHTS}

@@ -1,38 +1,118 @@
-"""The warm-up's greedy search over states. Beam sampling alone leaves their number near where it starts."""
+"""The warm-up's greedy split-and-merge search. Beam sampling alone leaves the number of states near its start.
 
+A set of paths is scored by two-fold cross-validation: weights estimated from one half predict the other half.
+"""
+
+import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
+from torch.distributions import Normal
 
+from gesturezoo.data.folds import assign_folds
+from gesturezoo.data.settings import Count, Fraction, Positive, Whole
+from gesturezoo.inference.base import State
+from gesturezoo.inference.beam.hdp import HDP, with_remainder
+from gesturezoo.inference.beam.packed import PackedSequences
 from gesturezoo.inference.beam.paths import Data, count, relabel
-from gesturezoo.inference.beam.score import halve, score
-from gesturezoo.inference.beam.sweep import Link, Position, restart
+from gesturezoo.inference.beam.sweep import Link, Position, Processes, restart
+from gesturezoo.inference.optimize import fit_calibration
+
+# All but flat. The temperature is small because log Z grows with a sequence's length.
+LOG_TEMPERATURE = Normal(math.log(0.01), 10.0, validate_args=False)
+FEATURE_PSEUDOCOUNT = 1e-3  # keeps the logarithm of a feature that a state never shows finite
+ROW_PSEUDOCOUNTS = 2.0  # spread over each row of classes and transitions
+KMEANS_ROUNDS, KMEANS_FRAMES = 10, 100  # the latter for each cluster; rough clusters do, since sweeps refine them
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Search:
     """Settings of `conf/inference/beam.yaml`, with its values for a kernel that is built by hand."""
 
-    tries: int = 3
-    reach: float = 0.3
-    state_cost: float = 1.0
-    forced_sweeps: int = 2
-    forced_states: int = 8
+    tries: Whole = 3
+    reach: Fraction = 0.3
+    state_cost: Positive = 1.0
+    forced_sweeps: Whole = 2
+    forced_states: Count = 8
+
+
+class Score(NamedTuple):
+    value: float
+    temperature: float
+
+
+class CrossValidation:
+    """One division of the sequences into halves, on which any paths can be scored."""
+
+    def __init__(self, rng: Generator, data: Data, link: Link, state_cost: float) -> None:
+        self.link, self.state_cost = link, state_cost
+        fold = assign_folds(data.y, [data.subject], 2, rng, data.copies)
+        self.halves = [PackedSequences.of(data.subset(fold == half)) for half in (0, 1)]
+        self.frames = [np.flatnonzero((fold == half).repeat(data.lengths)) for half in (0, 1)]
+
+    def score(self, position: Position) -> Score:
+        """The held-out log p(y | X) at its best temperature, less a cost for each state."""
+        log_z, y = [], []
+        for frames, seen, unseen in zip(self.frames, self.halves, self.halves[::-1], strict=True):
+            weights = self.link(_estimate(position, seen.data, position.paths[frames]))
+            known = np.isin(unseen.data.y, seen.data.y)  # a class may be all in one half
+            log_z.append(unseen.log_z(weights)[known])
+            y.append(unseen.data.y[known])
+        fit = held_out_score(np.concatenate(log_z), np.concatenate(y))
+        return fit._replace(value=fit.value - self.state_cost * len(position.beta[0]))
+
+
+def _estimate(position: Position, data: Data, paths: ndarray) -> Processes:
+    """Each π as the shares of its smoothed counts."""
+
+    def log_shares(counts: ndarray) -> ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(with_remainder(counts / counts.sum(-1, keepdims=True)))
+
+    states = len(position.beta[0])
+    x, y, e = count(data, paths, states)
+    smoothed = x + FEATURE_PSEUDOCOUNT, y + ROW_PSEUDOCOUNTS / states, e + ROW_PSEUDOCOUNTS / states
+    parts = zip(position.gamma, position.alpha, position.beta, smoothed, strict=True)
+    return Processes(*(HDP(gamma, alpha, log_shares(beta), log_shares(n)) for gamma, alpha, beta, n in parts))
+
+
+def held_out_score(log_z: ndarray, y: ndarray) -> Score:
+    """Σ log softmax(t log Z)[y] at the best temperature t.
+
+    One label in N + 2 is taken to be wrong, as in Platt scaling, so that a faultless few do not buy certainty.
+    """
+    if len(y) == 0:
+        return Score(0.0, 1.0)
+    log_z = log_z - log_z.max(1, keepdims=True)
+    is_label = y[:, None] == np.arange(log_z.shape[1])
+    rival = np.where(is_label, log_z.min(), log_z).max(1)
+    wrong = 1 / (len(y) + 2)
+    target = ((1 - wrong) * log_z[is_label] + wrong * rival).sum()
+
+    def log_likelihood(values: State) -> float:
+        t = math.exp(values["log_temperature"])
+        return t * target - np.log(np.exp(t * log_z).sum(1)).sum()
+
+    best = fit_calibration({"log_temperature": LOG_TEMPERATURE}, log_likelihood).values
+    return Score(log_likelihood(best), math.exp(best["log_temperature"]))
 
 
 def search(rng: Generator, data: Data, position: Position, link: Link, cap: int, how: Search) -> tuple[Position, float]:
     """Keep each move that raises the held-out score. Also returns the temperature of the best score."""
-    halves = halve(rng, data)
-    best = score(halves, position, link, how.state_cost)
+    validation = CrossValidation(rng, data, link, how.state_cost)
+    best = validation.score(position)
     for move in (split, single_out, merge):
         for _ in range(how.tries):
             states = len(position.beta[0])
             room = states - 1 if move is merge else cap - states
-            if not (n := min(max(1, int(states * rng.uniform(0, how.reach))), room)):
+            touched = min(max(1, int(states * rng.uniform(0, how.reach))), room)
+            if not touched:
                 break
-            proposal = restart(move(rng, data, position.paths, n), position.gamma, position.alpha)
-            proposed = score(halves, proposal, link, how.state_cost)
+            proposal = restart(move(rng, data, position.paths, touched), position.gamma, position.alpha)
+            proposed = validation.score(proposal)
             if proposed.value <= best.value:
                 break
             position, best = proposal, proposed
@@ -80,10 +160,10 @@ def merge(rng: Generator, data: Data, paths: ndarray, n: int) -> ndarray:
 
 
 def cluster(rng: Generator, f: ndarray, k: int) -> ndarray:
-    """Each frame's cluster, of at most `k`, from ten rounds of k-means on a sample."""
-    sample = f[rng.choice(len(f), min(len(f), 100 * k), replace=False)]
+    """Each frame's cluster, of at most `k`, from k-means on a sample."""
+    sample = f[rng.choice(len(f), min(len(f), KMEANS_FRAMES * k), replace=False)]
     centres = sample[:k]
-    for _ in range(10):
+    for _ in range(KMEANS_ROUNDS):
         members = np.eye(len(centres))[_nearest(sample, centres)]
         members = members[:, members.any(0)]
         centres = members.T @ sample / members.sum(0)[:, None]

@@ -1,4 +1,7 @@
-"""One chain of Pyro's NUTS kernel, a transition at a time, with all that it has adapted as a state of tensors."""
+"""One chain of Pyro's NUTS kernel, a transition at a time, with all that it has adapted as a state of tensors.
+
+Pyro has no public way to save a kernel. This module alone uses its private attributes.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,7 +72,7 @@ class NUTSChain:
         self.draws = unstacked(part(saved, "draws"))
 
     def _adapted(self) -> list[tuple[str, Any, str]]:
-        """A key, an object and an attribute for each counter and running mean. Pyro has no public way to save them."""
+        """A key, an object and an attribute for each counter and running mean."""
         adapter = self.kernel._adapter
         [variance] = adapter.mass_matrix_adapter._adapt_scheme.values()
         owners = {

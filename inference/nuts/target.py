@@ -14,6 +14,8 @@ from gesturezoo.inference.runtime.run import PER_EXAMPLE, level, own_scale
 from gesturezoo.models.batch import Batch
 from gesturezoo.models.structure import Site
 
+START_SPREAD = 0.3  # of a chain's first values: apart enough for R-hat, and well within the prior
+
 
 @dataclass
 class Target:
@@ -36,7 +38,7 @@ class Target:
             if site.name in self.fixed:
                 return unstandardised(msg["fn"], self.fixed[site.name])
             transform, middle = biject_to(msg["fn"].support), typical(standardised(msg["fn"]))
-            free[site.name] = transform.inv(middle) + 0.3 * torch.randn_like(transform.inv(middle))
+            free[site.name] = transform.inv(middle) + START_SPREAD * torch.randn_like(transform.inv(middle))
             return unstandardised(msg["fn"], transform(free[site.name]))
 
         self.program.run(self.batch, latent)

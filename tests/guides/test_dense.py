@@ -3,14 +3,14 @@ import pytest
 import torch
 from torch.distributions import MultivariateNormal
 
-from gesturezoo.guides.dense import Dense
+from gesturezoo.guides.dense import DenseGaussian
 from gesturezoo.guides.families import centre, drawn_around
 
 SHAPE, SIZE = (3, 2), 6
 
 
 def dense(prior):
-    return Dense(torch.randn(SHAPE), torch.randn(SHAPE), torch.randn(SIZE, SIZE), prior.to_event(2))
+    return DenseGaussian(torch.randn(SHAPE), torch.randn(SHAPE), torch.randn(SIZE, SIZE), prior.to_event(2))
 
 
 def test_it_is_the_conjugate_posterior_of_its_stand_in():
@@ -22,7 +22,7 @@ def test_it_is_the_conjugate_posterior_of_its_stand_in():
     precision = prior_precision.diag() + r @ r.T
     stand_in = precision @ (mean + q.offset).flatten() - prior_precision * mean.flatten()
     loc = drawn_around(mean, torch.randn(SHAPE))
-    ours = Dense(q.offset, q.log_precision, q.off_diagonal, dist.Normal(loc, scale).to_event(2)).normal()
+    ours = DenseGaussian(q.offset, q.log_precision, q.off_diagonal, dist.Normal(loc, scale).to_event(2)).normal()
     exact = MultivariateNormal(
         torch.linalg.solve(precision, stand_in + prior_precision * loc.flatten()), precision_matrix=precision
     )

@@ -4,7 +4,7 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from gesturezoo.guides.families import location_scale
-from gesturezoo.guides.gaussian import Gaussian, draw
+from gesturezoo.guides.gaussian import DiagonalGaussian
 
 SHAPE = (3, 2)
 
@@ -19,7 +19,7 @@ def leaves(scale_shape=()):
 def test_kl_and_its_written_out_gradient_equal_torchs(centred, scale_shape):
     tensors = offset, log_variance, loc, scale = leaves(scale_shape)
     prior = dist.Normal(loc, scale).to_event(2)
-    ours = Gaussian(offset, log_variance, None if centred else location_scale(prior), not centred).kl(prior)
+    ours = DiagonalGaussian(offset, log_variance, None if centred else location_scale(prior), not centred).kl(prior)
     sd = (log_variance / 2).exp()
     theirs = kl_divergence(Normal(offset, sd) if centred else Normal(loc + offset, scale * sd), prior.base_dist).sum()
     torch.testing.assert_close(ours, theirs)
@@ -31,7 +31,7 @@ def test_kl_and_its_written_out_gradient_equal_torchs(centred, scale_shape):
 def test_kl_equals_the_sampled_kl(family):
     offset, log_variance, loc, scale = leaves()
     prior = family(loc, scale).to_event(2)
-    q = Gaussian(offset, log_variance, location_scale(prior), follows=True)
+    q = DiagonalGaussian(offset, log_variance, location_scale(prior), follows=True)
     reference = Normal(loc + offset, scale * (log_variance / 2).exp())
     values = reference.sample((100_000,))
     sampled = reference.log_prob(values).sum((1, 2)) - prior.log_prob(values)
@@ -43,16 +43,16 @@ def test_kl_equals_the_sampled_kl(family):
 def test_a_draws_gradient_equals_finite_differences():
     def repeatable(mean, log_variance, spread):
         torch.manual_seed(1)
-        return draw(mean, spread, log_variance.exp())
+        return DiagonalGaussian(mean, log_variance, (torch.zeros(()), spread), follows=True).rsample()
 
     mean, log_variance, _, spread = leaves()
     assert torch.autograd.gradcheck(repeatable, (mean, log_variance, spread))
 
 
 def test_a_row_of_zeros_has_a_finite_gradient():
-    a, variance = torch.zeros(1, 3, requires_grad=True), torch.ones(SHAPE, requires_grad=True)
-    draw(a @ variance, torch.ones(()), a.square() @ variance).sum().backward()
-    assert a.grad.isfinite().all() and variance.grad.isfinite().all()
+    a, log_variance = torch.zeros(1, 3, requires_grad=True), torch.zeros(SHAPE, requires_grad=True)
+    DiagonalGaussian(torch.zeros(SHAPE), log_variance, None, follows=False).products(a).sum().backward()
+    assert a.grad.isfinite().all() and log_variance.grad.isfinite().all()
 
 
 def test_a_transposed_location_is_not_mistaken_for_its_origin():
@@ -64,8 +64,8 @@ def test_a_transposed_location_is_not_mistaken_for_its_origin():
 def test_products_have_both_levels_variance_and_the_right_gradient(scale_shape):
     def products(a, offset, log_variance, loc, scale, outer_log_variance, outer_scale):
         torch.manual_seed(1)
-        outer = Gaussian(loc, outer_log_variance, (torch.zeros(()), outer_scale), follows=True)
-        return Gaussian(offset, log_variance, (loc, scale), follows=True, around=outer).products(a)
+        outer = DiagonalGaussian(loc, outer_log_variance, (torch.zeros(()), outer_scale), follows=True)
+        return DiagonalGaussian(offset, log_variance, (loc, scale), follows=True, around=outer).products(a)
 
     own, (_, *outer), a = leaves(scale_shape), leaves(), torch.randn(1, 2, 3, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(products, (a, *own, outer[0], outer[2]))

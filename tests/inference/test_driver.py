@@ -66,17 +66,20 @@ def sequences():
     return replace(toys.examples((12, 12), classes=2), x=x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("jobs", "stops"), [(1, (1, 3, 4, 6)), (2, (4,))])
 def test_beam_goes_on_from_any_sweep(jobs, stops, tmp_path):
     model, checkpointer = toys.part("model", "ihcrf", max_states=12), Stopping(tmp_path, stops)
     assert check(replace(BEAM, jobs=jobs), model, sequences(), checkpointer, chains=2) == 6  # no sweep was taken twice
 
 
+@pytest.mark.slow
 def test_nuts_goes_on_from_any_stage_of_adaptation(tmp_path):
     checkpointer = Stopping(tmp_path, (1, 9, 17, 18, 20, 22, 24))
     assert check(NUTS, toys.HBMR, toys.examples(), checkpointer, chains=2) == 24
 
 
+@pytest.mark.slow
 def test_nuts_keeps_the_trial_fit_apart_from_the_final_one(tmp_path):
     def sharpened(batch):
         toys.HBMR(replace(batch, x=held_out("sharpness", dist.LogNormal(0.0, 1.0)) * batch.x))

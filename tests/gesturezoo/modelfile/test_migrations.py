@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from gesturezoo import Spotter, load
+from gesturezoo.errors import DataError
+from gesturezoo.modelfile import container, migrations
 from tests import toys
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -73,3 +76,13 @@ def test_a_released_spotter_spots_as_it_did(path):
         found = spotter.spot(np.array(then["frames"]), subject)
         assert [[*event[:3], event.decided] for event in found] == [[*event[:3], event[4]] for event in events] != []
         assert [event.probability for event in found] == pytest.approx([event[3] for event in events], abs=1e-3)
+
+
+def test_a_pyro_guide_of_version_1_gets_a_seed_unless_it_is_a_flow():
+    released = container.read(FIXTURES / "model-v2-hbmr-auto-normal.h5", container.MODEL, 2, torch.device("cpu"))
+    seedless = {name: x for name, x in released.arrays.items() if not name.endswith("/seed")}
+    assert len(seedless) < len(released.arrays)
+    migrations._guide_seeds(released._replace(arrays=seedless))
+    assert seedless.keys() == released.arrays.keys()
+    with pytest.raises(DataError, match="fit it again"):
+        migrations._guide_seeds(released._replace(arrays={"posterior/shared/param.AutoIAFNormal.weight": None}))

@@ -58,6 +58,7 @@ def largest_z(priors, n):
     return np.abs((chain.mean(0) - exact.mean(0)) / np.hypot(error_of_mean(chain), exact.std(0) / n**0.5)).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("priors", "n"), [(GAMMA, 5000), (OTHER, 2000)], ids=["conjugate", "sliced"])
 def test_the_updates_keep_the_joint_distribution(priors, n):
     assert largest_z(priors, n) < 4

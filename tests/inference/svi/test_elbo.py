@@ -29,6 +29,7 @@ def standard_errors(a, b):
     return (a.mean(0) - b.mean(0)).abs() / (a.var(0) / len(a) + b.var(0) / len(b)).sqrt()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "other, family", [("mean_field", {"dense": 0}), ("mean_field", {}), ("sampled_joint", {"centred": True})]
 )
@@ -46,6 +47,7 @@ def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise
     assert gradients["local_reparam"].var(0).sum() < 0.7 * gradients[other].var(0).sum()
 
 
+@pytest.mark.slow
 def test_shared_weights_that_are_not_drawn_keep_their_gradient():
     examples, gradients = toys.examples(sizes=(30,)), []
     for guide in ("local_reparam", "mean_field"):
@@ -84,6 +86,7 @@ def test_minibatches_of_unequal_subjects_add_up_to_the_full_log_joint(batch_size
     torch.testing.assert_close(epoch(one), log_joint + log_jacobian)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centred", [False, True])
 @torch.no_grad()
 def test_minibatch_elbos_average_to_pyros_full_elbo(centred):

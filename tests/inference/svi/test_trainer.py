@@ -41,6 +41,7 @@ def sharpened(batch):
         pyro.sample("label", dist.Categorical(logits=sharpness * (batch.x @ shared + bias)), obs=batch.y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model, guide, optimizer",
     [

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from gesturezoo.inference.beam.abreast import Abreast
+from gesturezoo.inference.beam.packed import PackedSequences
 from gesturezoo.inference.beam.paths import Data
 from gesturezoo.models.chain import Weights, log_partition
 
@@ -14,5 +14,5 @@ def test_class_odds_are_those_of_the_float64_recursion(lengths, states, frame_sc
     data = Data(f, np.array(lengths, int), zeros, zeros, n_classes=3)
     x, y, e = (torch.randn(shape).double() for shape in [(4, states), (3, states), (3, states + 1, states)])
     weights = Weights(frame_scale * x, y, move_scale * e)
-    ours, exact = Abreast.of(data).log_z(weights), log_partition(data.ragged(), weights).numpy()
+    ours, exact = PackedSequences.of(data).log_z(weights), log_partition(data.ragged(), weights).numpy()
     np.testing.assert_allclose(ours - ours[:, :1], exact - exact[:, :1], atol=1e-3, rtol=1e-5)

@@ -1,4 +1,4 @@
-"""log Z for the search, which asks for it thousands of times and needs neither its gradient nor many digits.
+"""The forward algorithm on packed sequences: log Z for the search, which needs no gradient and few digits.
 
 All sequences advance together in float32, longest first, so a step is one matrix product and one pass over its result.
 """
@@ -16,14 +16,14 @@ from gesturezoo.models.compiled import compiled
 MOVE_FLOOR, FRAME_FLOOR = -20.0, -45.0
 
 
-class Abreast(NamedTuple):
+class PackedSequences(NamedTuple):
     data: Data
     f: ndarray  # [frames, features] float32: every sequence's first frame, then every second frame, and so on
     widths: ndarray  # [time + 1] how many sequences last that long
     rank: ndarray  # [sequences] each one's place, by length
 
     @classmethod
-    def of(cls, data: Data) -> "Abreast":
+    def of(cls, data: Data) -> "PackedSequences":
         order = np.argsort(-data.lengths, kind="stable")
         widths = len(order) - np.bincount(data.lengths, minlength=1).cumsum()
         time = np.arange(len(widths)).repeat(widths)

@@ -1,10 +1,15 @@
 """Under the paper's settings, the data decide γ and the weights' variances, and their starts do not."""
 
 import numpy as np
+import pyro
+import pyro.distributions as dist
+import pytest
 from omegaconf import OmegaConf
 
 from gesturezoo import Classifier
 from gesturezoo.data import store
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.models.network import linear
 from gesturezoo.runs import options
 from tests import toys
 
@@ -27,14 +32,32 @@ def ends(train, new, **size):
         yield np.stack([fitted.diagnostics()["subject/gamma"], deviation])
 
 
+@pytest.mark.slow
 def test_starts_ten_times_apart_end_alike():
     low, high = ends(toys.gestures(noise=1.0), toys.gestures(["new"], each=3, noise=1.0), hidden=[32], epochs=100)
     np.testing.assert_allclose(low, high, rtol=0.25)
 
 
+@pytest.mark.slow
 def test_they_do_on_real_data_at_the_papers_size(shared_data):
     everyone = store.read(shared_data / "msrc12.h5")
     *trained, last = sorted(set(everyone.subjects))[:4]
     train, new = (everyone.take(np.flatnonzero(np.isin(everyone.subjects, who))[::4]) for who in (trained, [last]))
     low, high = ends(train, new, hidden=[400, 400], epochs=70)
     np.testing.assert_allclose(low, high, rtol=0.25)
+
+
+def test_tied_weights_start_at_their_own_gamma_whatever_positive_site_comes_first():
+    def model(batch):
+        shared = pyro.sample("shared", dist.Normal(0.0, 1.0).expand([2, 3]).to_event(2))
+        with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
+            gain = pyro.sample("gain", dist.LogNormal(3.0, 0.1))
+            gamma = pyro.sample("gamma", dist.HalfNormal(1.0))
+            weight = pyro.sample("weight", dist.Normal(shared, gamma[..., None, None]).to_event(2))
+            logits = gain[..., None] * linear("weight", batch.x, weight)
+            with pyro.plate("examples", batch.n_examples, dim=-1), pyro.poutine.mask(mask=batch.mask):
+                pyro.sample("label", dist.Categorical(logits=logits), obs=batch.y)
+
+    guide = toys.part("guide", "mean_field", centred=True, initial_gamma=0.2)
+    block = toys.part("inference", "svi").start(Program.of(model, toys.examples()), guide).trained[0,]
+    np.testing.assert_allclose((block.tensors["weight.log_variance"] / 2).exp(), 0.2, rtol=1e-5)
