@@ -1,4 +1,4 @@
-"""The Spotter beside a sliding MiniRocket ridge: the scores of spotting.py, the promised false alarms, and speed.
+"""The Spotter beside a sliding MiniRocket ridge: the scores of spotting.py, the expected false alarms, and speed.
 
     python benchmarks/spotting_targets.py streams/*.h5    # needs aeon
 
@@ -63,7 +63,7 @@ def measure(path: Path, peer: dict, seed: int) -> dict[str, float]:
         "extra delay": spotting.mean(ours, "delay") - spotting.mean(peer, "delay"),
         "extra overlap": spotting.mean(ours, "overlap") - spotting.mean(peer, "overlap"),
         "personal gain": ours["personalized"]["f1"] - ours["new person"]["f1"],
-        "promised": spotter.expected_false_alarms_,
+        "expected": spotter.expected_false_alarms_,
         "measured": alarms,
         "from": low,
         "to": high,
@@ -94,8 +94,8 @@ def main() -> int:
         f"mean extra delay {delay.mean():+.3f} s, at most 0": delay.mean() <= 0,
         f"mean extra overlap {overlap.mean():+.3f}, at least -0.05": overlap.mean() >= -0.05,
         "personalizing lowers no F1": got["personal gain"].min() >= 0,
-        "false alarms within twice the promise": (got["from"] / 2 <= got["promised"]).all()
-        and (got["promised"] <= 2 * got["to"]).all(),
+        "false alarms within twice the expected": (got["from"] / 2 <= got["expected"]).all()
+        and (got["expected"] <= 2 * got["to"]).all(),
         "spot as fast as the peer": got["spot over peer"].max() <= 1,
         "live within 5% of a core": got["live core"].max() <= 0.05,
     }

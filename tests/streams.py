@@ -10,7 +10,7 @@ from gesturezoo import Classifier, Spotter
 from gesturezoo.data.events import runs
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.spotting.annotated import AnnotatedRecording
-from gesturezoo.spotting.matching import match, scores
+from gesturezoo.spotting.rule import match, scores
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "invented_streams.py"))
 table, RATE, CHANNELS = EXAMPLE["recording"], EXAMPLE["RATE"], EXAMPLE["CHANNELS"]

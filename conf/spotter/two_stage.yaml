@@ -1,7 +1,7 @@
 # How a Spotter finds gestures: a small proposal network picks candidates, and the classifier scores them.
 # Times are in seconds.
 name: two_stage
-_target_: gesturezoo.spotting.settings.SpotterSettings
+_target_: gesturezoo.spotting.grid.SpotterSettings
 false_alarms: null  # a minute, to expect of a new person; null takes the threshold with the best F1
 folds: 3            # groups of training subjects that are held out in turn, to choose that threshold
 

@@ -23,6 +23,7 @@ class AnnotatedRecording:
     excused: list[marks.Event]  # stretches in which finding that label is neither right nor wrong
     subject: str
     session: str = ""
+    padding: int = 0  # frames at each end that `spliced` added
 
     @property
     def is_cut(self) -> bool:
@@ -36,14 +37,12 @@ class AnnotatedRecording:
 
         return replace(self, frames=self.frames[first:last], events=moved(self.events), excused=moved(self.excused))
 
-    def parts(self, shares: Sequence[float]) -> list["AnnotatedRecording"]:
+    def parts(self, shares: Sequence[float] | np.ndarray) -> list["AnnotatedRecording"]:
         """Divided near these shares of its length. No event is divided, so a part may be empty."""
         length = len(self.frames)
         ends = [0, *accumulate((stop for _, stop, _ in self.events), max)]
-        gaps = [
-            gap for gap in zip(ends, [*(event[0] for event in self.events), length], strict=True) if gap[0] <= gap[1]
-        ]
-        low, high = np.array(gaps).T
+        starts = [*(start for start, _, _ in self.events), length]
+        low, high = np.array([(end, start) for end, start in zip(ends, starts, strict=True) if end <= start]).T
         room = np.minimum((high - low) // 2, max((stop - start for start, stop, _ in self.events), default=0))
         places = [np.clip(round(share * length), low + room, high - room) for share in shares]
         cuts = [int(near[np.abs(near - share * length).argmin()]) for near, share in zip(places, shares, strict=True)]
@@ -82,7 +81,14 @@ def read(
 
 
 def minutes(recordings: Sequence[AnnotatedRecording], rate: float) -> float:
-    return sum(len(one.frames) for one in recordings) / rate / 60
+    """As recorded: padding repeats frames that count elsewhere, or is made up."""
+    return sum(len(one.frames) - 2 * one.padding for one in recordings) / rate / 60
+
+
+def iou(start: Any, stop: Any, other_start: Any, other_stop: Any) -> np.ndarray:
+    """The intersection over union of spans that overlap."""
+    union = np.maximum(stop, other_stop) - np.minimum(start, other_start)
+    return (np.minimum(stop, other_stop) - np.maximum(start, other_start)) / union
 
 
 def spliced(recordings: Sequence[AnnotatedRecording], room: int, rng: np.random.Generator) -> list[AnnotatedRecording]:
@@ -108,6 +114,7 @@ def spliced(recordings: Sequence[AnnotatedRecording], room: int, rng: np.random.
 
     def set_in(one: AnnotatedRecording) -> AnnotatedRecording:
         frames = np.concatenate([leaving(one.frames[0])[::-1], one.frames, leaving(one.frames[-1])])
-        return replace(one, frames=frames, events=[(room, room + len(one.frames), one.events[0][2])], excused=[])
+        event = (room, room + len(one.frames), one.events[0][2])
+        return replace(one, frames=frames, events=[event], excused=[], padding=room)
 
     return [set_in(one) if one.is_cut else one for one in recordings]

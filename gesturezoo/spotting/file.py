@@ -9,11 +9,10 @@ import torch
 from gesturezoo.classifier import estimator
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.modelfile import container, migrations
-from gesturezoo.spotting.grid import CandidateGrid
+from gesturezoo.spotting.grid import CandidateGrid, SpotterSettings
 from gesturezoo.spotting.operating import OperatingPoint
 from gesturezoo.spotting.rule import Rule
 from gesturezoo.spotting.scorer import Scorer
-from gesturezoo.spotting.settings import SpotterSettings
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,49 @@
-"""Which segments of a stream are candidates, and how much around them is seen."""
+"""A spotter's settings, and what they make of its recordings: which segments are candidates, and their context."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
+from gesturezoo.data.settings import Count, Fraction, NonNegative, Positive, Settings, Several, Whole
 from gesturezoo.spotting.annotated import AnnotatedRecording
-from gesturezoo.spotting.settings import SpotterSettings
 
 SPAN = (0.03, 0.97)  # the quantiles of the events' lengths that the candidates' lengths span
-STEPS_AN_EVENT, FEWEST_STEPS_AN_EVENT = 20, 5
+STEPS_AN_EVENT, FEWEST_STEPS_AN_EVENT = 20, 5  # within a median event: enough to place it, and enough not to miss it
 STEP_SECONDS = (1 / 8, 1 / 4)  # the range of a step, unless events are too brief for it
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class SpotterSettings(Settings):
+    """`conf/spotter/two_stage.yaml` explains them."""
+
+    group = "spotter"
+
+    false_alarms: Positive | None
+    folds: Several
+    before: NonNegative
+    reach: Positive
+    after: NonNegative
+    wait: NonNegative
+    overlap: Share
+    spacing: Annotated[Positive, Field(gt=1)]
+    gate: Share
+    proposal_weight: Share
+    segments: Annotated[int, Field(ge=30)]
+    jitter: Annotated[float, Field(ge=0, lt=0.5)]
+    miss: Fraction
+    width: Count
+    steps: Annotated[int, Field(ge=20)]
+    personal_steps: Whole
+    learning_rate: Positive
+    dropout: Share
+    warp: Share
+    gain: Share
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A small network that scores every candidate cheaply, so that the classifier need see only a few.
+"""The proposal network: a small MLP that scores every candidate, so that the classifier need see only a few.
 
 It reads the mean level and the mean speed of each channel in bins: some before the candidate, some that stretch with
 it, and some after. Every mean is the difference of two running sums, which all candidates share.
@@ -19,12 +19,14 @@ BINNED, BINS = 160, (4, 24)  # bins × channels within a candidate, and the rang
 BEFORE, AFTER = (1, 0.6, 0.3, 0.12), (0.5, 1)  # the edges of the other bins, as shares of `reach` and `after`
 FLOORS = (0.05, 0.1, 0.3)  # added to a candidate's size, to a move in units of that size, and to a speed
 LIMIT = 1e3  # usual spreads or speeds; keeps a glitch from swamping the running sums
+SATURATION = 3  # sizes, at which a bin's shape levels off, so that a large move nearby cannot drown the candidate
+DURATION_GAIN = 2  # brings the log of a length to about the spread of the other features
 LAYERS = 3
 BLOCK = 512  # candidates that are described at once
 
 
 def begin(recordings: Sequence[np.ndarray], grid: CandidateGrid, n_classes: int, width: int) -> State:
-    """Its recipe, and random weights. The last output is for nothing."""
+    """An untrained network: the constants of its features, and random weights. The last output is for nothing."""
     frames = torch.from_numpy(np.concatenate(recordings, dtype=np.float64))
     scales = torch.cat([frames.std(0), frames.diff(dim=0).abs().mean(0)])
     usual = grid.lengths[len(grid.lengths) // 2]
@@ -69,7 +71,7 @@ def bin_means(sums: Tensor, places: Tensor) -> Tensor:
 
 
 def describe(state: State, means: Tensor, lengths: Tensor) -> Tensor:
-    """`[candidates, features]`: shape, direction and pace, each free of the place and size that follow them."""
+    """`[candidates, features]`: shape, direction and speed, each free of the place and size that follow them."""
     (level, speed), floors = means.chunk(2, 2), state["floors"].to(means.dtype)
     own = slice(len(state["before"]), len(state["before"]) + len(state["within"]) - 1)
     place = level[:, own].mean(1, keepdim=True)
@@ -77,11 +79,11 @@ def describe(state: State, means: Tensor, lengths: Tensor) -> Tensor:
     size = shape[:, own].square().mean((1, 2), keepdim=True).sqrt() + floors[0]
     move = level[:, 1:] - level[:, :-1]
     direction = move / (move.square().mean(2, keepdim=True).sqrt() + floors[1] * size)
-    pace = (speed + floors[2]).log()
-    vigour = pace[:, own].mean(1, keepdim=True)
-    shape = shape / (size * size + shape.square() / 9).sqrt()
-    duration = 2 * (lengths / state["usual"]).log().to(means.dtype)[:, None]
-    parts = (shape, direction, pace - vigour, place, vigour, size.log(), duration)
+    log_speed = (speed + floors[2]).log()
+    mean_log_speed = log_speed[:, own].mean(1, keepdim=True)
+    shape = shape / (size * size + shape.square() / SATURATION**2).sqrt()
+    duration = DURATION_GAIN * (lengths / state["usual"]).log().to(means.dtype)[:, None]
+    parts = (shape, direction, log_speed - mean_log_speed, place, mean_log_speed, size.log(), duration)
     return torch.cat([part.flatten(1) for part in parts], 1)
 
 
@@ -95,6 +97,6 @@ def network(state: State, x: Tensor, dropped: float = 0.0) -> Tensor:
 
 
 def scores(state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
-    """The same for these candidates, in float64, so that their number makes no difference to speak of."""
+    """`network` on these candidates, in float64, so that their number makes no difference to speak of."""
     blocks = zip(starts.split(BLOCK), stops.split(BLOCK), strict=True)
     return torch.cat([network(state, describe(state, bin_means(sums, edges(state, a, b)), b - a)) for a, b in blocks])

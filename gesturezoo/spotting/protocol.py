@@ -1,22 +1,23 @@
 """protocol=spotting: train without some people, then find their gestures, before and after personalizing."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from gesturezoo.data.folds import deal
 from gesturezoo.data.recordings import Recordings, listed
-from gesturezoo.data.settings import require_positive, require_whole
+from gesturezoo.data.settings import Fraction, Settings, Several
 from gesturezoo.errors import DataError
 from gesturezoo.evaluation.settings import chosen_folds, without
 from gesturezoo.spotting import annotated
 from gesturezoo.spotting.annotated import AnnotatedRecording, minutes
-from gesturezoo.spotting.matching import Outcome, scores
-from gesturezoo.spotting.operating import ScoredRecordings, candidates
+from gesturezoo.spotting.operating import Scored
+from gesturezoo.spotting.rule import Outcome, scores
 from gesturezoo.spotting.spotter import Spotter
 from gesturezoo.validation import inputs
 
@@ -30,11 +31,11 @@ class SubjectTest(NamedTuple):
     subject: str
     setting: str
     spotter: Spotter
-    scored: ScoredRecordings
+    scored: list[Scored]
 
-    def outcomes(self, threshold: float | None = None) -> list[Outcome]:
-        rule = self.spotter.rule_
-        return self.scored.outcomes(rule if threshold is None else rule._replace(threshold=threshold))
+    def outcomes(self, **changes: Any) -> list[Outcome]:
+        """Under the spotter's rule, with these `changes`."""
+        return [one.outcome(self.spotter.rule_._replace(**changes)) for one in self.scored]
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,22 @@ class SpottingEvaluation:
     def settings(self) -> list[str]:
         return list(dict.fromkeys(trial.setting for trial in self.trials))
 
-    def outcomes(self, setting: str, threshold: float | None = None) -> list[Outcome]:
-        return [one for trial in self.trials if trial.setting == setting for one in trial.outcomes(threshold)]
+    def outcomes(self, setting: str, **changes: Any) -> list[Outcome]:
+        return [one for trial in self.trials if trial.setting == setting for one in trial.outcomes(**changes)]
 
-    def _row(self, outcomes: Sequence[Outcome]) -> dict[str, float]:
+    def _row(self, outcomes: Sequence[Outcome], **names: Any) -> dict[str, Any]:
         tested = [one.recording for one in outcomes]
         size = {"minutes": minutes(tested, self.rate), "events": sum(len(one.events) for one in tested)}
-        return size | scores(outcomes, self.rate)
+        return names | size | scores(outcomes, self.rate)
 
     def summary(self) -> pd.DataFrame:
-        return pd.DataFrame({"setting": setting, **self._row(self.outcomes(setting))} for setting in self.settings)
+        return pd.DataFrame(self._row(self.outcomes(setting), setting=setting) for setting in self.settings)
 
     def by_subject(self) -> pd.DataFrame:
-        rows = ((trial._asdict(), self._row(trial.outcomes())) for trial in self.trials)
-        return pd.DataFrame({key: named[key] for key in ("fold", "subject", "setting")} | row for named, row in rows)
+        rows = (
+            self._row(one.outcomes(), fold=one.fold, subject=one.subject, setting=one.setting) for one in self.trials
+        )
+        return pd.DataFrame(rows)
 
     @property
     def expected_false_alarms(self) -> float:
@@ -74,23 +77,26 @@ class SpottingEvaluation:
 
 
 @dataclass(frozen=True)
-class Spotting:
-    folds: Any
+class Spotting(Settings):
+    group = "protocol"
+
+    folds: Several | Literal["all"]
     fold: Any
-    share: float
+    share: Fraction
 
     def __post_init__(self) -> None:
-        require_positive("protocol.share", self.share, below=1)
+        super().__post_init__()
         if self.folds != "all":
-            require_whole("protocol.folds", self.folds, 2)
             chosen_folds(self.fold, self.folds)
 
     def held_out(self, recordings: Recordings, seed: int) -> dict[int, list[str]]:
         """The subjects of each chosen fold, among those with continuous recordings. None if there is only one."""
-        subjects = sorted({one.subject for one in _annotated(recordings) if not one.is_cut})
+        subjects = np.array(sorted({one.subject for one in _annotated(recordings) if not one.is_cut}))
+        if len(subjects) < 2:
+            return {}
         folds = len(subjects) if self.folds == "all" else min(self.folds, len(subjects))
-        shuffled = [subjects[i] for i in np.random.default_rng(seed).permutation(len(subjects))]
-        return {fold: sorted(shuffled[fold::folds]) for fold in chosen_folds(self.fold, folds)} if folds > 1 else {}
+        dealt = deal(subjects, folds, np.random.default_rng(seed))
+        return {fold: subjects[dealt == fold].tolist() for fold in chosen_folds(self.fold, folds)}
 
     def run(self, spotter: Spotter, recordings: Recordings, seed: int) -> SpottingEvaluation:
         """With one subject, the last `share` of their recordings is the test, and the rest trains."""
@@ -99,47 +105,40 @@ class Spotting:
             log.info("Fold %d: training without %s", fold, listed(subjects))
             fitted = clone(spotter).fit(without(recordings, np.isin(recordings.subjects, subjects)))
             for subject in subjects:
-                early, late = _divided(_annotated(recordings.take(recordings.subjects == subject)), self.share)
-                for setting, own in self._settings(fitted, _joined(early, recordings), subject):
-                    trials.append(SubjectTest(fold, subject, setting, own, _scored(own, late, seed)))
+                early, late = _divided(recordings.take(recordings.subjects == subject), self.share)
+                trials.append(SubjectTest(fold, subject, NEW, fitted, _scored(fitted, late, seed)))
+                if fitted.classifier_.adapts_:
+                    known = [[event for event in own if event[2] in fitted.classes_] for own in early.events or ()]
+                    mine = fitted.personalize(early, known, subject) if len(early) else fitted
+                    trials.append(SubjectTest(fold, subject, PERSONALIZED, mine, _scored(mine, late, seed)))
         if not trials:
-            early, late = _divided(_annotated(recordings), 1 - self.share)
-            fitted = clone(spotter).fit(_joined(early, recordings))
-            trials.append(
-                SubjectTest(0, str(fitted.operating_point_.person), SAME, fitted, _scored(fitted, late, seed))
-            )
-        if not any(one.events for trial in trials for one in trial.scored.recordings):
+            early, late = _divided(recordings, 1 - self.share)
+            fitted = clone(spotter).fit(early)
+            person = str(fitted.operating_point_.person)
+            trials.append(SubjectTest(0, person, SAME, fitted, _scored(fitted, late, seed)))
+        if not any(one.recording.events for trial in trials for one in trial.scored):
             raise DataError("the recordings that were held out have no events; choose another protocol.fold")
-        return SpottingEvaluation(trials, trials[0].scored.rate)
+        return SpottingEvaluation(trials, fitted.scorer().grid.rate)
 
     def validate(self, spotter: Spotter, recordings: Recordings, seed: int) -> dict[str, float]:
         """The metrics of the same protocol within what `run` never tests."""
         if tested := [subject for subjects in self.held_out(recordings, seed).values() for subject in subjects]:
             rest = without(recordings, np.isin(recordings.subjects, tested))
         else:
-            rest = _joined(_divided(_annotated(recordings), 1 - self.share)[0], recordings)
+            rest = _divided(recordings, 1 - self.share)[0]
         if not len(rest):
             raise DataError("a sweeper's objective needs subjects who are not tested; set protocol.fold to fewer folds")
         return replace(self, fold=0).run(spotter, rest, seed).metrics
-
-    @staticmethod
-    def _settings(fitted: Spotter, early: Recordings, subject: str) -> Iterator[tuple[str, Spotter]]:
-        yield NEW, fitted
-        if fitted.classifier_.adapts_:
-            known = [[event for event in own if event[2] in fitted.classes_] for own in early.events or ()]
-            yield PERSONALIZED, fitted.personalize(early, known, subject) if len(early) else fitted
 
 
 def _annotated(recordings: Recordings) -> list[AnnotatedRecording]:
     return annotated.read(recordings, inputs.sequences(recordings), None, None, None)
 
 
-def _divided(
-    recordings: Sequence[AnnotatedRecording], share: float
-) -> tuple[list[AnnotatedRecording], list[AnnotatedRecording]]:
+def _divided(recordings: Recordings, share: float) -> tuple[Recordings, list[AnnotatedRecording]]:
     """The first `share` of each recording, and of each class's cut gestures; and the rest."""
     early, late, cut = [], [], dict[tuple[str, str], list[AnnotatedRecording]]()
-    for one in recordings:
+    for one in _annotated(recordings):
         if one.is_cut:
             cut.setdefault((one.subject, one.events[0][2]), []).append(one)
         else:
@@ -149,7 +148,7 @@ def _divided(
     for own in cut.values():
         early += own[: round(share * len(own))]
         late += own[round(share * len(own)) :]
-    return early, late
+    return _joined(early, recordings), late
 
 
 def _joined(parts: Sequence[AnnotatedRecording], like: Recordings) -> Recordings:
@@ -159,9 +158,6 @@ def _joined(parts: Sequence[AnnotatedRecording], like: Recordings) -> Recordings
     return Recordings(frames, np.full(len(parts), ""), subjects, sessions, rows, like.channels, rate=like.rate, **marks)
 
 
-def _scored(spotter: Spotter, tests: Sequence[AnnotatedRecording], seed: int) -> ScoredRecordings:
-    grid = spotter.scorer().grid
-    tests = annotated.spliced(tests, grid.room, np.random.default_rng(seed))
-    return ScoredRecordings(
-        tests, [candidates(spotter.scorer(one.subject, one.session), one) for one in tests], grid.rate
-    )
+def _scored(spotter: Spotter, tests: Sequence[AnnotatedRecording], seed: int) -> list[Scored]:
+    tests = annotated.spliced(tests, spotter.scorer().grid.room, np.random.default_rng(seed))
+    return [Scored.by(spotter.scorer(one.subject, one.session), one) for one in tests]

@@ -15,9 +15,9 @@ from omegaconf import OmegaConf
 from gesturezoo.data.recordings import Recordings, natural
 from gesturezoo.report.figures import panels, shortened
 from gesturezoo.report.page import Section, styled, write_page
-from gesturezoo.spotting.matching import LATEST, Outcome, scores
-from gesturezoo.spotting.operating import THRESHOLDS
+from gesturezoo.spotting.operating import THRESHOLDS, OperatingPoint
 from gesturezoo.spotting.protocol import SAME, SpottingEvaluation
+from gesturezoo.spotting.rule import LATEST, Outcome, scores
 
 COLOURS = {"true": "#b8bec6", "missed": "#e69f00", "found": "#0072b2", "false alarm": "#d53e4f"}
 TIMELINES, EVENTS_SHOWN, CHANNELS_SHOWN = 8, 12, 3
@@ -25,13 +25,17 @@ _LANES = {"true": -0.9, "found": -1.75}
 
 
 def verdict(evaluation: SpottingEvaluation) -> list[str]:
-    lines = [
-        f"{row.setting.capitalize()}: event F1 {row.f1:.3f}; {row.found:.0%} of {row.events} gestures found, typically "
-        f"{row.delay:.2f} s after their end, with {row.false_alarms:.2g} false alarms a minute."
-        for row in evaluation.summary().itertuples()
-    ]
-    whom = "this person, and of nobody else" if evaluation.settings == [SAME] else "a new person"
-    return [*lines, f"Training promised {evaluation.expected_false_alarms:.2g} false alarms a minute of {whom}."]
+    """What the test showed in each setting, and what each fold's training had said to expect."""
+    lines = []
+    for row in evaluation.summary().itertuples():
+        person = evaluation.trials[0].subject if row.setting == SAME else None
+        shown = OperatingPoint.of(evaluation.outcomes(row.setting), evaluation.rate, person)
+        lines.append(
+            f"{row.setting.capitalize()}: event F1 {row.f1:.3f}; {row.found:.0%} of gestures found, typically "
+            f"{row.delay:.2f} s after their end, with {row.false_alarms:.2g} false alarms a minute. {shown.evidence}"
+        )
+    expected = {trial.fold: trial.spotter.operating_point_ for trial in evaluation.trials}
+    return lines + [f"Training for fold {fold} said: {point}" for fold, point in expected.items()]
 
 
 @styled
@@ -39,13 +43,13 @@ def trade_off(evaluation: SpottingEvaluation) -> Figure:
     figure, (curves, delays) = panels(2, width=4.6, height=3)
     for setting in evaluation.settings:
         outcomes, rate = evaluation.outcomes(setting), evaluation.rate
-        curve = pd.DataFrame(scores(evaluation.outcomes(setting, level), rate) for level in THRESHOLDS.tolist())
+        curve = pd.DataFrame(scores(evaluation.outcomes(setting, threshold=level), rate) for level in THRESHOLDS)
         [line] = curves.plot(curve["false_alarms"], curve["found"], label=setting)
         chosen = scores(outcomes, rate)
         curves.plot(chosen["false_alarms"], chosen["found"], "o", color=line.get_color(), clip_on=False)
         late = [(event.decided - mark[1]) / rate for one in outcomes for event, mark in one.hits]
         delays.hist(late, np.linspace(min([0, *late]), LATEST, 21).tolist(), histtype="step", color=line.get_color())
-    curves.axvline(evaluation.expected_false_alarms, color="grey", linestyle=":", label="promised")
+    curves.axvline(evaluation.expected_false_alarms, color="grey", linestyle=":", label="expected")
     curves.set(xlabel="false alarms a minute", ylabel="share of gestures found", ylim=(0, 1.02))
     curves.legend(loc="lower right")
     delays.set(xlabel="seconds from a gesture's end to its report", ylabel="gestures")
@@ -83,9 +87,8 @@ def timelines(outcomes: Sequence[Outcome], rate: float) -> Figure:
     for axes, outcome in zip(rows, outcomes, strict=True):
         _timeline(axes, outcome, rate)
     rows[-1].set_xlabel("seconds")
-    figure.legend(
-        handles=[Patch(color=x, label=kind) for kind, x in COLOURS.items()], loc="outside upper right", ncols=4
-    )
+    patches = [Patch(color=colour, label=kind) for kind, colour in COLOURS.items()]
+    figure.legend(handles=patches, loc="outside upper right", ncols=4)
     return figure
 
 
@@ -108,9 +111,8 @@ def write_report(path: Path, evaluation: SpottingEvaluation, recordings: Recordi
         f"comes within {LATEST:g} s of that event's end. Every other report is a false alarm."
     )
     where = f"{setting.capitalize()}: the stretch of each subject's busiest recording that has the most mistakes."
-    settings = {key: config[key] for key in config["task"]["uses"]} | {
-        x: record[x] for x in ("data_sha256", "versions")
-    }
+    settings = {key: config[key] for key in config["task"]["uses"]}
+    settings |= {key: record[key] for key in ("data_sha256", "versions")}
     sections = [
         Section("Scores", rule, tables=[evaluation.summary()], points=verdict(evaluation)),
         Section(

@@ -1,14 +1,20 @@
-"""The decision rule, which turns scored candidates into events as they arrive.
+"""The decision rule, an online non-maximum suppression of scored candidates, and the scoring of its events.
 
 A candidate counts if its score reaches `threshold`, and at most the share `overlap` of it lies before the end of the
 last event. The best that counts is reported once `wait` more frames have brought no better one.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import expit
 
-from gesturezoo.validation.names import Name
+from gesturezoo.data.events import Event as Mark
+from gesturezoo.spotting.annotated import AnnotatedRecording, iou, minutes
+from gesturezoo.validation.names import Name, key
+
+LATEST = 2.0  # seconds after a gesture's end, by when a report of it is still of use
 
 
 class Event(NamedTuple):
@@ -66,3 +72,46 @@ def decide(rule: Rule, candidates: list[Candidate], frames: int) -> list[Event]:
     """The events of a whole recording, whose end settles any candidate that is still waiting."""
     events = NonMaxSuppression(rule).follow(candidates, float("inf"))
     return [event._replace(decided=min(event.decided, frames)) for event in events]
+
+
+class Outcome(NamedTuple):
+    recording: AnnotatedRecording
+    hits: list[tuple[Event, Mark]]
+    false: list[Event]
+    in_padding: list[Event]  # false too, but in frames that were spliced in, so they add nothing to a rate a minute
+
+
+def match(found: Sequence[Event], recording: AnnotatedRecording, rate: float) -> Outcome:
+    """Sort events into hits and false alarms, of which the recording may excuse some.
+
+    A hit has the right label, its middle lies in a true event that no other has hit, and it is decided within LATEST.
+    """
+    waiting, outcome = list(recording.events), Outcome(recording, [], [], [])
+    for event in found:
+        if true := [mark for mark in _around(event, waiting) if event.decided <= mark[1] + LATEST * rate]:
+            waiting.remove(true[0])
+            outcome.hits.append((event, true[0]))
+        elif not _around(event, recording.excused):
+            recorded = event.stop > recording.padding and event.start < len(recording.frames) - recording.padding
+            (outcome.false if recorded else outcome.in_padding).append(event)
+    return outcome
+
+
+def _around(event: Event, marks: Sequence[Mark]) -> list[Mark]:
+    middle = (event.start + event.stop) / 2
+    return [mark for mark in marks if mark[0] <= middle <= mark[1] and key(mark[2]) == key(event.label)]
+
+
+def scores(outcomes: Sequence[Outcome], rate: float) -> dict[str, float]:
+    """Over all their events together. `false_alarms` is a minute, and `delay` the median in seconds."""
+    hits = [(*event[:2], event.decided, *mark[:2]) for one in outcomes for event, mark in one.hits]
+    start, stop, decided, first, last = np.array(hits).reshape(-1, 5).T
+    false, true = sum(len(one.false) for one in outcomes), sum(len(one.recording.events) for one in outcomes)
+    padded = sum(len(one.in_padding) for one in outcomes)
+    return {
+        "f1": 2 * len(hits) / max(len(hits) + false + padded + true, 1),
+        "found": len(hits) / max(true, 1),
+        "false_alarms": false / minutes([one.recording for one in outcomes], rate),
+        "delay": float(np.median(decided - last)) / rate if hits else LATEST,
+        "overlap": float(iou(start, stop, first, last).mean()) if hits else 0.0,
+    }

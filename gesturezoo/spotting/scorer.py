@@ -1,10 +1,10 @@
 """Scoring a stream's candidates: the proposal network picks one a step, and the classifier gives a second opinion.
 
-The joint probabilities are the normalised geometric mean of the two, weighted by `share`. A score is the log odds of
+The joint probabilities are the normalised geometric mean of the two, a product of experts. A score is the log odds of
 the likeliest gesture, rounded to a multiple of GRAIN.
 
-A float32 classifier's last digits depend on what else is in its batch. So a score that lies within DOUBT of rounding
-the other way, or of having another label, is worked out again alone. It is then the same in every batch.
+A float32 classifier's last digits depend on what else is in its batch. So a score that lies within TIE_MARGIN of
+rounding the other way, or of having another label, is worked out again alone. It is then the same in every batch.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from gesturezoo.validation.names import Name
 
 NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
 STRANGER = "(a new person)"
-GRAIN, DOUBT = 1 / 8, 1e-3
+GRAIN, TIE_MARGIN = 1 / 8, 1e-3
 LEAST = 1e-12  # probability that either opinion is taken to give
 WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so that the classifier can take it
 BLOCK = 2048  # steps that are scored at once
@@ -37,7 +37,7 @@ class Scorer:
     proposer: State
     classifier: Classifier  # of segments; its labels are the classes as text, and NOTHING
     gate: float
-    share: float
+    weight: float  # of the proposal network
     subject: Name = STRANGER
     session: str = ""
     fall: float = 0.05  # in the proposal network's log odds from one step to the next, which marks a peak as past
@@ -49,7 +49,7 @@ class Scorer:
         return [known.index(label) for label in (*names.keys(self.classes, "label"), NOTHING)]
 
     @cached_property
-    def _trusting(self) -> Classifier:
+    def _unchecked(self) -> Classifier:
         return self.classifier.without_input_checks()
 
     @cached_property
@@ -75,11 +75,11 @@ class Scorer:
     def odds(self, proposed: Tensor, probs: Tensor) -> Tensor:
         """The log odds `[segments, classes]`, from the proposals' log probabilities and the classifier's `probs`."""
         second = probs[:, self.columns].clamp(min=LEAST)
-        joint = proposed.exp().clamp(min=LEAST) ** self.share * second ** (1 - self.share)
+        joint = proposed.exp().clamp(min=LEAST) ** self.weight * second ** (1 - self.weight)
         return (joint / (joint @ (1 - torch.eye(len(self.columns), dtype=torch.float64)))).log()[:, :-1]
 
     def _odds(self, segments: list[np.ndarray], proposed: np.ndarray) -> np.ndarray:
-        probs = self._trusting.predict_proba(segments, self.subject, self.session)
+        probs = self._unchecked.predict_proba(segments, self.subject, self.session)
         return self.odds(torch.from_numpy(proposed), torch.from_numpy(probs)).numpy()
 
     def candidates(self, frames: np.ndarray, stops: np.ndarray, first: int, floor: float) -> list[Candidate]:
@@ -94,7 +94,8 @@ class Scorer:
         segments = [self.grid.segment(frames, a - first, b - first) for a, b in zip(starts, stops, strict=True)]
         odds = self._odds(segments, proposed)
         best = odds.max(1)
-        close = (np.abs(best % GRAIN - GRAIN / 2) < DOUBT) | ((odds > best[:, None] - 2 * DOUBT).sum(1) > 1)
+        near_rounding = np.abs(best % GRAIN - GRAIN / 2) < TIE_MARGIN
+        close = near_rounding | ((odds > best[:, None] - 2 * TIE_MARGIN).sum(1) > 1)
         for row in np.flatnonzero(close & (best > floor - GRAIN)) if len(rows) > 1 else ():
             odds[row] = self._odds([segments[row]], proposed[[row]])[0]
         found = zip(starts, stops, odds.argmax(1), (np.round(odds.max(1) / GRAIN) * GRAIN).tolist(), strict=True)

@@ -20,10 +20,9 @@ from gesturezoo.modelfile import container, replacing
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import usable_device
 from gesturezoo.spotting import annotated, file, operating
-from gesturezoo.spotting.grid import CandidateGrid
+from gesturezoo.spotting.grid import CandidateGrid, SpotterSettings
 from gesturezoo.spotting.rule import Event, Rule
 from gesturezoo.spotting.scorer import NOTHING, STRANGER, Scorer
-from gesturezoo.spotting.settings import SpotterSettings
 from gesturezoo.spotting.stream import Stream, Stretch, check_units
 from gesturezoo.spotting.training import ScorerTraining
 from gesturezoo.validation import inputs, names

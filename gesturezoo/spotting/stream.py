@@ -8,7 +8,7 @@ import pandas as pd
 
 from gesturezoo.data import rates
 from gesturezoo.data.recordings import caseless, listed
-from gesturezoo.data.settings import require_whole
+from gesturezoo.data.settings import Whole, require
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting.rule import Event, NonMaxSuppression, Rule
 from gesturezoo.spotting.scorer import STRANGER, Scorer, StreamScorer
@@ -38,14 +38,14 @@ class Stretch:
     """An unbroken part of a stream, which begins at its frame `first`."""
 
     def __init__(self, scorer: Scorer, rule: Rule, rate: float | None, first: int) -> None:
-        self.follower, self.suppression = StreamScorer(scorer, rule.threshold), NonMaxSuppression(rule)
+        self.scorer, self.suppression = StreamScorer(scorer, rule.threshold), NonMaxSuppression(rule)
         self.resampler, self.first = rates.Resampler(rate, scorer.grid.rate), first
 
     def push(self, frames: np.ndarray, last: bool = False) -> list[Event]:
-        follower, resampler = self.follower, self.resampler
+        scorer, resampler = self.scorer, self.resampler
         ready = resampler.push(frames, last)
-        found = follower.finish(ready) if last else follower.push(ready)
-        events = self.suppression.follow(found, float("inf") if last else follower.seen)
+        found = scorer.finish(ready) if last else scorer.push(ready)
+        events = self.suppression.follow(found, float("inf") if last else scorer.seen)
         return [self._placed(event) for event in events]
 
     def _placed(self, event: Event) -> Event:
@@ -86,7 +86,7 @@ class Stream:
 
     def skip(self, frames: int) -> list[Event]:
         """Say that this many frames were dropped. A brief gap is bridged; no event spans a longer one."""
-        require_whole("the number of dropped frames", frames, 0)
+        require("the number of dropped frames", frames, Whole)
         self.seen, self._missing = self.seen + int(frames), self._missing + int(frames)
         return [] if len(self._last) and self._missing <= BRIDGED * self.rate else self.interrupt()
 
@@ -152,10 +152,9 @@ class Stream:
             self._unchecked.append(frames.copy())
             self._due -= len(frames)
             return
+        recent = np.concatenate([*self._unchecked, frames])
         try:
-            check_units(
-                self._scorer, rates.resample(np.concatenate([*self._unchecked, frames]), self.rate, self._expects.rate)
-            )
+            check_units(self._scorer, rates.resample(recent, self.rate, self._expects.rate))
         except DataError as error:
             if not self._checked:
                 raise

@@ -1,6 +1,6 @@
-"""From marked recordings to a scorer, and from a scorer to a person's own."""
+"""Training a scorer: first the proposal network, then the classifier on events and on that network's hard negatives."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,24 +16,24 @@ from gesturezoo.inference.base import State
 from gesturezoo.runs.isolation import isolated
 from gesturezoo.spotting import proposal
 from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
-from gesturezoo.spotting.grid import CandidateGrid
-from gesturezoo.spotting.pool import SegmentPool
+from gesturezoo.spotting.grid import CandidateGrid, SpotterSettings
 from gesturezoo.spotting.scorer import NOTHING, Scorer
-from gesturezoo.spotting.settings import SpotterSettings
+from gesturezoo.spotting.segments import SegmentPool, uniform
 from gesturezoo.validation import names
 from gesturezoo.validation.names import Name
 
-RAMP = (
-    0.3,
-    0.75,
-)  # the overlaps with an event between which the proposal network's target rises from nothing to its label
+SOFT_IOU = (0.3, 0.75)  # between which a segment's target rises from nothing to its event's label, so scores peak
 BATCH, BATCHES = 128, 8  # segments in a step, and steps whose segments are described at once
-STEPS_AN_EVENT, FEWEST_STEPS = 6, 1 / 4  # the latter as a share of spotter.steps
-DECAY = 0.05
-EXAMPLES_AN_EVENT, NOTHINGS_AN_EXAMPLE = 4, 2
-PERSONAL_RATE, PERSONAL_SEGMENTS = 1 / 4, 1 / 5  # as shares of those of training
-CPU = torch.device("cpu")
+STEPS_AN_EVENT, FEWEST_STEPS = 6, 1 / 4  # few events overfit sooner; the latter is a share of spotter.steps
+WARMUP, WEIGHT_DECAY = 0.1, 0.05  # AdamW's rate rises over this share of the steps, and then falls linearly
+MINED = 1 / 4  # the weight of hard negatives, beside 1 each for the segments near events and anywhere
+MOST_WARP = 0.45  # of each of two sine waves; below a half, time never turns back
+CHANNEL_GAIN = 0.7  # how much each channel's size varies on its own, as a share of spotter.gain
+EXAMPLES_AN_EVENT, NOTHINGS_AN_EXAMPLE = 4, 2  # for the classifier; nothing is the more varied class
+SECONDS_A_NOTHING = 2  # or this often, so that long idle recordings count even where events are few
+PERSONAL_RATE, PERSONAL_SEGMENTS = 1 / 4, 1 / 5  # as shares of those of training, so that one person only fine-tunes
 STREAM = "scout"  # hashed into the seed of the proposal network, so another word would change every fit
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,16 @@ class ScorerTraining:
     channels: tuple[str, ...] | None
     seed: int
 
-    def scorer(self, classifier: Classifier, recordings: Sequence[AnnotatedRecording]) -> Scorer:
+    def scorer(self, classifier: Classifier, recordings: list[AnnotatedRecording]) -> Scorer:
         settings, rng = self.settings, np.random.default_rng(self.seed)
-        recordings = spliced(recordings, self.grid.room, rng)
         labels = [label for one in recordings for *_, label in one.events]
         classes = names.distinct(labels, "label")
         steps = int(np.clip(STEPS_AN_EVENT * len(labels), FEWEST_STEPS * settings.steps, settings.steps))
-        pool = SegmentPool.of(recordings, self.grid, classes, rng)
+        pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, classes, rng)
         with isolated(self.seed, STREAM, CPU):
-            state = proposal.begin([one.frames for one in recordings], self.grid, len(classes), settings.width)
-            state = self._descend(state, pool, steps, settings.learning_rate, mining=True)
-        X, y, sources = self._examples(recordings, pool, state, settings.segments, rng)
+            state = proposal.begin([one.frames for one in pool.recordings], self.grid, len(classes), settings.width)
+            state = self._train(state, pool, steps, settings.learning_rate, mining=True)
+        X, y, sources = self._examples(pool, state, settings.segments, rng)
         if NOTHING not in y:
             raise DataError("the recordings are all gestures; add some in which people do other things")
         subjects, sessions = np.array([(one.subject, one.session) for one in sources]).T
@@ -62,68 +61,63 @@ class ScorerTraining:
         fitted.fit(named or X, y, subjects, sessions, rate=self.grid.rate)
         return Scorer(self.grid, classes, state, fitted, settings.gate, settings.proposal_weight)
 
-    def personalized(self, scorer: Scorer, recordings: Sequence[AnnotatedRecording], subject: Name) -> Scorer:
+    def personalized(self, scorer: Scorer, recordings: list[AnnotatedRecording], subject: Name) -> Scorer:
         """The proposal network learns only from recordings that show every class, since it would unlearn the others."""
-        settings, rng = self.settings, np.random.default_rng(self.seed)
-        recordings = spliced(recordings, self.grid.room, rng)
-        pool = SegmentPool.of(recordings, self.grid, scorer.classes, rng)
-        X, y, sources = self._examples(
-            recordings, pool, scorer.proposer, int(PERSONAL_SEGMENTS * settings.segments), rng
-        )
-        scorer = replace(
-            scorer, classifier=scorer.classifier.personalize(X, y, subject, [one.session for one in sources])
-        )
-        if len({*y, NOTHING}) <= len(scorer.classes):
-            return scorer
-        steps, rate = settings.personal_steps, PERSONAL_RATE * settings.learning_rate
-        with isolated(self.seed, STREAM, CPU):
-            return replace(scorer, proposer=self._descend(scorer.proposer, pool, steps, rate, mining=False))
+        settings, rng, state = self.settings, np.random.default_rng(self.seed), scorer.proposer
+        pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, scorer.classes, rng)
+        X, y, sources = self._examples(pool, state, int(PERSONAL_SEGMENTS * settings.segments), rng)
+        classifier = scorer.classifier.personalize(X, y, subject, [one.session for one in sources])
+        if len({*y} - {NOTHING}) == len(scorer.classes):
+            with isolated(self.seed, STREAM, CPU):
+                state = self._train(state, pool, settings.personal_steps, PERSONAL_RATE * settings.learning_rate)
+        return replace(scorer, classifier=classifier, proposer=state)
 
     @torch.enable_grad()
-    def _descend(self, state: State, pool: SegmentPool, steps: int, rate: float, mining: bool) -> State:
-        """With `mining`, the second half of the steps dwells on the background that the first half still mistakes."""
+    def _train(self, state: State, pool: SegmentPool, steps: int, rate: float, mining: bool = False) -> State:
+        """With `mining`, the second half of the steps dwells on the hard negatives of the first half."""
         weights = {name: x.float().requires_grad_() for name, x in state.items() if name.startswith(("weight", "bias"))}
-        sums, outputs = proposal.running_sums(state, pool.frames), len(state[f"bias/{proposal.LAYERS - 1}"])
-        share = ((pool.overlap - RAMP[0]) / (RAMP[1] - RAMP[0])).clamp(0, 1).float()
-        targets = one_hot(pool.label, outputs) * share[:, None]
+
+        def trained() -> State:
+            return state | {name: x.detach().double() for name, x in weights.items()}
+
+        sums = proposal.running_sums(state, pool.frames)
+        share = ((pool.iou - SOFT_IOU[0]) / (SOFT_IOU[1] - SOFT_IOU[0])).clamp(0, 1).float()
+        targets = one_hot(pool.label, len(state[f"bias/{proposal.LAYERS - 1}"])) * share[:, None]
         targets[:, -1] = 1 - share
-        chances = _even(pool.near) + _even(~pool.near)
-        optimizer = torch.optim.AdamW(weights.values(), weight_decay=DECAY, fused=True)
-        rounds = -(-steps // BATCHES)
+        chances = uniform(pool.near) + uniform(~pool.near)
+        optimizer = torch.optim.AdamW(weights.values(), weight_decay=WEIGHT_DECAY, fused=True)
+        rounds = math.ceil(steps / BATCHES)
         for turn in range(rounds):
             if mining and turn == rounds // 2:
-                now = state | {name: x.detach().double() for name, x in weights.items()}
-                chances += _mistaken(pool, now, sums, ~pool.near & (share == 0)) / 4
-            optimizer.param_groups[0]["lr"] = rate * min(10 * (turn + 1) / rounds, 1, (1 - turn / rounds) / 0.9)
+                chances += MINED * pool.hard_negatives(trained(), ~pool.near & (share == 0))
+            rising, falling = (turn + 1) / rounds / WARMUP, (1 - turn / rounds) / (1 - WARMUP)
+            optimizer.param_groups[0]["lr"] = rate * min(rising, 1, falling)
             rows = torch.multinomial(chances, BATCH * BATCHES, replacement=True)
-            varied = self._varied(state, sums, pool.starts[rows], pool.stops[rows])
-            for x, target in zip(varied.split(BATCH), targets[rows].split(BATCH), strict=True):
-                (-(target * proposal.network(weights, x, self.settings.dropout)).sum(1).mean()).backward()
+            features = self._augmented(state, sums, pool.starts[rows], pool.stops[rows])
+            for x, target in zip(features.split(BATCH), targets[rows].split(BATCH), strict=True):
+                log_probs = proposal.network(weights, x, self.settings.dropout)
+                (-(target * log_probs).sum(1).mean()).backward()
                 optimizer.step()
                 optimizer.zero_grad()
-        return state | {name: x.detach().double() for name, x in weights.items()}
+        return trained()
 
-    def _varied(self, state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
-        """The proposal network's features of these segments, each made at another pace and size."""
+    def _augmented(self, state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
+        """The proposal network's features of these segments, after time warping and random scaling."""
         waves = torch.pi * torch.tensor([[1.0], [2.0]]).double()
-        bends = (self.settings.warp * torch.randn(len(starts), 2).double()).clamp(-0.45, 0.45)  # time never turns back
+        bends = (self.settings.warp * torch.randn(len(starts), 2).double()).clamp(-MOST_WARP, MOST_WARP)
         within = state["within"] + bends @ ((waves * state["within"]).sin() / waves)
         level, speed = proposal.bin_means(sums, proposal.edges(state, starts, stops, within)).float().chunk(2, 2)
-        gain = (self.settings.gain * (torch.randn_like(level[:, :1, :1]) + 0.7 * torch.randn_like(level[:, :1]))).exp()
+        noise = torch.randn_like(level[:, :1, :1]) + CHANNEL_GAIN * torch.randn_like(level[:, :1])
+        gain = (self.settings.gain * noise).exp()
         level = level.mean(1, keepdim=True).lerp(level, gain)
         return proposal.describe(state, torch.cat([level, speed * gain], 2), stops - starts)
 
     def _examples(
-        self,
-        recordings: Sequence[AnnotatedRecording],
-        pool: SegmentPool,
-        state: State,
-        most: int,
-        rng: np.random.Generator,
+        self, pool: SegmentPool, state: State, most: int, rng: np.random.Generator
     ) -> tuple[list[np.ndarray], list[str], list[AnnotatedRecording]]:
-        """Segments, their labels and their recordings. Those of nothing are mostly hard negatives."""
+        """The classifier's segments, labels and their recordings: jittered events, then mostly hard negatives."""
         by_label: dict[str, list[tuple[AnnotatedRecording, int, int]]] = {}
-        for one in recordings:
+        for one in pool.recordings:
             for start, stop, label in one.events:
                 by_label.setdefault(str(names.key(label)), []).append((one, start, stop))
         X, y, sources = [], [], []
@@ -135,28 +129,13 @@ class ScorerTraining:
                 X.append(self.grid.segment(one.frames, start + early, max(stop + late, start + early + 1)))
                 y.append(label)
                 sources.append(one)
-        sums, missing, far = (
-            proposal.running_sums(state, pool.frames),
-            pool.overlap < self.settings.miss,
-            pool.overlap == 0,
-        )
-        chances = _even(missing) + _mistaken(pool, state, sums, missing & ~far) + _mistaken(pool, state, sums, far)
-        seconds = sum(len(one.frames) for one in recordings) / self.grid.rate
-        count = min(max(NOTHINGS_AN_EXAMPLE * len(X), min(int(seconds / 2), most - len(X))), int(missing.sum()))
+        missing, far = pool.iou < self.settings.miss, pool.iou == 0
+        chances = uniform(missing) + pool.hard_negatives(state, missing & ~far) + pool.hard_negatives(state, far)
+        seconds = sum(len(one.frames) for one in pool.recordings) / self.grid.rate
+        by_time = min(int(seconds / SECONDS_A_NOTHING), most - len(X))
+        count = min(max(NOTHINGS_AN_EXAMPLE * len(X), by_time), int(missing.sum()))
         for row in rng.choice(len(chances), count, replace=False, p=(chances / chances.sum()).numpy()) if count else ():
             start, stop = round(float(pool.starts[row])), round(float(pool.stops[row]))
             X.append(self.grid.segment(pool.frames.numpy(), start, max(stop, start + 1)))
-            sources.append(recordings[int(pool.recording[row])])
+            sources.append(pool.recordings[int(pool.recording[row])])
         return X, y + [NOTHING] * count, sources
-
-
-def _even(chosen: Tensor) -> Tensor:
-    return chosen.double() / chosen.sum().clamp(min=1)
-
-
-def _mistaken(pool: SegmentPool, state: State, sums: Tensor, chosen: Tensor) -> Tensor:
-    """A distribution over the `chosen` segments, in proportion to the probability that each is a gesture."""
-    chances = torch.zeros(len(chosen), dtype=torch.float64)
-    if chosen.any():
-        chances[chosen] = pool.likeness(state, sums, chosen) + 1e-9
-    return chances / chances.sum().clamp(min=1e-9)

@@ -1,6 +1,7 @@
 """What task=evaluate, fit and personalize do for a spotter."""
 
 import logging
+from dataclasses import asdict
 
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
@@ -79,7 +80,8 @@ def fit(job: Job, recordings: Recordings) -> dict[str, float]:
     job.outputs.path("model.h5", replacing.Holdings.planned(recordings).require_may_replace)
     spotter = _unfitted(job).fit(_with_events(job, recordings))
     job.save(spotter)
-    return {"expected_false_alarms": spotter.expected_false_alarms_}
+    point = asdict(spotter.operating_point_)
+    return {f"expected_{name}": value for name, value in point.items() if name.startswith(("found", "false_alarms"))}
 
 
 def personalize(job: Job) -> None:

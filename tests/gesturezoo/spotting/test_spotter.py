@@ -60,6 +60,7 @@ def test_some_classes_or_none_do_not_cost_the_others():
         assert scored(fitted().personalize([own.frames], [own.events], "ann").spot(ANN.frames, "ann"), ANN)["f1"] > 0.85
 
 
+@pytest.mark.slow
 def test_cut_gestures_and_one_persons_idle_recordings_are_enough(caplog):
     frames, events, subjects = [], [], []
     for one in (person(name, 90) for name in ("bo", "cy", "di")):
@@ -74,9 +75,13 @@ def test_cut_gestures_and_one_persons_idle_recordings_are_enough(caplog):
     spotter = quick().fit([*frames, idle], [*events, []], [*subjects, "bo"], rate=RATE)
     truth = replace(ANN, events=[(start, stop, len(label)) for start, stop, label in ANN.events])
     assert scored(found := spotter.spot(ANN.frames), truth)["f1"] >= 0.8 and type(found[0].label) is int
-    assert spotter.operating_point_.person == "bo" and "holds for that person only" in caplog.text
+    point = spotter.operating_point_
+    assert (point.minutes, point.events) == pytest.approx((sum(map(len, [*frames, idle])) / RATE / 60, len(frames)))
+    assert f"{len(frames)} held-out gestures" in caplog.text and point.found_low < point.found <= point.found_high
+    assert point.person == "bo" and "holds for that person only" in caplog.text
 
 
+@pytest.mark.slow
 def test_any_classifier_spots_at_a_stated_rate():
     people = together([person(name) for name in ("bo", "cy")])
     spotter = quick(toys.QUICK | {"inference": toys.QUICK["inference"] | {"epochs": 4}}, false_alarms=0.3).fit(people)

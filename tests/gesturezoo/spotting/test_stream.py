@@ -25,6 +25,7 @@ def pushed(frames, cuts, rate=None):
     return events + live.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [RATE, 11, 60])
 def test_any_chunks_give_exactly_spots_events(rate):
     frames, rng = rates.resample(FRAMES, RATE, rate), np.random.default_rng(0)
@@ -42,7 +43,7 @@ def test_a_classifier_whose_digits_depend_on_its_batch_changes_nothing(monkeypat
         return probs * np.exp(np.random.default_rng(len(X)).uniform(-0.02, 0.02, probs.shape))
 
     monkeypatch.setattr(Classifier, "predict_proba", noisy)
-    monkeypatch.setattr(scorer, "DOUBT", 0.04)
+    monkeypatch.setattr(scorer, "TIE_MARGIN", 0.04)
     monkeypatch.setattr(scorer, "GRAIN", 0.2)
     assert pushed(FRAMES, np.arange(1, len(FRAMES))) == fitted().spot(FRAMES)
 
@@ -58,7 +59,7 @@ def test_memory_and_answers_stay_the_same_as_a_stream_goes_on():
     live, sizes, rounds = fitted().stream(), [], []
     for turn in range(12):
         rounds.append([(event.start - turn * len(FRAMES), *event[2:4]) for event in live.push(FRAMES)])
-        state = live._stretch.follower.recent, live._stretch.resampler, live._stretch.suppression, live._unchecked
+        state = live._stretch.scorer.recent, live._stretch.resampler, live._stretch.suppression, live._unchecked
         sizes.append(len(pickle.dumps(state)))
     assert rounds[1] == rounds[-1] != [] and max(sizes) < sizes[0] + 200
 
@@ -169,3 +170,15 @@ def test_data_frames_whose_times_show_another_rate_are_refused():
     assert live.seen == len(rows)
     with pytest.raises(DataError, match=rf"stream\(rate={4 * RATE:g}\)"):
         fitted().stream().push(rows.assign(time=np.arange(len(rows)) / 4 / RATE))
+
+
+@pytest.mark.parametrize("source", [10.0, 25.2, 60.0, 333.0])
+def test_resampling_as_frames_arrive_equals_resampling_them_all(source):
+    rng, resampler, parts = np.random.default_rng(0), rates.Resampler(source, 25.0), []
+    frames = rng.normal(size=(400, 2))
+    for chunk in np.split(frames, np.sort(rng.integers(400, size=150))):
+        parts.append(resampler.push(chunk))
+        made = sum(map(len, parts))
+        assert resampler.needed(made + 1) > resampler.seen and (not made or resampler.needed(made) <= resampler.seen)
+    whole = np.concatenate([*parts, resampler.push(frames[:0], last=True)])
+    np.testing.assert_allclose(whole, rates.resample(frames, source, 25.0), atol=1e-12)

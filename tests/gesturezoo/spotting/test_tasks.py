@@ -18,6 +18,7 @@ def people(tmp_path):
     return ["data=file", "data.path=people.csv"]
 
 
+@pytest.mark.slow
 def test_from_a_label_column_to_live_events(command, people, monkeypatch):
     table("ann", 30).to_csv("marked.csv", index=False)
     (later := table("ann", 20, take=1)[["time", *CHANNELS]]).to_csv("ann.csv", index=False)
@@ -40,13 +41,14 @@ def test_from_a_label_column_to_live_events(command, people, monkeypatch):
     assert not Spotter.load(run.folder / "model.h5").classifier_.knows("ann")
 
 
+@pytest.mark.slow
 def test_the_protocol_scores_new_people(command, people):
     run = command("protocol=spotting", *people, *ARGUMENTS)
     metrics, scores = json.loads((run.folder / "metrics.json").read_text()), pd.read_csv(run.folder / "scores.csv")
     assert scores["setting"].tolist() == ["new person", "personalized"]
     assert [metrics["f1_no_labels"], metrics["f1"]] == pytest.approx(scores["f1"].tolist()) and metrics["f1"] > 0.7
     page = (run.folder / "report.html").read_text()
-    assert page.count("<img") == 2 and "<di>" not in page
+    assert page.count("<img") == 2 and "<di>" not in page and page.count("95% intervals") == 3
 
 
 @pytest.mark.parametrize("subjects", [("bo",), ("bo", "cy", "di")])
@@ -55,9 +57,9 @@ def test_neither_run_nor_validate_trains_on_the_test(subjects, monkeypatch):
     monkeypatch.setattr(Spotter, "fit", lambda _, recordings: seen.append(recordings) or spotter)
     monkeypatch.setattr(Spotter, "personalize", lambda self, recordings, *_: seen.append(recordings) or self)
     recordings = together([person(name, 40) for name in subjects])
-    tests = [one for trial in protocol.run(quick(), recordings, 0).trials for one in trial.scored.recordings]
+    tests = [one for trial in protocol.run(quick(), recordings, 0).trials for one in trial.scored]
     assert "f1" in protocol.validate(quick(), recordings, 0)
-    tested = {tuple(frame) for one in tests for frame in one.frames}
+    tested = {tuple(frame) for one in tests for frame in one.recording.frames}
     assert tested and not tested & {tuple(frame) for given in seen for x in given.sequences for frame in x}
 
 

@@ -1,0 +1,44 @@
+"""From annotated recordings to candidates and their features."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from gesturezoo import Spotter
+from gesturezoo.spotting import proposal
+from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
+from gesturezoo.spotting.grid import CandidateGrid
+from gesturezoo.spotting.segments import overlaps
+from tests.streams import RATE
+
+
+def test_bins_are_the_means_of_their_frames():
+    frames = torch.randn(40, 2).double()
+    state = {"centre": torch.zeros(2), "gain": torch.ones(4)}
+    means = proposal.bin_means(proposal.running_sums(state, frames), torch.tensor([[3, 7, 9.5, 40]]).double())[0]
+    halves = torch.cat([frames, frames.diff(dim=0, prepend=frames[:1]).abs()], 1).repeat_interleave(2, 0)
+    torch.testing.assert_close(means, torch.stack([halves[a:b].mean(0) for a, b in pairwise([6, 14, 19, 80])]))
+
+
+def test_overlaps_count_frames():
+    events, spans = [(5, 15, "a"), (12, 30, "a")], np.array([(0, 5), (4, 14), (10, 40)])
+    shares = [
+        [len({*range(a, b)} & {*range(c, d)}) / len({*range(a, b), *range(c, d)}) for c, d, _ in events]
+        for a, b in spans
+    ]
+    np.testing.assert_allclose(overlaps(spans, events), [np.max(shares, 1), np.argmax(shares, 1)])
+
+
+def test_a_cut_gesture_is_set_among_idle_frames_without_a_jump():
+    idle = AnnotatedRecording(np.sin(np.arange(300) / 9)[:, None], [], [], "s")
+    gesture = AnnotatedRecording(np.linspace(5, 6, 12)[:, None], [(0, 12, "up")], [], "s")
+    same, stream = spliced([idle, gesture], 50, np.random.default_rng(0))
+    assert same is idle and stream.events == [(50, 62, "up")] and (stream.frames[50:62] == gesture.frames).all()
+    assert np.abs(np.diff(stream.frames[:, 0])).max() < 0.3 and np.abs(stream.frames[[0, -1]]).max() <= 1
+
+
+def test_the_grid_suits_brief_events_and_rare_classes():
+    events = [(start, start + 5, "tap") for start in range(0, 2000, 20)] + [(2100, 2150, "wave")]
+    grid = CandidateGrid.of([AnnotatedRecording(np.zeros((2200, 1)), events, [], "s")], RATE, Spotter().assemble()[1])
+    assert (grid.lengths[0], grid.lengths[-1], grid.step) == (5, 50, 1)
