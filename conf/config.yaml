@@ -34,6 +34,10 @@ hydra:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
   sweep:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  hydra_logging:
+    handlers:
+      console:
+        class: gesturezoo.cli.main.Console
   job_logging:
     formatters:
       plain:
@@ -43,6 +47,7 @@ hydra:
         (): gesturezoo.cli.main.unprinted
     handlers:
       console:
+        class: gesturezoo.cli.main.Console
         formatter: plain
         filters: [unprinted]
       file:

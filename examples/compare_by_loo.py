@@ -20,7 +20,8 @@ def compare(recordings: Recordings, **nuts: Any) -> Any:
     for name, model in MODELS.items():
         features = {"name": "resample", "size": 12}
         clf = gesturezoo.Classifier(model=model, features=features, inference={"name": "nuts", **nuts}).fit(recordings)
-        fits[name] = arviz.from_dict(clf.posterior(), log_likelihood={"label": clf.log_likelihood(recordings)})
+        groups = {"posterior": clf.posterior(), "log_likelihood": {"label": clf.log_likelihood(recordings)}}
+        fits[name] = arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
     return arviz.compare(fits)
 
 

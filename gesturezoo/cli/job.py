@@ -52,12 +52,12 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
         if in_sweep:
             facts["work_sha256"] = _work_digest(config, validates)
             if _is_done(folder, facts):
-                return objective.value(config, record.read_json(folder / "metrics.json"), validates)
+                return objective.value(config, record.read_json(folder / "metrics.json"), hydra)
         record.leave(folder, facts, in_sweep)
         with publishing(folder, config.inputs()) as outputs:
             job = Job(config, Sources(config, facts), outputs, facts, validates)
             metrics = _perform(job, folder) | {"seconds": time.perf_counter() - start}
-            result = objective.value(config, metrics, validates)
+            result = objective.value(config, metrics, hydra)
             made = [name for name in outputs.written() if not name.startswith(".")]
             if in_sweep or "protocol" in config["task"]["uses"]:
                 write_json(outputs.path("metrics.json"), metrics)

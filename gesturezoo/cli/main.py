@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import math
 import os
 import re
 import sys
@@ -32,6 +31,21 @@ def unprinted() -> Any:
     return lambda record: not getattr(record, "printed", False)
 
 
+def _discard_output() -> None:
+    """Standard output's reader has gone, as after `| head`. Whatever else is printed, even at exit, goes nowhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class Console(logging.StreamHandler):
+    """Lets a job finish and write its files though nobody reads its messages any more."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if isinstance(sys.exception(), BrokenPipeError):
+            _discard_output()
+        else:
+            super().handleError(record)
+
+
 class SweepFolder(Callback):
     """Notes where a sweep runs. Hydra skips `on_multirun_end` after a failure, so `main` writes the summary."""
 
@@ -50,15 +64,17 @@ class SweepFolder(Callback):
 
 @hydra.main(config_path="pkg://gesturezoo.conf", config_name="config", version_base="1.3")
 def application(config: DictConfig) -> float | None:
-    """Run one job, and return its objective to Hydra's sweeper. In a sweep a failure returns NaN."""
+    """Run one job, and return its objective to Hydra's sweeper. In a sweep a failure returns the worst."""
     try:
         return job.run(config, HydraConfig.get())
+    except BrokenPipeError:
+        raise
     except Exception as error:
         in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
         log.error("The job failed: %s", error, extra={"printed": not in_sweep})
         log.error("%s", traceback.format_exc(), extra={"printed": not in_sweep or isinstance(error, MISTAKES)})
         if in_sweep:
-            return math.nan
+            return objective.worst(HydraConfig.get())
         if isinstance(error, (*MISTAKES, OSError, OmegaConfBaseException)):
             sys.exit(f"gesturezoo: {error}")  # here, or Hydra would add a line of its own
         raise
@@ -112,8 +128,13 @@ def main() -> None:
     if sys.version_info >= (3, 14):  # whose argparse refuses the lazy help text that Hydra 1.3 gives one of its flags
         argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
-        if not _run():
-            sys.exit(1)
+        try:
+            sys.exit(0 if _run() else 1)
+        finally:
+            sys.stdout.flush()  # now, so that a closed pipe is noticed here
+    except BrokenPipeError:
+        _discard_output()
+        sys.exit(141)  # as a shell reports a program that SIGPIPE ended
     except (*MISTAKES, OSError) as error:
         sys.exit(f"gesturezoo: {error}")
     except (HydraException, OmegaConfBaseException) as error:

@@ -43,8 +43,12 @@ def files_digest(paths: Iterable[Path], pattern: str = "*") -> str:
 
 @cache
 def _package_digest() -> str:
-    parts = ("", ".models", ".guides", ".inference", ".data")
-    return files_digest((Path(import_module(f"gesturezoo{part}").__path__[0]) for part in parts), "*.py")
+    """The same for an installed copy, which has the subpackages inside it, and a clone, which has them beside it."""
+    files = {}
+    for part in ("", "conf", "models", "guides", "inference", "data"):
+        root = Path(import_module(f"gesturezoo.{part}".rstrip(".")).__path__[0])
+        files |= {Path(part, path.relative_to(root)).as_posix(): path for path in root.rglob("*.py")}
+    return files_digest(files[name] for name in sorted(files))
 
 
 def code_digest(chosen: Iterable[Option]) -> str:

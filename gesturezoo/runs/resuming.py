@@ -15,6 +15,7 @@ from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State
 from gesturezoo.modelfile import container
 from gesturezoo.models.batch import Examples, Ragged
 from gesturezoo.runs import options
+from gesturezoo.runs.digest import value_digest
 from gesturezoo.runs.provenance import PROGRESS, code_digest
 
 log = logging.getLogger(__name__)
@@ -58,4 +59,7 @@ def checkpointer_for(
     x = [examples.x.packed(), examples.x.lengths] if isinstance(examples.x, Ragged) else [examples.x]
     for tensor in (*x, examples.y, examples.subject, examples.session):
         digest.update(tensor.cpu().contiguous().numpy().data)
+    for option in chosen.values():
+        if not option.is_packaged:
+            digest.update(value_digest(option.target if option.ready else option.bound()).encode())
     return Folder(place[0], place[1], digest.hexdigest()[:20], examples.y.device)

@@ -111,4 +111,5 @@ def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
         differing, warmup=20, samples=25, max_depth=3, progress=False
     )
     assert list(table.index) == ["hierarchical", "pooled"]
-    assert table["elpd_diff"].max() > 2 * table["dse"].max() and (table["p_loo"] > 0).all()
+    table = table.rename(columns={"p_loo": "p"})  # as ArviZ 1 calls it
+    assert table["elpd_diff"].abs().max() > 2 * table["dse"].max() and (table["p"] > 0).all()

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from gesturezoo.runs.provenance import code_digest
+
 ROOT = Path(__file__).parents[2]
 LINKED = ("conf", "data", "guides", "inference", "models")
 
@@ -18,6 +22,7 @@ def test_every_package_is_installed():
     assert {name.removeprefix("gesturezoo.") for name in found} == {name.removeprefix("gesturezoo.") for name in listed}
 
 
+@pytest.mark.slow
 def test_a_clone_without_symlinks_runs_its_own_code(tmp_path):
     for name in ("gesturezoo", *LINKED):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns(*LINKED, "__pycache__"))
@@ -29,3 +34,12 @@ def test_a_clone_without_symlinks_runs_its_own_code(tmp_path):
     command = [sys.executable, "-m", "gesturezoo", "task=convert", "data=ours", "hydra.run.dir=out"]
     printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}, text=True)
     assert printed.startswith("Read 1149 sequences")
+
+
+@pytest.mark.slow
+def test_an_installed_copy_has_the_code_digest_of_its_clone(tmp_path):
+    shutil.copytree(ROOT / "gesturezoo", tmp_path / "gesturezoo", ignore=shutil.ignore_patterns(*LINKED))
+    for name in LINKED:
+        shutil.copytree(ROOT / name, tmp_path / "gesturezoo" / name)
+    command = [sys.executable, "-c", "from gesturezoo.runs.provenance import code_digest; print(code_digest([]))"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == code_digest([])

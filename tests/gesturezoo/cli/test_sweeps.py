@@ -110,3 +110,14 @@ def test_optuna_minimizes_the_validation_nll(command, toy_file):
     jobs = [metrics(run.folder / job) for job in "012"]
     assert best == min(job["validation_nll"] for job in jobs) and best not in [job["nll"] for job in jobs]
     assert "hydra.sweeper.direction=maximize" in command(*search, "hydra.sweeper.n_trials=1").message
+
+
+@pytest.mark.parametrize(("objective", "direction", "best"), [("f1", "maximize", max), ("nll", "minimize", min)])
+def test_a_failed_job_does_not_end_a_search(command, toy_file, objective, direction, best):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = ["-m", "hydra/sweeper=optuna", *RIDGE[:2], RIDGE[3], *toy_file, "features.size=choice(1,84)"]
+    settings = {"n_jobs": 1, "sampler.seed": 1, "n_trials": 5, "direction": direction}
+    run = command(*search, f"objective={objective}", *(f"hydra.sweeper.{key}={x}" for key, x in settings.items()))
+    scores = [metrics(path.parent)[f"validation_{objective}"] for path in run.folder.rglob("metrics.json")]
+    assert run.status == 1 and "did not finish" in run.err and (run.folder / "4" / "run.json").exists()
+    assert OmegaConf.load(run.folder / "optimization_results.yaml").best_value == best(scores) and len(scores) < 5

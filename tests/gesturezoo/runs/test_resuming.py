@@ -77,3 +77,16 @@ def test_other_settings_or_data_are_never_resumed(tmp_path, monkeypatch):
     assert [resumed(), resumed()] == [False, True]
     assert not any(resumed(**change) for change in ({"seed": 1}, {"model__gamma_scale": 0.3}, {"guide": "mean_field"}))
     assert not resumed(toys.gestures(seed=1)) and not resumed(y=DATA.labels[::-1])
+
+
+def test_a_function_with_another_closure_is_fitted_afresh(tmp_path):
+    def fitted(scale, resume):
+        def model(batch):
+            toys.HBMR(batch, weight_scale=scale)
+
+        classifier = toys.quick(model=model, inference=toys.QUICK["inference"] | {"epochs": 2})
+        return classifier.fit(DATA, resume=resume).predict_proba(DATA)
+
+    first, second, again = (fitted(scale, tmp_path) for scale in (1.0, 0.01, 1.0))
+    assert np.array_equal(second, fitted(0.01, None)) and not np.allclose(first, second)
+    assert np.array_equal(first, again) and len(list(tmp_path.iterdir())) == 2

@@ -1,5 +1,10 @@
+import errno
+import os
 import shutil
+import subprocess
+import sys
 
+import h5py
 import pytest
 
 from gesturezoo.data import store
@@ -96,3 +101,38 @@ def test_check_prints_sites_fast_paths_and_the_prior_predictive(command, toy_fil
     [gamma] = [line for line in out.splitlines() if line.split()[:2] == ["gamma", "latent"]]
     assert "subjects" in gamma and "HalfNormal(scale=0.25)" in gamma
     assert "weight_0: Gaussian; analytic KL; local reparameterization" in out and "chance is 0.33" in out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "status", "written"),
+    [
+        ("--help", 141, None),
+        ("task=convert hydra.run.dir=out", 0, "out/data.h5"),
+        ("-m task=convert data=shoulder,synthetic hydra.sweep.dir=out", 0, "out/summary.csv"),
+    ],
+)
+def test_a_closed_pipe_prints_no_traceback_and_loses_no_work(tmp_path, arguments, status, written):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "gesturezoo", *arguments.split()]
+    run = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (run.returncode, run.stderr) == (status, b"") and (tmp_path / (written or "")).exists()
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP])
+def test_a_file_system_without_locks_works(command, toy_file, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    def open_file(path, mode, **settings):  # HDF5 calls flock itself
+        return refuse() if mode == "r" and settings.get("locking") is not False else real(path, mode, **settings)
+
+    real = h5py.File
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    monkeypatch.setattr(h5py, "File", open_file)
+    for _ in range(2):
+        run = command("task=fit", "model=hridge", "features=resample", *toy_file, folder="fit")
+        assert run.status == 0
+    assert {path.name for path in run.folder.iterdir()} == {".hydra", "gesturezoo.log", "model.h5", "run.json"}
