@@ -12,55 +12,56 @@ A state lasts for several frames, so a view that training shows not to last is n
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from gesturezoo.data.features import State
-from gesturezoo.data.settings import UsageError, require_among, require_positive, require_whole
+from gesturezoo.data.features.resample import sample
+from gesturezoo.data.settings import Count, Fraction, Positive, Settings
 
 LIMIT = 1e6  # standard deviations; keeps a wild value finite in float32
-SAMPLE = 1024  # training sequences that the stride and the views are learned from
 
 
 @dataclass(frozen=True)
-class Packed:
+class Concatenated:
     """Sequences end to end. Nothing here reaches from one sequence into another."""
 
     values: Tensor  # [frames, channels]
     lengths: Tensor  # [sequences]
 
     @classmethod
-    def standardised(cls, state: State, sequences: Sequence[Tensor]) -> "Packed":
+    def standardised(cls, state: State, sequences: Sequence[Tensor]) -> "Concatenated":
         values = ((torch.cat(list(sequences)) - state["mean"]) * state["gain"]).clamp_(-LIMIT, LIMIT)
         return cls(values, torch.tensor([len(frames) for frames in sequences], device=values.device))
 
-    def each(self, per_sequence: Tensor) -> Tensor:
+    def per_frame(self, per_sequence: Tensor) -> Tensor:
         return per_sequence.repeat_interleave(self.lengths, 0)
 
     def times(self) -> Tensor:
         """Each frame's position in its sequence."""
         starts = self.lengths.cumsum(0) - self.lengths
-        return torch.arange(len(self.values), device=starts.device) - self.each(starts)
+        return torch.arange(len(self.values), device=starts.device) - self.per_frame(starts)
 
     def later(self, steps: int) -> Tensor:
         """The row of the frame so many steps on, which stops at the sequence's ends."""
         times = self.times()
-        moved = (times + steps).clamp(min=0).minimum(self.each(self.lengths - 1))
+        moved = (times + steps).clamp(min=0).minimum(self.per_frame(self.lengths - 1))
         return torch.arange(len(times), device=times.device) + moved - times
 
     def mean(self, values: Tensor) -> Tensor:
         """For each frame, the mean of `values` over its sequence."""
-        return self.each(_run_means(values, self.lengths))
+        return self.per_frame(_run_means(values, self.lengths))
 
     def centred(self) -> Tensor:
         return self.values - self.mean(self.values)
 
-    def averaged(self, stride: int) -> "Packed":
+    def averaged(self, stride: int) -> "Concatenated":
         """The mean of every `stride` frames, and of those left over at a sequence's end."""
-        left = self.each(self.lengths) - self.times()
+        left = self.per_frame(self.lengths) - self.times()
         runs = left[self.times() % stride == 0].clamp(max=stride)
-        return Packed(_run_means(self.values, runs), (self.lengths + stride - 1) // stride)
+        return Concatenated(_run_means(self.values, runs), (self.lengths + stride - 1) // stride)
 
 
 def _run_means(values: Tensor, runs: Tensor) -> Tensor:
@@ -72,19 +73,19 @@ def _rms(values: Tensor) -> Tensor:
     return values.square().mean(1, keepdim=True).sqrt()
 
 
-def shape(pose: Packed, quiet: float, reach: int) -> Tensor:
+def shape(pose: Concatenated, quiet: float, reach: int) -> Tensor:
     away = pose.centred()
     spread = pose.mean(away.square()).sqrt()
     return away / (spread + quiet * (_rms(spread) + quiet))
 
 
-def heading(pose: Packed, quiet: float, reach: int) -> Tensor:
+def heading(pose: Concatenated, quiet: float, reach: int) -> Tensor:
     step = pose.values[pose.later(1)] - pose.values[pose.later(-1)]
     speed = _rms(step)
     return step / (speed + quiet * pose.mean(speed.square()).sqrt() + 1 / LIMIT)
 
 
-def vigour(pose: Packed, quiet: float, reach: int) -> Tensor:
+def vigour(pose: Concatenated, quiet: float, reach: int) -> Tensor:
     power = pose.centred().square()
     around = torch.zeros_like(power)
     for steps in range(-reach, reach + 1):
@@ -92,10 +93,10 @@ def vigour(pose: Packed, quiet: float, reach: int) -> Tensor:
     return (around.div_(2 * reach + 1).sqrt_() + quiet).log()
 
 
-VIEWS: dict[str, Callable[[Packed, float, int], Tensor]] = {"shape": shape, "heading": heading, "vigour": vigour}
+VIEWS: dict[str, Callable[[Concatenated, float, int], Tensor]] = {"shape": shape, "heading": heading, "vigour": vigour}
 
 
-def persistence(view: Packed, lag: int) -> float:
+def autocorrelation(view: Concatenated, lag: int) -> float:
     """The correlation of a standardised view with itself `lag` frames later, or NaN if there is nothing to compare."""
     rows = (view.times() >= lag).nonzero()[:, 0]
     now, before = view.values[rows], view.values[rows - lag]
@@ -103,35 +104,25 @@ def persistence(view: Packed, lag: int) -> float:
 
 
 @dataclass(frozen=True)
-class Frames:
+class Frames(Settings):
     """`conf/features/frames.yaml` describes the settings. `transform` reads none of them, only the state."""
 
-    frames: int
-    keep: float
-    views: Sequence[str]
-    lasting: float
-    steady: float
-    path_weight: float
-    quiet: float
-    reach: int
+    group = "features"
 
-    def __post_init__(self) -> None:
-        for name in ("frames", "reach"):
-            require_whole(f"features.{name}", getattr(self, name))
-        for name in ("keep", "lasting", "steady"):
-            require_positive(f"features.{name}", getattr(self, name), below=1)
-        for name in ("path_weight", "quiet"):
-            require_positive(f"features.{name}", getattr(self, name))
-        if isinstance(self.views, str) or not isinstance(self.views, Sequence):
-            raise UsageError(f"features.views must be a list, such as [shape,heading] or [], not {self.views!r}")
-        for name in self.views:
-            require_among("features.views", name, VIEWS)
+    frames: Count
+    keep: Fraction
+    views: Sequence[Literal["shape", "heading", "vigour"]]
+    lasting: Fraction
+    steady: Fraction
+    path_weight: Positive
+    quiet: Positive
+    reach: Count
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         std, mean = torch.std_mean(torch.cat(list(sequences)), 0, correction=0)
         varies = std > 1e-12 * mean.abs()  # training says nothing about a constant channel, so it is silenced
         state = {"mean": mean, "gain": torch.where(varies, 1 / std, 0.0)}
-        pose = Packed.standardised(state, [sequences[i] for i in torch.randperm(len(sequences))[:SAMPLE].tolist()])
+        pose = Concatenated.standardised(state, sample(sequences))
         stride = self._stride(pose)
         state |= {name: mean.new_tensor(getattr(self, name)) for name in ("quiet", "reach")}
         state["stride"], pose = torch.tensor(stride), pose.averaged(stride)
@@ -139,27 +130,27 @@ class Frames:
             state |= self._view(name, pose, int(varies.sum()))
         return state
 
-    def _stride(self, pose: Packed) -> int:
-        """Towards `frames` a sequence, but never so long that fast movement is averaged away."""
+    def _stride(self, pose: Concatenated) -> int:
+        """Frames to average: enough to leave about `frames` a sequence, if that keeps `keep` of the variance."""
         stride, movement = round(int(pose.lengths.median()) / self.frames), pose.centred().square().mean()
         while stride > 1 and pose.averaged(stride).centred().square().mean() < self.keep * movement:
             stride = 3 * stride // 4
         return max(stride, 1)
 
-    def _view(self, name: str, pose: Packed, channels: int) -> State:
-        """What standardises and weighs a view, or nothing if it does not last."""
+    def _view(self, name: str, pose: Concatenated, channels: int) -> State:
+        """A view's mean and weighted gain, or nothing if its autocorrelation is too low for it to tell states apart."""
         values = VIEWS[name](pose, self.quiet, self.reach)
         std, mean = torch.std_mean(values, 0, correction=0)
         gain = torch.where(std > 1 / LIMIT, 1 / std, 0.0)
         lag, least, weight = 1, self.lasting, math.sqrt(self.path_weight / max(channels, 1))
         if name == "vigour":  # stretches that overlap would agree whatever the data
             lag, least, weight = 2 * self.reach + 1, self.steady, 1.0
-        if not persistence(replace(pose, values=(values - mean) * gain), lag) >= least:
+        if not autocorrelation(replace(pose, values=(values - mean) * gain), lag) >= least:
             return {}
         return {f"{name}/mean": mean, f"{name}/gain": weight * gain}
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> list[Tensor]:
-        pose = Packed.standardised(state, sequences).averaged(int(state.get("stride", 1)))
+        pose = Concatenated.standardised(state, sequences).averaged(int(state["stride"]))
         views = [
             (view(pose, float(state["quiet"]), int(state["reach"])) - state[f"{name}/mean"]) * state[f"{name}/gain"]
             for name, view in VIEWS.items()
@@ -169,4 +160,4 @@ class Frames:
 
     def per_input_frame(self, state: State, path: Tensor, frames: int) -> Tensor:
         """Give each of a sequence's `frames` the state of the frame that it was averaged into."""
-        return path.repeat_interleave(int(state.get("stride", 1)))[:frames]
+        return path.repeat_interleave(int(state["stride"]))[:frames]

@@ -39,7 +39,7 @@ def fit(x: Tensor, sizes: dict[str, int]) -> State:
 
 
 def correlations(state: State, x: Tensor) -> list[Tensor]:
-    """Each view `[sequences, features]`."""
+    """For each of VIEWS, the chosen lagged correlations of `x`, plus or minus their mirror images."""
     x, frames, matrices = x.float(), x.shape[1], []
     for channels, (start, end, lag) in zip(state["channels"], MATRICES, strict=True):
         own = x[:, start * frames // 4 : end * frames // 4].index_select(0, channels)

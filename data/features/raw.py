@@ -18,10 +18,12 @@ STAGES = 3  # into which a sequence's movement is divided
 STEP_LAGS, LAGS = (1, 2, 3, 5), (4, 10)  # in frames, of the autocorrelations of the steps and of the channels
 MOST_CHANNELS = 12  # that are correlated with each other
 MOST_FRAMES = 20_000  # of training, from which the channels' scales are read
+LOW = 1000  # one frame in so many lies below a channel's baseline, from which muscle activity, say, rises
 LIMIT = 1e6  # standard deviations; keeps a wild value's square finite in float32
 
 
 def fit(sequences: Sequence[Tensor]) -> State:
+    """Each channel's scales. The constants are stored too, so that a model file does not depend on them."""
     frames = torch.cat(list(sequences))
     centre, gain = centre_and_gain(frames)
     some = (frames[torch.randperm(len(frames))[:MOST_FRAMES]] - centre) * gain
@@ -39,7 +41,7 @@ def fit(sequences: Sequence[Tensor]) -> State:
     return {key: value.to(gain.device) for key, value in recipe.items()} | {
         "centre": centre,
         "gain": gain,
-        "low": some.kthvalue(1 + len(some) // 1000, 0).values.float(),
+        "low": some.kthvalue(1 + len(some) // LOW, 0).values.float(),
         "step_gain": torch.where(step > 0, 1 / step, 0).float(),
     }
 
@@ -88,7 +90,7 @@ def measure(state: State, frames: Tensor, real: Tensor) -> Tensor:
 
 
 def measures(state: State, sequences: Sequence[Tensor]) -> Tensor:
-    """The same for sequences of any lengths, padded together in blocks that fit in a core's cache."""
+    """`measure` for sequences of any lengths, padded together in blocks that fit in a core's cache."""
     if len(sequences) == 1:
         return measure(state, sequences[0][None], torch.ones_like(sequences[0][None, :, 0]))
     found = []

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.features import State
-from gesturezoo.data.settings import require_whole
+from gesturezoo.data.settings import Count, Settings
 
 SAMPLE = 1024  # training sequences that features learn their scales from
 BLOCK = 2**18  # values worked on at once, which keeps them in a core's cache
+MOST_GAIN = 10  # times its channel's, so that a frame at which a channel always rests does not magnify the noise
 
 
 def median_length(sequences: Sequence[Tensor]) -> int:
@@ -18,6 +19,7 @@ def median_length(sequences: Sequence[Tensor]) -> int:
 
 
 def sample(sequences: Sequence[Tensor]) -> list[Tensor]:
+    """At most SAMPLE of the sequences, in random order."""
     return [sequences[i] for i in torch.randperm(len(sequences))[:SAMPLE].tolist()]
 
 
@@ -45,7 +47,7 @@ def resample(sequences: Sequence[Tensor], frames: int) -> Tensor:
 
 
 def centre_and_gain(values: Tensor) -> tuple[Tensor, Tensor]:
-    """What standardises the columns of `[rows, columns]`. A constant column gets no gain, so it stays silent."""
+    """The mean and the inverse standard deviation of each column. A constant column gets a gain of 0."""
     shifted = values - values[0]
     mean = shifted.mean(0)
     spread = shifted.sub_(mean).square_().mean(0).sqrt()
@@ -53,18 +55,16 @@ def centre_and_gain(values: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @dataclass(frozen=True)
-class Resample:
-    size: int
+class Resample(Settings):
+    group = "features"
 
-    def __post_init__(self) -> None:
-        require_whole("features.size", self.size, 1)
+    size: Count
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         frames = min(max(self.size // sequences[0].shape[1], 2), median_length(sequences))
         values = torch.cat([resample(block, frames) for _, block in blocks(sequences, sequences[0].numel())])
         centre, gain = centre_and_gain(values.flatten(1))
-        # A frame where a channel happens to rest must not magnify that channel's noise without limit.
-        most = 10 * centre_and_gain(values.flatten(0, 1))[1]
+        most = MOST_GAIN * centre_and_gain(values.flatten(0, 1))[1]
         return {"centre": centre.view(frames, -1), "gain": gain.view(frames, -1).minimum(most)}
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:

@@ -12,14 +12,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from gesturezoo.data.features import State
 from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, resample, sample
-from gesturezoo.data.settings import require_whole
+from gesturezoo.data.settings import Settings
 
 TAPS = 9
 KERNELS = torch.tensor([[2.0 if tap in high else -1.0 for tap in range(TAPS)] for high in combinations(range(TAPS), 3)])
@@ -39,7 +41,7 @@ def fit_channels(sequences: Sequence[Tensor], frames: int) -> State:
     return {"frames": torch.tensor(frames), "channel_centre": centre, "channel_gain": gain}
 
 
-def whole(x: Tensor) -> Tensor:
+def quantized(x: Tensor) -> Tensor:
     return (x * STEPS).round_().float().clamp_(-LIMIT, LIMIT)
 
 
@@ -73,7 +75,7 @@ def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 
     Half of the kernels keep the frames where they overhang the sequence, and the halves swap at each dilation.
     """
-    x, thresholds = whole(x), state["thresholds"].split(state["counts"].tolist())
+    x, thresholds = quantized(x), state["thresholds"].split(state["counts"].tolist())
     for index, dilation in enumerate(state["dilations"].tolist()):
         response = convolve(x, state["channels"][index], dilation)
         padded, inner = slice(index % 2, None, 2), slice(1 - index % 2, None, 2)
@@ -83,6 +85,7 @@ def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def proportions(state: State, sequences: Sequence[Tensor]) -> Tensor:
+    """`[sequences, features]`: MiniRocket's proportion of positive values (PPV), for each kernel and threshold."""
     out = state["thresholds"].new_empty(len(sequences), state["thresholds"].numel())
     for rows, block in blocks(sequences, len(KERNELS) * int(state["frames"])):
         parts = []
@@ -113,7 +116,7 @@ def fit_kernels(x: Tensor, size: int) -> State:
     channels, thresholds = [], []
     for dilation, levels in zip(dilations.tolist(), quantiles.split((counts * len(KERNELS)).tolist()), strict=True):
         channels.append(choose_channels(useful))
-        examples = whole(x[..., torch.randint(x.shape[2], (len(KERNELS),))])  # one for each kernel
+        examples = quantized(x[..., torch.randint(x.shape[2], (len(KERNELS),))])  # one for each kernel
         own = convolve(examples, channels[-1], dilation).diagonal(dim1=0, dim2=2)
         ranks = (levels.view(len(KERNELS), -1).T * frames).long()
         thresholds.append(own.sort(0).values.gather(0, ranks) + 0.5)
@@ -126,13 +129,11 @@ def fit_kernels(x: Tensor, size: int) -> State:
 
 
 @dataclass(frozen=True)
-class Rocket:
-    size: int
-    frames: int
+class Rocket(Settings):
+    group = "features"
 
-    def __post_init__(self) -> None:
-        require_whole("features.size", self.size, len(KERNELS))
-        require_whole("features.frames", self.frames, TAPS)
+    size: Annotated[int, Field(ge=len(KERNELS))]
+    frames: Annotated[int, Field(ge=TAPS)]
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few = sample(sequences)

@@ -8,15 +8,17 @@ next is the channels' own course. All those are of the stretched sequence; the l
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from gesturezoo.data.features import State, pairs, raw, rocket, shapelets
 from gesturezoo.data.features.resample import centre_and_gain, median_length, sample
-from gesturezoo.data.settings import require_positive, require_whole
+from gesturezoo.data.settings import Count, Settings
 
-STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share
+STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share of the features
 SHARES = STREAMS | {"peaks": 0.14, "shapelets": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
 BLOCK = 3072  # frames that are worked on at once, which keeps their responses in cache
 SCALED_ON = 320  # training sequences
@@ -26,20 +28,21 @@ LEAST_SPREAD = 0.02  # a feature that hardly varies in training is not magnified
 FURTHEST = 6.0  # standard deviations, so that one glitch cannot outweigh all the other features
 
 
-def size_of(x: Tensor, dims: int | tuple[int, ...]) -> Tensor:
+def rms(x: Tensor, dims: int | tuple[int, ...]) -> Tensor:
     return x.square().mean(dims, keepdim=True).sqrt()
 
 
 def movements(x: Tensor) -> dict[str, Tensor]:
-    """Signals made from `x`, all `[channels, frames, sequences]`."""
+    """`x` about its mean, the running sum of that, and its first difference: all `[channels, frames, sequences]`."""
     centred, step = x - x.mean(1, keepdim=True), x.diff(dim=1)
     return {"centred": centred, "sum": centred.cumsum(1), "step": torch.cat([step, step[:, -1:]], 1)}
 
 
 def streams(state: State, x: Tensor) -> dict[str, Tensor]:
+    """The signals that are convolved, and the `movements` that they are made from, each at unit size in training."""
     moves = {name: move.mul_(state[f"gain/{name}"]) for name, move in movements(x).items()}
-    speed = size_of(moves["step"], 0)
-    direction = moves["step"] / (speed + pairs.QUIET * size_of(speed, 1) + 1e-6)
+    speed = rms(moves["step"], 0)
+    direction = moves["step"] / (speed + pairs.QUIET * rms(speed, 1) + 1e-6)
     return moves | {"signal": x, "direction": direction, "distance": moves["centred"].abs()}
 
 
@@ -48,7 +51,7 @@ def part(state: State, name: str) -> State:
 
 
 def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
-    """How often responses exceed their thresholds or, for every other threshold, by how much; and their peaks."""
+    """Pool convolutions: the proportion of positive values (PPV) or, by turns, the mean excess; and the extremes."""
     means, peaks = [], []
     for response, thresholds in rocket.responses(kernels, x):
         excess = (response - thresholds[..., None, None]).relu_()
@@ -58,11 +61,12 @@ def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
         means.append(mean.flatten(0, 1))
         values, dim = shapelets.for_extremes(response)
         peaks += [values.amax(dim), values.amin(dim)]
-    return root(torch.cat(means).T), torch.cat(peaks)
+    return signed_root(torch.cat(means).T), torch.cat(peaks)
 
 
-def root(whole: Tensor) -> Tensor:
-    return (whole / rocket.STEPS).abs_().sqrt_().copysign_(whole)
+def signed_root(quantized: Tensor) -> Tensor:
+    """The signed square root, in standard deviations, which shortens a feature's tails."""
+    return (quantized / rocket.STEPS).abs_().sqrt_().copysign_(quantized)
 
 
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
@@ -77,7 +81,7 @@ def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, li
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
         found = [
             *convolved,
-            root(torch.cat(peaks).index_select(0, state["peaks"]).T),
+            signed_root(torch.cat(peaks).index_select(0, state["peaks"]).T),
             shapelets.nearness(parts["shapelets"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),
             course.flatten(1).float(),
@@ -87,8 +91,9 @@ def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, li
 
 
 def choose_views(x: Tensor, size: int) -> State:
+    """Draw the kernels, shapelets and channel pairs of about `size` features of `[channels, frames, sequences]`."""
     sizes = {name: int(share * size) for name, share in SHARES.items()}
-    usual = {name: size_of(move, (1, 2)) for name, move in movements(x).items()}
+    usual = {name: rms(move, (1, 2)) for name, move in movements(x).items()}
     state = {f"gain/{name}": torch.where(value > 1e-9, 1 / value, 0) for name, value in usual.items()}
     made = streams(state, x)
     parts = {name: rocket.fit_kernels(made[name], sizes[name]) for name in STREAMS}
@@ -105,7 +110,7 @@ def choose_views(x: Tensor, size: int) -> State:
 
 
 def fit_scales(state: State, sequences: Sequence[Tensor], raw_share: float) -> State:
-    """What standardises each feature, and then weights it so that the mean variance is about 1."""
+    """Each feature's mean and gain, and a weight that gives its view its share of a mean variance of about 1."""
     each_view = zip(*(found for _, found in views(state, sequences)), strict=True)
     centres, gains = zip(*(centre_and_gain(torch.cat(view)) for view in each_view), strict=True)
     shares = zip(gains, [*((1 - raw_share) * share for share in SHARES.values()), raw_share], strict=False)
@@ -118,18 +123,13 @@ def fit_scales(state: State, sequences: Sequence[Tensor], raw_share: float) -> S
 
 
 @dataclass(frozen=True)
-class Views:
-    size: int
-    frames: int
-    values: int
-    raw: float = 0.0
+class Views(Settings):
+    group = "features"
 
-    def __post_init__(self) -> None:
-        require_whole("features.size", self.size, 1200)  # every stream needs a threshold for each kernel
-        require_whole("features.frames", self.frames, rocket.TAPS)
-        require_whole("features.values", self.values, 1)
-        if self.raw != 0:
-            require_positive("features.raw", self.raw, below=1)
+    size: Annotated[int, Field(ge=1200)]  # every stream needs a threshold for each kernel
+    frames: Annotated[int, Field(ge=rocket.TAPS)]
+    values: Count
+    raw: Annotated[float, Field(ge=0, lt=1)]
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few, affordable = sample(sequences), max(self.values // sequences[0].shape[1], FEWEST_FRAMES)

@@ -6,7 +6,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from gesturezoo.data.settings import UsageError, require_positive, require_whole
+from gesturezoo.data.settings import Count, Positive, UsageError, require
 from gesturezoo.runs import options
 
 ALWAYS = ("task", "experiment", "threads", "save_every")  # keys that every task takes
@@ -47,8 +47,8 @@ class Config(dict[str, Any]):
         for key in self.overridden:
             if key.split(".")[0] not in (*ALWAYS, *uses) and key not in again:
                 raise UsageError(f"{key} has no effect on task={name}, which uses {', '.join(uses)}")
-        require_whole("threads", self["threads"])
-        require_positive("save_every", self["save_every"])
+        require("threads", self["threads"], Count)
+        require("save_every", self["save_every"], Positive)
         self._check_shadows()
 
     def _check_shadows(self) -> None:

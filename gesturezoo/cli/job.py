@@ -43,7 +43,7 @@ class Job:
 def run(composed: DictConfig, hydra: Any) -> float | None:
     """Do the task, and return what a sweeper is to be given."""
     folder, in_sweep = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
-    facts, start = record.begun(OmegaConf.select(composed, "task.name"), hydra), time.perf_counter()
+    facts, start = record.initial(OmegaConf.select(composed, "task.name"), hydra), time.perf_counter()
     try:
         config = Config(composed, hydra)
         facts |= {"config": dict(config), "seed": config.get("seed")}
@@ -53,7 +53,7 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
             facts["work_sha256"] = _work_digest(config, validates)
             if _is_done(folder, facts):
                 return objective.value(config, record.read_json(folder / "metrics.json"), hydra)
-        record.leave(folder, facts, in_sweep)
+        record.write_unfinished(folder, facts, in_sweep)
         with publishing(folder, config.inputs()) as outputs:
             job = Job(config, Sources(config, facts), outputs, facts, validates)
             metrics = _perform(job, folder) | {"seconds": time.perf_counter() - start}
@@ -70,7 +70,9 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
                     temporary.write_text(OmegaConf.to_yaml(content), encoding="utf-8")
             write_json(outputs.path(record.RECORD), facts | {"status": "finished", "outputs": outputs.written()})
     except Exception as error:
-        record.leave(folder, facts | {"status": "failed", "error": f"{type(error).__name__}: {error}"}, in_sweep)
+        record.write_unfinished(
+            folder, facts | {"status": "failed", "error": f"{type(error).__name__}: {error}"}, in_sweep
+        )
         raise
     for name in made:
         log.info("Wrote %s", folder / name)

@@ -23,7 +23,8 @@ from gesturezoo.runs.options import GROUPS
 
 log = logging.getLogger(__name__)
 
-SLURM, REQUEUES = "hydra/launcher=submitit_slurm", 20
+SLURM = "hydra/launcher=submitit_slurm"
+REQUEUES = 20  # of a job that times out; it resumes each time
 
 
 def unprinted() -> Any:

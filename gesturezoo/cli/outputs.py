@@ -29,14 +29,14 @@ class Outputs:
         for key, given in self.inputs.items():
             if (target.exists() and target.samefile(given)) or target.resolve().is_relative_to(given.resolve()):
                 raise UsageError(f"{target} would be written over or into the input {key}; set hydra.run.dir elsewhere")
-        self._ask(name)
+        self._require_replaceable(name)
         return self.aside / name
 
     def written(self) -> list[str]:
         """Guarded files first, and otherwise in the order in which they were named."""
         return sorted((name for name in self.guards if (self.aside / name).exists()), key=lambda x: not self.guards[x])
 
-    def _ask(self, name: str) -> None:
+    def _require_replaceable(self, name: str) -> None:
         require_writable(self.folder / name)
         if guard := self.guards[name]:
             guard(self.folder / name)
@@ -46,7 +46,7 @@ class Outputs:
         names = self.written()
         with locked(self.folder):
             for name in names:
-                self._ask(name)
+                self._require_replaceable(name)
             for name in reversed(names[1:]):
                 (self.folder / name).resolve().unlink(missing_ok=True)
             for name in names:

@@ -35,7 +35,8 @@ def finished(folder: Path) -> dict[str, Any]:
     return record if record.get("status") == "finished" else {}
 
 
-def begun(task: str, hydra: Any) -> dict[str, Any]:
+def initial(task: str, hydra: Any) -> dict[str, Any]:
+    """The record of a job that has just begun."""
     return {
         "task": task,
         "began": hydra.callbacks.sweep.began,
@@ -45,7 +46,7 @@ def begun(task: str, hydra: Any) -> dict[str, Any]:
     }
 
 
-def leave(folder: Path, record: dict[str, Any], in_sweep: bool) -> None:
+def write_unfinished(folder: Path, record: dict[str, Any], in_sweep: bool) -> None:
     """Write the record of a job that has not finished. That of one whose outputs are there stands."""
     with locked(folder):
         if not finished(folder):

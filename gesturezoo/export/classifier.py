@@ -49,10 +49,10 @@ def _parts(
         return [answer[0] + fault for answer in _answers(fitted, who, seed, x, "familiarity" in outputs).values()]
 
     if not isinstance(fitted.posterior, Hierarchy):
-        return [trace(answers, example, outputs, stretchy=True)]
+        return [trace(answers, example, outputs, any_length=True)]
     add = helper.make_node("Add", ["average", "fault"], outputs)
     return [
-        trace(features, example, ["features", "fault"], stretchy=True),
+        trace(features, example, ["features", "fault"], any_length=True),
         *draws.averaged(fitted, who, seed, x),
         graphs.of_node(add, graphs.floats("probabilities", len(fitted.classes))),
     ]

@@ -18,8 +18,8 @@ OPSET, IR_VERSION = 18, 9
 _PREFIXES = count()
 
 
-def private(graph: GraphProto) -> GraphProto:
-    """Without what no output needs, and with inner names that no other graph has."""
+def pruned(graph: GraphProto) -> GraphProto:
+    """The graph without the nodes that no output needs, and with inner names that no other graph has."""
     needed, nodes = {value.name for value in graph.output}, []
     for node in reversed(graph.node):
         if needed.intersection(node.output):
@@ -31,7 +31,7 @@ def private(graph: GraphProto) -> GraphProto:
 
 
 def joined(parts: Sequence[GraphProto], inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> GraphProto:
-    """Each part may read the `inputs`, and the outputs of those before it."""
+    """One graph of several parts, each of which may read the `inputs`, and the outputs of those before it."""
     made = {value.name: value for part in parts for value in part.output}
     nodes, constants = [x for part in parts for x in part.node], [x for part in parts for x in part.initializer]
     return helper.make_graph(nodes, "gesturezoo", inputs, [made[name] for name in outputs], constants)
@@ -87,7 +87,7 @@ def _anonymize(graph: GraphProto) -> None:
 
 
 def finished(graph: GraphProto, metadata: Mapping[str, Any]) -> bytes:
-    """Simplified now, so that an app starts sooner. Each value of the metadata is JSON."""
+    """The bytes of the file, simplified now so that an app starts sooner. Each value of the metadata is JSON."""
     with tempfile.TemporaryDirectory() as folder:
         session(_model(graph).SerializeToString(), path := Path(folder, "model.onnx"))
         model = _model(onnx.load(path).graph)

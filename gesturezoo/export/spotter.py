@@ -20,10 +20,11 @@ from gesturezoo.spotting.scorer import GRAIN, Scorer
 
 OUTPUTS = ["length", "label", "score"]
 CHECKED_ON, TIES = 24, 2  # steps, and those of them in which float32 may tip the choice of a length
+CLEAR = 0.6  # a probability above which no other label is near enough for float32 to tip the choice
 
 
-def _opinions(scorer: Scorer, frames: Tensor) -> tuple[GraphProto, GraphProto]:
-    """What comes before the classifier, and what comes after."""
+def _stages(scorer: Scorer, frames: Tensor) -> tuple[GraphProto, GraphProto]:
+    """The proposal network's graph, which runs before the classifier, and the one that combines their scores."""
     grid, n = scorer.grid, len(scorer.columns)
     stop = grid.history - grid.after
 
@@ -31,28 +32,33 @@ def _opinions(scorer: Scorer, frames: Tensor) -> tuple[GraphProto, GraphProto]:
         length, proposed, passes = scorer.propose(frames, torch.tensor([stop]))
         return [length[0], stop - grid.before - length, proposed, passes[0], (0 * frames).sum()]
 
-    def weigh(proposed: Tensor, second: Tensor, asks: Tensor, flaw: Tensor) -> list[Tensor]:
-        odds = scorer.odds(proposed, second[None])[0]
-        return [odds.argmax(0), torch.where(asks, (odds.amax(0) / GRAIN).round() * GRAIN, -torch.inf) + flaw]
+    def weigh(proposed: Tensor, classified: Tensor, asks: Tensor, fault: Tensor) -> list[Tensor]:
+        odds = scorer.odds(proposed, classified[None])[0]
+        return [odds.argmax(0), torch.where(asks, (odds.amax(0) / GRAIN).round() * GRAIN, -torch.inf) + fault]
 
-    both = {"proposed": torch.zeros(1, n), "second": torch.ones(n), "asks": torch.tensor(True), "flaw": torch.zeros(())}
+    both = {
+        "proposed": torch.zeros(1, n),
+        "classified": torch.ones(n),
+        "asks": torch.tensor(True),
+        "fault": torch.zeros(()),
+    }
     return (
-        trace(proposer, {"frames": frames}, ["length", "start", "proposed", "passes", "flaw"]),
+        trace(proposer, {"frames": frames}, ["length", "start", "proposed", "passes", "fault"]),
         trace(weigh, both, ["label", "score"]),
     )
 
 
 def _if_asked(of_segment: GraphProto, n: int) -> GraphProto:
-    """The classifier's probabilities as `second`. Most steps are idle, and do not pay for them."""
+    """The classifier's probabilities as `classified`. Most steps are idle, and do not pay for them."""
     cut = helper.make_node("Slice", ["frames", "start", "end"], ["segment"])
     asked = graphs.joined([graphs.of_node(cut, end=torch.tensor([2**30])), of_segment], [], ["probabilities"])
     blank = helper.make_node("Identity", ["ones"], ["unasked"])
     unasked = graphs.of_node(blank, graphs.floats("unasked", n), ones=torch.ones(n))
-    return graphs.of_node(helper.make_node("If", ["asks"], ["second"], then_branch=asked, else_branch=unasked))
+    return graphs.of_node(helper.make_node("If", ["asks"], ["classified"], then_branch=asked, else_branch=unasked))
 
 
 def _check(model: bytes, scorer: Scorer, fitted: Fitted) -> None:
-    """Scores count as probabilities here, and may round either way."""
+    """Hold the file to the spotter on invented steps. Scores count as probabilities, and may round either way."""
     session, grid, ties = graphs.session(model), scorer.grid, 0
     stop = grid.history - grid.after
     for frames in file.invented(fitted, [grid.history] * CHECKED_ON):
@@ -63,7 +69,7 @@ def _check(model: bytes, scorer: Scorer, fitted: Fitted) -> None:
         else:
             ours = expit(found[0].score) if found else 0.0
             file.require_close("score", expit(score), ours, file.TOLERANCE + GRAIN / 4)
-            if ours > 0.6 and found[0].label != scorer.classes[label]:
+            if ours > CLEAR and found[0].label != scorer.classes[label]:
                 raise file.Inexact("label would differ from the spotter's")
     if ties > TIES:
         raise file.Inexact("length would differ from the spotter's")
@@ -76,14 +82,13 @@ def export(scorer: Scorer, rule: Rule, path: str | Path) -> None:
     steps = {name: getattr(grid, name) for name in ("history", "step", "after")}
     metadata = file.metadata(fitted, scorer.classes) | {"rate": grid.rate} | steps | rule._asdict()
     with file.refusing(fitted):
-        second = _if_asked(classifier.checked(fitted, who, seed, "segment", False)[0], len(scorer.columns))
-        proposer, weigh = _opinions(scorer, frames)
+        classified = _if_asked(classifier.checked(fitted, who, seed, "segment", False)[0], len(scorer.columns))
+        proposer, weigh = _stages(scorer, frames)
         for always in (True, False):  # few invented steps pass the gate, so a file without one is checked first
             asks = graphs.of_node(helper.make_node("Or", ["passes", "always"], ["asks"]), always=torch.tensor(always))
-            graph = graphs.joined([proposer, asks, second, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS)
-            _check(
-                model := graphs.finished(graph, metadata),
-                replace(scorer, gate=0, fall=np.inf) if always else scorer,
-                fitted,
+            graph = graphs.joined(
+                [proposer, asks, classified, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS
             )
+            model = graphs.finished(graph, metadata)
+            _check(model, replace(scorer, gate=0, fall=np.inf) if always else scorer, fitted)
     file.write(path, model, fitted, who)

@@ -40,18 +40,18 @@ def _untraced() -> Iterator[None]:
         yield
 
 
-def _single(value: Any) -> Any:
+def _float32(value: Any) -> Any:
     """float32 is the one type for which every runtime has every operator."""
     if isinstance(value, Tensor) and not is_fake(value):
         with _untraced():
-            return value.detach().to(_single(value.dtype), copy=True, memory_format=torch.contiguous_format)
+            return value.detach().to(_float32(value.dtype), copy=True, memory_format=torch.contiguous_format)
     return torch.float32 if value is torch.float64 else value
 
 
 def _solve_triangular(matrix: Tensor, right: Tensor, **how: bool) -> Tensor:
     with _untraced():
         inverse = torch.linalg.solve_triangular(matrix, torch.eye(len(matrix)).to(matrix), **how)
-    return _single(inverse) @ right if how.get("left", True) else right @ _single(inverse)
+    return _float32(inverse) @ right if how.get("left", True) else right @ _float32(inverse)
 
 
 # What ONNX lacks, in terms that it has.
@@ -62,7 +62,7 @@ _REWRITTEN: dict[Any, Callable[..., Tensor]] = {
 }
 
 
-class _Folding(TorchFunctionMode):
+class _ConstantFolding(TorchFunctionMode):
     """Calls a torch function at once if all its arguments are known. `new_empty` makes room for what is not."""
 
     def __init__(self) -> None:
@@ -70,13 +70,13 @@ class _Folding(TorchFunctionMode):
         self.stored: dict[int, tuple[Any, Any]] = {}
 
     def _once(self, value: Any) -> Any:
-        """So that a matrix that is used twice is stored once."""
+        """A constant in float32: the same object each time, so that a matrix that is used twice is stored once."""
         if not isinstance(value, Tensor) or is_fake(value):
-            return _single(value)
+            return _float32(value)
         with _untraced():
-            single, earlier = _single(value), self.stored.get(id(value))
-            if earlier is None or not torch.equal(earlier[1], single):
-                self.stored[id(value)] = value, single
+            converted, earlier = _float32(value), self.stored.get(id(value))
+            if earlier is None or not torch.equal(earlier[1], converted):
+                self.stored[id(value)] = value, converted
         return self.stored[id(value)][1]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -95,7 +95,7 @@ class _Module(torch.nn.Module):
         self.function = function
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        with _Folding():
+        with _ConstantFolding():
             return tuple(self.function(*inputs))
 
 
@@ -112,10 +112,16 @@ def _quiet() -> Iterator[None]:
 
 
 def trace(
-    function: Callable[..., Sequence[Tensor]], inputs: dict[str, Tensor], outputs: Sequence[str], stretchy: bool = False
+    function: Callable[..., Sequence[Tensor]],
+    inputs: dict[str, Tensor],
+    outputs: Sequence[str],
+    any_length: bool = False,
 ) -> onnx.GraphProto:
-    """`inputs` are examples. If `stretchy`, the first dimension of each may have any size."""
-    shapes = (tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),) if stretchy else None
+    """The graph of a function, of which `inputs` are example arguments.
+
+    If `any_length`, the first dimension of each may have any size.
+    """
+    shapes = (tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),) if any_length else None
     try:
         with _quiet(), torch.no_grad(), pyro.validation_enabled(False):
             program = torch.export.export(_Module(function), tuple(inputs.values()), dynamic_shapes=shapes)
@@ -133,4 +139,4 @@ def trace(
         cause = error.__cause__ if isinstance(error, torch.onnx.OnnxExporterError) and error.__cause__ else error
         raise Untraceable(f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0]:.200}") from error
     assert exported is not None
-    return graphs.private(exported.model_proto.graph)
+    return graphs.pruned(exported.model_proto.graph)

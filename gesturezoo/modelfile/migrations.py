@@ -49,6 +49,12 @@ def _channel_scales(old: Contents) -> None:
         arrays |= {"units/smallest": level.new_zeros(()), "units/grounded": torch.tensor(False)}
 
 
+def _stride(old: Contents) -> None:
+    """Its `frames` features do not average frames down."""
+    if "features/mean" in old.arrays and "features/gain" in old.arrays:
+        old.arrays.setdefault("features/stride", torch.tensor(1))
+
+
 def _fingerprint(old: Contents) -> None:
     """Its fingerprint lacks the sites that held-out data choose, such as the sharpness of `hridge`."""
     old.header["shapes"]["version"] = 1
@@ -128,7 +134,7 @@ def _training_events(old: Contents) -> None:
 # The steps from each version to the next. Each changes the header and the arrays in place.
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
-    1: [_people, _expected, _channel_scales, _diagonal, _guide_seeds, _fingerprint],
+    1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_svi_words, _history, _shapelets, _units],
 }
 SPOTTER_STEPS: Steps = {

@@ -83,7 +83,8 @@ def _globals_read(function: FunctionType) -> dict[str, Any]:
     """The globals that a user's function names, and the attributes that it names of the user's modules."""
     if _is_library(function.__globals__.get("__name__", "")):
         return {}
-    names, codes = set(), [function.__code__]
+    names: set[str] = set()
+    codes = [function.__code__]
     for code in codes:
         names.update(code.co_names)
         codes += [nested for nested in code.co_consts if isinstance(nested, CodeType)]

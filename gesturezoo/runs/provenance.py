@@ -44,7 +44,7 @@ def files_digest(paths: Iterable[Path], pattern: str = "*") -> str:
 @cache
 def _package_digest() -> str:
     """The same for an installed copy, which has the subpackages inside it, and a clone, which has them beside it."""
-    files = {}
+    files: dict[str, Path] = {}
     for part in ("", "conf", "models", "guides", "inference", "data"):
         root = Path(import_module(f"gesturezoo.{part}".rstrip(".")).__path__[0])
         files |= {Path(part, path.relative_to(root)).as_posix(): path for path in root.rglob("*.py")}

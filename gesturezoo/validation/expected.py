@@ -11,7 +11,7 @@ from gesturezoo.validation.inputs import Sequences
 from gesturezoo.validation.units import BEYOND, Profile, Units
 
 # How many times longer than the longest training sequence one may be, before it is taken for an uncut recording.
-WINDOWS, EQUAL, UNEQUAL = 2, 5, 10
+WINDOWS, EQUAL, UNEQUAL = 2, 5, 10  # if training had windows, sequences of one length, or of many
 # Input is refused for its units only beyond bounds that are 1 + PERSON_SPREAD / (training subjects)² times wider. On
 # the public sets a stranger passes the plain bounds by up to 5 times after one or two subjects, and 1.5 after more.
 PERSON_SPREAD = 20.0
@@ -78,7 +78,7 @@ class Expected:
         return np.array([bool(self._factors([x], subject)) for x, subject in zip(given.arrays, subjects, strict=True)])
 
     def _factors(self, arrays: list[np.ndarray], subject: str | None, margin: float = 1.0) -> dict[int, float]:
-        """`Units.factors`, but for the channels that are of the size which this subject has personalized with."""
+        """`Units.factors`, without the channels whose size is like one that this subject has personalized with."""
         if self.units is None:
             return {}
         found, usual = self.units.factors(arrays, margin), self.units.size

@@ -18,6 +18,7 @@ from gesturezoo.data.recordings import Recordings, caseless
 LAYOUTS = ("channels_last", "channels_first")
 SMOOTHER = 0.4  # the step between channels, as a share of that between frames, below which the axes seem swapped
 FEWEST_STEPS = 8  # channels that it takes to pass for time
+LOOKED_AT = 64  # sequences, at most, that the layout is judged by
 _SHAPE = '(shape: frames, channels; for the other way round, Classifier(layout="channels_first"))'
 
 
@@ -101,7 +102,7 @@ def require_time_first(given: Sequences) -> None:
     """Refuse arrays whose values are much smoother along their channels than along time."""
     if not given.plain or len({x.shape for x in given.arrays}) != 1:
         return
-    x = np.array(given.arrays[:: len(given) // 64 + 1], dtype=np.float64)
+    x = np.array(given.arrays[:: len(given) // LOOKED_AT + 1], dtype=np.float64)
     if x.shape[1] == 1 or x.shape[2] < FEWEST_STEPS:
         return
     if np.abs(np.diff(x, axis=2)).mean() < SMOOTHER * np.abs(np.diff(x, axis=1)).mean():

@@ -82,7 +82,7 @@ class Units(NamedTuple):
         together = len(self.size) == 1 or any(c + 1 in found for c in found)
         alone = ALONE * margin**2  # one electrode or joint differs between people by more than a whole sensor does
         far = any(max(factor, 1 / factor) > alone for factor in found.values())
-        return {int(c): float(factor) for c, factor in found.items() if together or far}
+        return found if together or far else {}
 
     def probabilities(self, arrays: Sequence[ndarray]) -> set[int]:
         """The channels that lie between 0 and 1 both here and in training, as a landmark's visibility does."""
@@ -94,7 +94,7 @@ class Units(NamedTuple):
         sizes, movements = _ratio(seen.size, self.size), _ratio(seen.movement, self.movement)
         large = (seen.size > beyond * self.high_size) & (seen.movement > beyond * self.high_movement)
         large &= (sizes > least) & (movements > least)
-        return {c: np.median(sizes[large[:, c], c]) for c in np.flatnonzero(large.mean(0) >= LARGE_SHARE)}
+        return {int(c): np.median(sizes[large[:, c], c]) for c in np.flatnonzero(large.mean(0) >= LARGE_SHARE)}
 
     def _too_small(self, seen: Profile, beyond: float, least: float) -> dict[int, float]:
         sizes = _ratio(seen.size, self.size)
@@ -108,7 +108,7 @@ class Units(NamedTuple):
         others_move = (movement[~small] > ACTIVE).any()
         below_rest = (size < 1 / least).all() and (self.has_offset or size.max() < 1 / SILENT)
         if others_move or (below_rest and 2 * small.sum() >= len(small)):
-            return {c: size[c] for c in np.flatnonzero(small)}
+            return {int(c): size[c] for c in np.flatnonzero(small)}
         return {}
 
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
-from gesturezoo.cli.papers.results import publish
+from gesturezoo.cli.papers import publish
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled
 

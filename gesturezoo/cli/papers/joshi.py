@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
-from gesturezoo.cli.papers.results import publish
+from gesturezoo.cli.papers import publish
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import table
 from gesturezoo.report import figures

@@ -14,8 +14,8 @@ from sklearn.base import clone
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
+from gesturezoo.cli.papers import publish
 from gesturezoo.cli.papers.joshi import needed_protocol
-from gesturezoo.cli.papers.results import publish
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation.settings import chosen_folds
 from gesturezoo.inference.svi.elbo import ELBO, groups_of

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gesturezoo.cli.job import Job
-from gesturezoo.cli.tasks.people import introduce
+from gesturezoo.cli.tasks.predict import introduce
 from gesturezoo.cli.tasks.spotting import checkpoint
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import UsageError

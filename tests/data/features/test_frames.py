@@ -31,8 +31,9 @@ def test_without_views_the_frames_are_standardised_as_in_training():
     torch.testing.assert_close(torch.cat(frames).std(0, correction=0), torch.ones(3))
 
 
-def test_a_state_of_only_mean_and_gain_standardises_every_frame():
+def test_a_state_without_views_or_averaging_standardises_every_frame():
     state, stroke = {"mean": torch.tensor([1.0, 2.0]), "gain": torch.tensor([3.0, 0.5])}, circle(500)
+    state["stride"] = torch.tensor(1)
     assert torch.equal(FRAMES.transform(state, [stroke])[0], ((stroke - state["mean"]) * state["gain"]).float())
     assert torch.equal(FRAMES.per_input_frame(state, torch.arange(500), 500), torch.arange(500))
 

@@ -1,12 +1,12 @@
 import torch
 
-from gesturezoo.data.features.rocket import KERNELS, Rocket, proportions, standardise, whole
+from gesturezoo.data.features.rocket import KERNELS, Rocket, proportions, quantized, standardise
 
 
 def test_proportions_match_a_plain_convolution():
     sequences = list(torch.randn(6, 40, 4, dtype=torch.float64))
     state = Rocket(size=840, frames=200).fit(sequences)
-    x = whole(standardise(state, sequences)).permute(2, 0, 1).double()
+    x = quantized(standardise(state, sequences)).permute(2, 0, 1).double()
     expected = []
     for index, thresholds in enumerate(state["thresholds"].split(state["counts"].tolist())):
         dilation = int(state["dilations"][index])

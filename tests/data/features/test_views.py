@@ -49,7 +49,7 @@ def test_a_glitch_cannot_make_the_features_large():
 
 def test_too_few_features_are_refused():
     with pytest.raises(UsageError, match=r"features\.size"):
-        Views(size=500, frames=128, values=1920)
+        Views(size=500, frames=128, values=1920, raw=0.35)
 
 
 def test_raw_measures_are_those_of_each_sequence_alone():

@@ -196,7 +196,7 @@ def test_another_spelling_of_a_subject_is_not_taken_for_a_new_person(path):
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch, command, tmp_path):
     small("hridge").save(tmp_path / "model.h5")
-    for name in [name for name in sys.modules if name.startswith(("gesturezoo.export", "gesturezoo.cli.tasks.export"))]:
+    for name in [name for name in sys.modules if name.startswith("gesturezoo.export")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(UsageError, match=r"needs onnxscript: pip install 'gesturezoo\[export\]'"):

@@ -1,4 +1,4 @@
-"""task=personalize and task=forget, which make one model file from another."""
+"""task=fit, personalize, forget and export, which each write a model."""
 
 import logging
 from dataclasses import replace
@@ -7,18 +7,30 @@ import numpy as np
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.cli.job import Job
-from gesturezoo.cli.sources import labelled
+from gesturezoo.cli.sources import labelled, require_cut
 from gesturezoo.cli.tasks import spotting
-from gesturezoo.cli.tasks.people import introduce
+from gesturezoo.cli.tasks.predict import introduce
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
-from gesturezoo.data.settings import require_among
+from gesturezoo.data.settings import require
 from gesturezoo.data.sheets import meanings
 from gesturezoo.errors import DataError, UsageError
+from gesturezoo.modelfile.replacing import Holdings
+from gesturezoo.spotting.spotter import Spotter
 
 log = logging.getLogger(__name__)
 
 
-def _in_the_models_words(recordings: Recordings, classes: list[str]) -> Recordings:
+def fit(job: Job) -> dict[str, float]:
+    classifier, recordings = job.sources.classifier(), job.sources.recordings()
+    if spotting.is_wanted(job, recordings):
+        return spotting.fit(job, recordings)
+    recordings = labelled(require_cut(recordings))
+    job.outputs.path("model.h5", Holdings.planned(recordings).require_may_replace)
+    job.save(classifier.fit(recordings))
+    return classifier.metrics_
+
+
+def _respelled(recordings: Recordings, classes: list[str]) -> Recordings:
     """Spell each label as the model does: a spreadsheet may have made 7 of 007."""
     meant = {
         label: [label] if label in ("", *classes) else meanings(label, classes) for label in set(recordings.labels)
@@ -33,7 +45,7 @@ def _in_the_models_words(recordings: Recordings, classes: list[str]) -> Recordin
 
 
 def _with_classes(classifier: Classifier, recordings: Recordings, new: list[str]) -> Classifier:
-    """Each from the first subject who has it. Other subjects' examples come with their other labels."""
+    """Add each new class from the first subject who has it. Other subjects' examples come with their other labels."""
     for label in new:
         if not (own := recordings.labels == label).any():
             raise DataError(f"no sequence has the label {label!r}, which new_classes names")
@@ -48,9 +60,9 @@ def personalize(job: Job) -> None:
         return spotting.personalize(job)
     before, new = job.sources.checkpoint(), job.config["new_classes"]
     new = [str(label) for label in (new if isinstance(new, list) else [new])]
-    require_among("unlabelled", job.config["unlabelled"], (True, False))
+    require("unlabelled", job.config["unlabelled"], bool)
     job.outputs.path("model.h5")
-    recordings = _in_the_models_words(job.sources.sequences(before, new), [*map(str, before.classes_), *new])
+    recordings = _respelled(job.sources.sequences(before, new), [*map(str, before.classes_), *new])
     if not (job.config["unlabelled"] and before.generative_):
         if not before.generative_ and not recordings.labels.any():
             raise UsageError(
@@ -81,3 +93,15 @@ def forget(job: Job) -> None:
     before = spotting.checkpoint(job) if spotting.is_checkpoint(job) else job.sources.checkpoint()
     job.save(before.forget(str(job.config["subject"])))
     log.info("Removed %s. The checkpoint still has them: delete it once you have the new file", job.config["subject"])
+
+
+def export(job: Job) -> None:
+    from gesturezoo.export.file import require_replaceable  # which needs an extra
+
+    subject, session = (None if job.config[key] is None else str(job.config[key]) for key in ("subject", "session"))
+    if subject is None and session is not None:
+        raise UsageError("session has no effect without subject: add subject=NAME")
+    model = spotting.checkpoint(job) if spotting.is_checkpoint(job) else job.sources.checkpoint()
+    if isinstance(model, Spotter) and "seed" in job.config.overridden:
+        raise UsageError("seed has no effect on a fitted spotter")
+    model.export(job.outputs.path("model.onnx", require_replaceable), subject, session)

@@ -34,7 +34,7 @@ def test_the_guide_takes_a_phones_folders_to_a_personalized_model(command, tmp_p
     def labels(sheet):
         return [truth[re.search(r"unlabelled-2031-03-0(\d)", name)[1]] for name in sheet["sequence"]]
 
-    guide = (Path(__file__).parents[2] / "docs" / "guide.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).parents[3] / "docs" / "guide.md").read_text(encoding="utf-8")
     phone, *steps = (block.replace("\\\n", "") for block in re.findall(r"```sh\n(.*?)```", guide, re.DOTALL))
     for step in steps:
         _, *arguments, where = shlex.split(step.replace('"${phone[@]}"', re.search(r"\((.*)\)", phone)[1]))
