@@ -1,6 +1,8 @@
 defaults:
   - _self_
   - task: evaluate
+  - projection: none
+  - calibration: none
   - model: hgauss
   - data: shoulder
   - protocol: new_subjects
@@ -12,6 +14,7 @@ device: cpu      # or cuda, or cuda:N
 threads: 1       # sums depend on the number of threads, so a fixed number gives a job the same result anywhere
 averaging: wbma  # for an unknown subject: weight the subjects by the subject network (wbma) or equally (nbma)
 
+classes: null    # the labels in order, as [low,mid,high]; null sorts them
 save_every: 20   # seconds between the saves that a killed fit goes on from
 objective: f1    # the score that a sweeper is given, from validation subjects
 label_folds: null  # the fits with which task=evaluate looks for wrong labels; null is 2, or 0 (none) in a sweep
@@ -73,7 +76,7 @@ hydra:
         gesturezoo task=check model=hbnn 'model.hidden=[128,128]'
         gesturezoo -m model=hbnn,hbmr guide=local_reparam,mean_field seed=0,1,2
 
-      Groups (group=option). A model brings the guide, inference and features that suit it.
+      Groups (group=option). A model brings the features, projection, inference and calibration that suit it.
 
       $APP_CONFIG_GROUPS
       Settings (key=value, or group.key=value). Add a group=option before --help to see its own.

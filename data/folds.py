@@ -1,12 +1,44 @@
 """Cross-validation folds: grouped by subject or session where the classes allow it, and stratified elsewhere."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
 NEVER = -1  # the fold of an example that is its class's only one, which no other could predict
+ONE_CLASS = 0.95  # the share of a session's examples from which it counts as holding one class
+
+
+class Groups(NamedTuple):
+    """What ties training examples together, as an integer for each."""
+
+    subject: ndarray
+    session: ndarray  # among the subject's own
+    copies: ndarray  # equal for exact copies
+
+    def originals(self, y: ndarray) -> ndarray:
+        """For each example, the first that has the same frames and label."""
+        _, first, index = np.unique(codes(self.copies, y), return_index=True, return_inverse=True)
+        return first[index]
+
+    def distinct(self, y: ndarray) -> ndarray:
+        """The rows that copy no earlier one. A copy that was held out would leave its answer behind."""
+        return np.unique(self.originals(y))
+
+    def sessions_name_classes(self, y: ndarray) -> bool:
+        """Whether most examples are in a session that holds one class, as when each recording repeats one gesture."""
+        session = codes(self.subject, self.session)
+        count = np.zeros((session.max() + 1, y.max() + 1))
+        np.add.at(count, (session, y), 1)
+        return bool(holds_one_class(count)[session].mean() > 0.5)
+
+
+def holds_one_class(count: ndarray) -> ndarray:
+    """Whether each session of `count` `[sessions, classes]` has examples, and nearly all of them in one class."""
+    total = count.sum(-1)
+    return (total > 0) & (count.max(-1) > ONE_CLASS * total - 0.5)
 
 
 def codes(*columns: ndarray) -> ndarray:
@@ -29,6 +61,11 @@ def places(key: ndarray, rng: Generator | None = None) -> ndarray:
 def stratified_sample(y: ndarray, most: int, rng: Generator | None = None) -> ndarray:
     """At most `most` rows, taken from the classes in turn, so that a rare class keeps all of its own."""
     return np.sort(places(y, rng).argsort(kind="stable")[:most])
+
+
+def some_subjects(subject: ndarray, most: int, rng: Generator) -> ndarray:
+    """Whether each row is of one of at most `most` subjects, drawn at random."""
+    return np.isin(subject, rng.permutation(np.unique(subject))[:most])
 
 
 def deal(unit: ndarray, folds: int, rng: Generator | None = None) -> ndarray:

@@ -13,6 +13,7 @@ from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 from torch.distributions import Distribution
 
+from gesturezoo.data.seeding import seeded
 from gesturezoo.data.settings import Positive, Settings
 from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import (
@@ -66,8 +67,8 @@ class PyroBlock(Block):
     def _build(self, seed: Tensor) -> None:
         """The seed is kept, since a guide may draw more than its parameters: a flow draws the order of its inputs."""
         model = partial(_prior_model, self.priors)
-        with torch.random.fork_rng(devices=[]), pyro.get_param_store().scope() as self.store:
-            torch.default_generator.manual_seed(int(seed))
+        device = next(iter(self.start.values()), seed).device
+        with seeded(int(seed), device), pyro.get_param_store().scope() as self.store:
             self.guide = self.build(model, self.start) if self.priors else model
             self._check(self._trace(), self.start)
         if isinstance(self.guide, torch.nn.Module):

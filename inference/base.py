@@ -5,19 +5,18 @@ The caller seeds torch and scopes Pyro's parameter store around each call, so no
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 
 from gesturezoo.data.settings import Settings
 from gesturezoo.inference import acquisition
+from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.models.batch import Examples, Inputs, Model, Ragged
 from gesturezoo.models.chain import Weights, best_paths
 from gesturezoo.models.errors import ModelError
 
 State = dict[str, Tensor]
-UNLABELLED = -1
-UNFAMILIAR = 0.05  # the familiarity below which a sequence is rejected
 
 
 def nest(prefix: str, state: State) -> State:
@@ -25,7 +24,7 @@ def nest(prefix: str, state: State) -> State:
 
 
 def part(state: State, prefix: str) -> State:
-    """What `nest(prefix, ...)` put in."""
+    """The inverse of `nest`: the tensors under `prefix`, by their own names."""
     return {name.removeprefix(f"{prefix}/"): tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
 
 
@@ -38,15 +37,16 @@ class Who(NamedTuple):
 
 
 class Support(NamedTuple):
-    """All that one subject has given since training, perhaps nothing."""
+    """A subject's support set: all the examples that they have given since training, perhaps none."""
 
     x: Inputs
     y: Tensor  # [examples] class indices, or UNLABELLED
     session: Tensor  # [examples], counted as in `Who`
+    pseudo_logits: Callable[[ClassTerms], Tensor] = ClassTerms.log_density  # for a scheme that guesses missing labels
 
 
 class Unsupported(ModelError):
-    """A posterior cannot do what was asked. The message completes "model=NAME under inference=NAME ..."."""
+    """A posterior cannot do what was asked. The message completes "model=NAME ..."."""
 
 
 class Posterior(ABC):
@@ -58,29 +58,30 @@ class Posterior(ABC):
     adapts: bool = False  # whether the model has a subject plate
     has_sessions: bool = True  # False if every session of a subject is alike, so that one call may serve them all
     uncertain: bool = True  # False for a point estimate
-    generative: bool = False  # whether it takes UNLABELLED examples, and has `add_class` and `familiarity`
+    generative: bool = False  # whether it models the features, and so takes UNLABELLED examples
 
     @abstractmethod
     def predict(self, x: Inputs, who: Who) -> Tensor:
-        """Class probabilities `[draws, examples, classes]`, with the draws of `chains` chains end to end.
+        """`[draws, examples, classes]`, whose mean over the draws is the posterior predictive.
 
-        An example's do not depend on the other examples.
+        The draws of `chains` chains lie end to end. Each sums to 1 over the classes or, under a generative model, to
+        its importance weight given x. An example's do not depend on the other examples.
         """
+
+    def class_terms(self, x: Inputs, who: Who) -> ClassTerms:
+        """The terms of log p(x, class), for calibration to weigh."""
+        return ClassTerms.of_probs(self.predict(x, who))
 
     @property
     def chains(self) -> int:
         return 1
 
     @abstractmethod
-    def draws(self, n: int) -> dict[str, Tensor]:
+    def draws(self, n: int) -> State:
         """Each latent site as `[chain, draw, ...]`, with at most `n` draws a chain.
 
         A site in the subject plate is `[chain, draw, subject, ...]`.
         """
-
-    def inputs(self, x: Inputs) -> Inputs:
-        """What the model function is given for these features."""
-        return x
 
     @abstractmethod
     def state(self) -> State:
@@ -97,25 +98,21 @@ class Posterior(ABC):
         """Without all that is this subject's own. Later subjects move down by one, and are otherwise as they were."""
         raise Unsupported("has no subject plate, so there is nobody to forget")
 
-    def add_class(self, given: Support, who: Who) -> "Posterior":
-        """As `personalize`, with one class more: `given` has examples of the first unused class index."""
-        raise Unsupported("cannot add a class: fit again with it, or use the default model")
+    def add_class(self, given: Support, who: Who, model: Model) -> "Posterior":
+        """As `personalize`, with examples of the first unused class index. `model` knows that class's name."""
+        raise Unsupported("cannot add a class: fit again with it, or use the default model and inference")
 
-    def familiarity(self, x: Inputs, who: Who) -> Tensor:
-        """`[examples]`: the share of held-out people's ordinary sequences that look stranger."""
-        raise Unsupported("does not model the features, so it has no familiarity; the default model does")
-
-    def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
-        """The `n` examples most worth labelling, best first."""
-        probs = self.predict(x, who)
+    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[Inputs, Who], Tensor]) -> list[int]:
+        """The `n` examples most worth labelling, best first. `predict` gives the calibrated probabilities."""
+        probs = predict(x, who)
         worth = acquisition.bald(probs)
         if not self.uncertain or worth.max() < 1e-12:  # the draws all agree, as a point estimate's do
-            worth = acquisition.closeness(probs.mean(0))
-        return acquisition.spread(worth, x, n)
+            worth = 1 - acquisition.margin(probs.mean(0))
+        return acquisition.diverse(worth, x, n)
 
     @property
-    def rule(self) -> str:
-        """What reports call the rule that `suggest` follows."""
+    def acquisition(self) -> str:
+        """The name of the rule that `suggest` follows."""
         return "BALD" if self.uncertain else "smallest margin"
 
     def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
@@ -123,10 +120,10 @@ class Posterior(ABC):
         raise Unsupported("has no hidden states to decode; the chain models do")
 
     def decode(self, x: Inputs) -> list[Tensor]:
-        """The hidden state of every frame of every sequence: the best path under the predicted class."""
+        """The hidden state of every frame of every sequence: the Viterbi path under the predicted class."""
         return best_paths(*self.hidden_chain(x), self.predict(x, Who()).mean(0).argmax(-1))
 
-    def diagnostics(self) -> dict[str, Tensor]:
+    def diagnostics(self) -> State:
         """Traces for reports: `[iteration]` or `[chain, iteration]`, or `[subject]` under a key `subject/NAME`."""
         return {}
 
@@ -153,12 +150,17 @@ class Inference(Settings, ABC):
     """An inference scheme: settings only. `guide` is None for one that takes none."""
 
     group = "inference"
+    refits: ClassVar[int | None] = 1  # how many of its folds calibration may refit without; None is all
 
     @abstractmethod
     def fit(
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> Posterior:
         """A fit that goes on from `checkpointer` ends as one that was never stopped, torch's generator aside."""
+
+    def refit(self, fitted: Any, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer) -> Posterior:
+        """A fit to part of the examples that gave the posterior `fitted`, whose hyperparameters it may keep."""
+        return self.fit(model, guide, examples, checkpointer)
 
     @abstractmethod
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyro
 import torch
-from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.distributions import biject_to
 from tqdm import tqdm
 
-from gesturezoo.data.settings import require_positive, require_whole
+from gesturezoo.data.settings import Count, Positive, Several
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, nest, part
-from gesturezoo.inference.folds import hold_out
+from gesturezoo.inference.held_out import hold_out
+from gesturezoo.inference.optimize import maximize
+from gesturezoo.inference.runtime.matching import Matcher
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value
 from gesturezoo.inference.runtime.run import Run, chain_of
@@ -23,8 +24,12 @@ from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragge
 from gesturezoo.models.chain import Weights
 from gesturezoo.models.errors import ModelError
 
+match = Matcher("lbfgs")
 
-class Fit(NamedTuple):
+
+class LocalMode(NamedTuple):
+    """The mode that one start led to."""
+
     free: State  # the latent sites, unconstrained
     sites: State
     constants: State  # choices and statistics
@@ -33,16 +38,11 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class LBFGS(Inference):
-    iterations: int
-    restarts: int
-    spread: float
-    folds: int
+    iterations: Count
+    restarts: Count
+    spread: Positive
+    folds: Several
     progress: bool
-
-    def __post_init__(self) -> None:
-        for name, least in (("iterations", 1), ("restarts", 1), ("folds", 2)):
-            require_whole(f"inference.{name}", getattr(self, name), least)
-        require_positive("inference.spread", self.spread)
 
     def fit(
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
@@ -60,11 +60,11 @@ class LBFGS(Inference):
                 fits = self._fit_all(model, examples, [candidates[len(candidates) // 2]])
                 best = min(fits, key=lambda fit: fit.losses[-1])
         states = chain_of(model, _batch(examples), best.constants | best.sites)[1].x.shape[-1]
-        return Mode(model, best.sites, best.constants, torch.tensor(best.losses), examples.n_classes, states)
+        return MAPEstimate(model, best.sites, best.constants, torch.tensor(best.losses), examples.n_classes, states)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
         sites, constants = part(state, "sites"), part(state, "constants")
-        return Mode(model, sites, constants, state["loss"], int(state["classes"]), int(state["states"]))
+        return MAPEstimate(model, sites, constants, state["loss"], int(state["classes"]), int(state["states"]))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
         program = _program(model, examples)
@@ -74,7 +74,7 @@ class LBFGS(Inference):
         lines = [f"{name}: chosen from {values} on validation data" for name, values in choices.items()]
         return lines + [f"{name}: set to its posterior mode" for name in program.structure.sites]
 
-    def _fit_all(self, model: Model, examples: Examples, candidates: list[State]) -> list[Fit]:
+    def _fit_all(self, model: Model, examples: Examples, candidates: list[State]) -> list[LocalMode]:
         programs = [_program(model, examples, chosen) for chosen in candidates]  # so that a bad one fails at once
         fits, batch = [], _batch(examples)
         bar = tqdm([one for one in programs for _ in range(self.restarts)], "L-BFGS", disable=not self.progress)
@@ -86,38 +86,27 @@ class LBFGS(Inference):
             fits.append(self._optimise(program, batch, {n: self.spread * torch.randn_like(v) for n, v in like.items()}))
         return fits
 
-    def _optimise(self, program: Program, batch: Batch, start: State) -> Fit:
-        sizes = [value.numel() for value in start.values()]
+    def _optimise(self, program: Program, batch: Batch, start: State) -> LocalMode:
+        def at(free: State) -> Run:
+            return program.run(batch, lambda site, msg: biject_to(msg["fn"].support)(free[site.name]))
 
-        def at(vector: Tensor) -> tuple[State, Run]:
-            free = {n: v.view_as(start[n]).to(start[n]) for n, v in zip(start, vector.split(sizes), strict=True)}
-            return free, program.run(batch, lambda site, msg: biject_to(msg["fn"].support)(free[site.name]))
+        def log_joint(free: State) -> Tensor:
+            run = at(free)
+            return torch.stack([run.log_density(name).double().sum() for name in run.sites]).sum()
 
-        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-            vector = torch.tensor(point, requires_grad=True)
-            run = at(vector)[1]
-            loss = -torch.stack([run.log_density(name).double().sum() for name in run.sites]).sum()
-            return loss.item(), torch.autograd.grad(loss, vector)[0].numpy()
-
-        losses: list[float] = []
-        with torch.enable_grad(), pyro.validation_enabled(False):
-            result = minimize(
-                objective,
-                torch.cat([value.flatten().double() for value in start.values()]).numpy(),
-                jac=True,
-                method="L-BFGS-B",
-                callback=lambda intermediate_result: losses.append(intermediate_result.fun),
-                options={"maxiter": self.iterations, "ftol": 1e-9},  # a looser one stops on the saddle's plateau
-            )
-        free, run = at(torch.tensor(result.x))
+        with pyro.validation_enabled(False):
+            free, trace = maximize(log_joint, start, self.iterations)
+        run = at(free)
         for name in run.sites:
             if not run.log_density(name).sum().isfinite():
-                raise ModelError(f"inference=lbfgs cannot honour site {name!r}: its log density is not finite")
-        return Fit(free, {name: run.values[name] for name in free}, program.constants, losses or [result.fun])
+                match.refuse(name, "its log density is not finite")
+        return LocalMode(
+            free, {name: run.values[name] for name in free}, program.constants, [-value for value in trace]
+        )
 
 
 @dataclass(frozen=True)
-class Mode(Posterior):
+class MAPEstimate(Posterior):
     model: Model
     sites: State
     constants: State
@@ -151,9 +140,9 @@ class Mode(Posterior):
 def _program(model: Model, examples: Examples, chosen: State | None = None) -> Program:
     if not isinstance(examples.x, Ragged):
         raise ModelError("inference=lbfgs fits chain models, which need features=frames")
-    program = Program.of(model, examples, chosen).require("lbfgs", subjects=False)
+    program = Program.of(model, examples, chosen).require(match, subjects=False)
     for name in program.structure.held_out:
-        raise ModelError(f"inference=lbfgs cannot honour site {name!r}: list its candidates with choice() instead")
+        match.refuse(name, "it is held_out; list its candidates with choice() instead")
     chain_of(model, program.blank, program.run(program.blank, lambda _, msg: fixed_value(msg)).values)
     return program
 
@@ -166,5 +155,5 @@ def _candidates(program: Program) -> list[State]:
 
 
 def _batch(examples: Examples) -> Batch:
-    """With the frames gathered once rather than at every evaluation."""
+    """All examples as one row, with the frames gathered once rather than at every evaluation."""
     return Batch.of_one(examples.x.compact(), examples.y, examples.n_classes)

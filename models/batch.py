@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from gesturezoo.data.folds import Groups
+
 SUBJECTS = "subjects"  # the plate of subjects, at dim -2
 SESSIONS = "sessions"  # the plate of a subject's sessions, at dim -1
 EXAMPLES = "examples"  # the plate of examples, at dim -1
 LABEL = "label"  # the observed site
+UNLABELLED = -1  # the class index of an example that has none
 _UNSET: Any = None
 
 
@@ -25,7 +28,7 @@ class Ragged:
 
     @classmethod
     def of(cls, sequences: Sequence[Tensor]) -> "Ragged":
-        lengths = torch.tensor([len(sequence) for sequence in sequences])
+        lengths = torch.tensor([len(sequence) for sequence in sequences], device=sequences[0].device)
         return cls(torch.cat(list(sequences)), lengths.cumsum(0) - lengths, lengths)
 
     @property
@@ -46,7 +49,12 @@ class Ragged:
         """The frames of these sequences, end to end in row-major order."""
         lengths = self.lengths.flatten()
         shift = self.starts.flatten() - (lengths.cumsum(0) - lengths)
-        return self.frames[torch.arange(int(lengths.sum())) + shift.repeat_interleave(lengths)]
+        return self.frames[torch.arange(int(lengths.sum()), device=self.device) + shift.repeat_interleave(lengths)]
+
+    def padded(self) -> tuple[Tensor, Tensor]:
+        """The frames as `[*sequences, longest, features]`, and whether each is real. Padding repeats the last frame."""
+        time, last = torch.arange(int(self.lengths.max()), device=self.device), self.lengths[..., None] - 1
+        return self.frames[self.starts[..., None] + torch.minimum(time, last)], time <= last
 
     def compact(self) -> "Ragged":
         """The same sequences, with no other frames beside theirs."""
@@ -77,6 +85,8 @@ class Batch:
     names: tuple[str | None, ...] = (None,)  # of each row's subject, by which to look up covariates
     session: Tensor = _UNSET  # [subjects, examples]: each example's place in the plate of sessions
     n_sessions: int = 1  # the most that any row has
+    class_names: tuple[str, ...] = ()  # in the order of the class indices
+    n_scores: int = 0  # how many of the first features are a projection's scores, one for each training class
 
     def __post_init__(self) -> None:
         if self.session is None:
@@ -127,6 +137,7 @@ class Examples:
     session: Tensor = _UNSET  # [examples] among its subject's own; 0 if left out
     copies: Tensor = _UNSET  # [examples] equal for copies, which no hold-out parts
     names: tuple[str, ...] = ()  # of the subjects
+    own_x: Any = None  # where x is cross-fitted: as it would be had the projection seen its subject's other examples
 
     def __post_init__(self) -> None:
         if self.session is None:
@@ -142,8 +153,12 @@ class Examples:
         """These examples, with their subjects renumbered from 0 in the same order."""
         present, subject = self.subject[rows].unique(return_inverse=True)
         names = tuple(self.names[g] for g in present.tolist()) if self.names else ()
-        x, y, session, copies = self.x[rows], self.y[rows], self.session[rows], self.copies[rows]
-        return Examples(x, y, subject, len(present), self.n_classes, session, copies, names)
+        columns = {name: getattr(self, name)[rows] for name in ("x", "y", "session", "copies")}
+        own_x = None if self.own_x is None else self.own_x[rows]
+        return replace(self, subject=subject, n_subjects=len(present), names=names, own_x=own_x, **columns)
+
+    def groups(self) -> Groups:
+        return Groups(*(column.cpu().numpy() for column in (self.subject, self.session, self.copies)))
 
     def pooled(self) -> "Examples":
         everyone = torch.zeros_like(self.subject)
@@ -160,3 +175,24 @@ class Examples:
 
 
 Model = Callable[[Batch], Any]
+
+
+@dataclass(frozen=True)
+class WithClasses:
+    """A model whose every batch says what the classes are, so that no inference scheme has to pass that on."""
+
+    model: Model
+    class_names: tuple[str, ...]
+    n_scores: int
+
+    @classmethod
+    def of(cls, model: Model, classes: Sequence[Any], n_scores: int) -> "WithClasses":
+        return cls(model, tuple(map(str, classes)), n_scores)
+
+    def __call__(self, batch: Batch) -> Any:
+        return self.model(replace(batch, class_names=self.class_names[: batch.n_classes], n_scores=self.n_scores))
+
+
+def n_scores(model: Model) -> int:
+    """The `batch.n_scores` that this model is given."""
+    return model.n_scores if isinstance(model, WithClasses) else 0

@@ -1,6 +1,4 @@
-"""Hierarchical Gaussian classes: the default model. It says how a person's examples look, and not only their labels."""
-
-import math
+"""Hierarchical Gaussian classes, the default: a generative classifier with random effects of subjects and sessions."""
 
 import pyro
 import pyro.distributions as dist
@@ -10,8 +8,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gesturezoo.models.batch import Batch
-from gesturezoo.models.constants import held_out
-from gesturezoo.models.tempered import Temper, TemperedNormal
 
 
 def hgauss(
@@ -23,59 +19,65 @@ def hgauss(
     least_style: float,
     least_noise: float,
     class_spread: float,
-    tails: float,
 ) -> None:
-    """An example of class c, by subject g in session s, is the class's mean plus four effects and noise.
+    """An example of class y, by subject g in session s, is the class's mean plus four random effects and noise.
 
-    mean[c]                                       ~ Normal(0, its scale)
-    shift[g], style[g, c]                         ~ Normal(0, their scales)     how a person differs
-    session_shift[g, s], session_style[g, s, c]   ~ Normal(0, their scales)     how one of their sessions does
+    mean[c]                                       ~ Normal(0, its scale)        class c
+    shift[g], style[g, c]                         ~ Normal(0, their scales)     a person: in all classes, and in c
+    session_shift[g, s], session_style[g, s, c]   ~ Normal(0, their scales)     the same for one of their sessions
+    shares[g] ~ Dirichlet(evenness[g])                                          how often they make each class
     y ~ Categorical(shares[g])
     x ~ Normal(mean[y] + shift[g] + style[g, y] + session_shift[g, s] + session_style[g, s, y], noise[y])
 
-    Every scale is half-normal, with a value for each coordinate of x. Those are a ridge's score for each class and
-    then components of the features, in units of the scatter among one person's repetitions.
+    Each scale has a half-normal prior and a value for each feature. Under `projection=ridge_pca` the features are
+    `batch.n_scores` class scores and then principal components. Classes are predicted by Bayes' rule.
     """
-    n_classes, n_coordinates = batch.n_classes, batch.n_features
-    n_scores = min(n_classes, n_coordinates)
+    n_classes, n_features, n_scores = batch.n_classes, batch.n_features, batch.n_scores
 
     def scale(name: str, size: float) -> Tensor:
-        return pyro.sample(f"{name}_scale", dist.HalfNormal(size).expand([n_coordinates]).to_event(1))
+        """`[features]`."""
+        return pyro.sample(f"{name}_scale", dist.HalfNormal(size).expand([n_features]).to_event(1))
 
-    def breadth(name: str) -> Tensor:
-        """Some classes vary more than others, and most in the scores of the classes that they resemble."""
-        factor = dist.LogNormal(0.0, class_spread)
-        whole = pyro.sample(f"{name}_by_class", factor.expand([n_classes, 1]).to_event(2))
-        each = pyro.sample(f"{name}_by_score", factor.expand([n_classes, n_scores]).to_event(2))
-        return whole * pad(each, (0, n_coordinates - n_scores), value=1.0)
+    def class_factor(name: str) -> Tensor:
+        """`[classes, features]`: some classes vary more than others, and most in the scores of similar classes."""
+        prior = dist.LogNormal(0.0, class_spread)
+        factor = pyro.sample(f"{name}_by_class", prior.expand([n_classes, 1]).to_event(2))
+        if n_scores:
+            by_score = pyro.sample(f"{name}_by_score", prior.expand([n_classes, n_scores]).to_event(2))
+            factor = factor * pad(by_score, (0, n_features - n_scores), value=1.0)
+        return factor
 
     def effect(name: str, scale: Tensor) -> Tensor:
         return pyro.sample(name, dist.Normal(0.0, scale).to_event(scale.dim()))
 
-    noise, varied = scale("noise", noise_scale) * breadth("noise"), breadth("style")
-    shift_scale, style_scale = (scale(name, subject_scale) for name in ("shift", "style"))
-    session_shift_scale, session_style_scale = (scale(f"session_{name}", session_scale) for name in ("shift", "style"))
-    temper = Temper(
-        score_sharpness=held_out("score_sharpness", dist.LogNormal(math.log(0.5), 0.3)),
-        component_sharpness=held_out("component_sharpness", dist.LogNormal(math.log(0.1), 0.25)),
-        vote=held_out("vote", dist.LogNormal(math.log(3.5), 0.2)),
-        tails=tails,
-        odds_tails=held_out("odds_tails", dist.LogNormal(math.log(5.0), 0.3)),
-    )
-    # A new person, or a class that is added later, can stand apart in a coordinate where all the known ones agree.
-    style_scale = (style_scale.square() + least_style**2).sqrt()
-    noise = (noise.square() + least_noise**2 * (torch.arange(n_coordinates) >= n_scores)).sqrt()
-    apart = (scale("mean", mean_scale).square() + mean_scale**2 / 4).sqrt()
-    mean = effect("mean", apart.expand(n_classes, -1))
+    def at_least(scale: Tensor, floor: Tensor | float) -> Tensor:
+        return (scale.square() + floor**2).sqrt()
 
+    # The floors let a new person, or a class that is added later, differ in a feature where all the known ones agree.
+    is_component = torch.arange(n_features) >= n_scores
+    noise = at_least(scale("noise", noise_scale) * class_factor("noise"), least_noise * is_component)
+    style_factor = class_factor("style")
+    shift_scale = scale("shift", subject_scale)
+    style_scale = at_least(scale("style", subject_scale), least_style) * style_factor
+    session_shift_scale = scale("session_shift", session_scale)
+    session_style_scale = scale("session_style", session_scale) * style_factor
+    separation = at_least(scale("mean", mean_scale), mean_scale / 2)
+
+    mean = effect("mean", separation.expand(n_classes, -1))  # [classes, features]
     with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
         evenness = pyro.sample("evenness", dist.LogNormal(1.0, 1.5))
         shares = pyro.sample("shares", dist.Dirichlet(evenness[..., None].expand(-1, -1, n_classes)))
-        own = mean + effect("shift", shift_scale)[..., None, :] + effect("style", style_scale * varied)
+        shift = effect("shift", shift_scale)  # [subjects, 1, features]
+        style = effect("style", style_scale)  # [subjects, 1, classes, features]
+        means = mean + shift[..., None, :] + style
+
         with pyro.plate("sessions", batch.n_sessions, dim=-1):
-            own = own + effect("session_shift", session_shift_scale)[..., None, :]
-            own = own + effect("session_style", session_style_scale * varied)  # [subjects, sessions, classes, ·]
+            session_shift = effect("session_shift", session_shift_scale)
+            session_style = effect("session_style", session_style_scale)
+            means = means + session_shift[..., None, :] + session_style  # [subjects, sessions, classes, features]
+
         with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
             y = pyro.sample("label", dist.Categorical(shares), obs=batch.y)
-            loc = batch.by_session(own).take_along_dim(y[..., None, None], -2)[..., 0, :]
-            pyro.sample("x", TemperedNormal(loc, noise[y], temper=temper).to_event(1), obs=batch.x)
+            subject = torch.arange(len(means))[:, None]
+            loc = means[subject, batch.session, y]  # [subjects, examples, features]
+            pyro.sample("x", dist.Normal(loc, noise[y]).to_event(1), obs=batch.x)

@@ -1,5 +1,6 @@
 """Tiny data and settings that several test files share."""
 
+import inspect
 from functools import partial
 
 import numpy as np
@@ -54,6 +55,31 @@ def gestures(subjects=("a", "b", "c"), each=6, seed=0, swapped=(), noise=0.3):
     return Recordings(sequences, labels, owners, sessions, np.arange(len(labels)), ("x", "y"))
 
 
+class Given:
+    """Features that are the sequence's first frame, so that a test can state them."""
+
+    def fit(self, sequences):
+        return {}
+
+    def transform(self, state, sequences):
+        return torch.stack([frames[0] for frames in sequences]).float()
+
+
+def vector_classifier(**settings):
+    """One that takes `x[:, None]` for features `x`."""
+    return Classifier(features=Given(), layout="channels_last", **settings)
+
+
+def edited(module, *changes):
+    """The model function of this module with each (old, new) replaced in its source, and with its settings applied."""
+    source, names, name = inspect.getsource(module), {"torch": torch}, module.__name__.rpartition(".")[2]
+    for old, new in changes:
+        assert source.count(old) == 1 or not old, old
+        source = source.replace(old, new)
+    exec(source, names)
+    return partial(names[name], **part("model", name).keywords)
+
+
 def quick(**changes):
     return Classifier(**(QUICK | changes))
 
@@ -72,6 +98,10 @@ def examples(sizes=(7, 3, 5), features=2, classes=3):
 
 def support(x, y):
     return Support(x, y, torch.zeros_like(y))
+
+
+def shapes(features):
+    return {"n_features": features, "n_classes": 2, "ragged": False, "class_names": ["a", "b"], "n_scores": 0}
 
 
 def simulated(gammas, each, features=2, classes=2):

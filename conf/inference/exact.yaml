@@ -14,7 +14,6 @@ inference:
   labels_each: 3     # a held-out subject is given up to this many labels a class
   fewest_each: 5     # examples a class of each subject in a subsample; some subjects are left out to keep this many
   folds: 8           # of examples, where subjects cannot be held out
-  sharpness: [12.0, 1.0, 0.5]  # its SplitLogNormal prior, only for a model whose OneHotNormal has no sharpness
   rank: 128          # directions in which the shared weights keep their full covariance; the rest share one variance
   tolerance: 0.01    # of the conjugate gradients that find the posterior mean, as a relative residual
   draws: 64          # of the class scores, averaged in a prediction; an even number

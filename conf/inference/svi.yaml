@@ -19,7 +19,7 @@ inference:
   decay: true             # anneal the rate to zero along a cosine
   kl_weight: null         # 1 is the ELBO proper; less is tempered, as if each label counted 1/kl_weight times
   untempered: 256         # null is 1 up to this many values, shared or of one subject; then (untempered / values)⁴,
-  least_kl_weight: 0.01   # but no less than this
+  least_kl_weight: 0.01   # but no less than this. For a model of the features, null is always 1
   personalize_epochs: 50  # passes over a new subject's labels
   folds: 3                # one is held out of a first fit, if the model has a site to choose on held-out data
   draws: 64               # of the weights, averaged in a prediction

@@ -1,6 +1,6 @@
 """The Classifier's settings, as scikit-learn handles them, and what can be read off a fitted one."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -8,16 +8,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.classifier.fitting import Assembly
-from gesturezoo.data.settings import UsageError, require_among, require_whole
+from gesturezoo.classifier.fitting import Pipeline, class_order
+from gesturezoo.data.settings import UsageError, Whole, require
 from gesturezoo.models.batch import Model
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import usable_device
 from gesturezoo.validation.expected import Expected
-from gesturezoo.validation.inputs import LAYOUTS
 from gesturezoo.validation.names import Name
 
-_CHOICES = {"averaging": ("wbma", "nbma"), "layout": (None, *LAYOUTS)}
+_KINDS = {
+    "seed": Whole,
+    "averaging": Literal["wbma", "nbma"],
+    "layout": Literal["channels_last", "channels_first"] | None,
+}
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
@@ -33,6 +36,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
         device: str | None = None,
         averaging: str | None = None,
         layout: str | None = None,
+        projection: Any = None,
+        calibration: Any = None,
+        classes: Any = None,
     ) -> None:
         self.model = model
         self.guide = guide
@@ -42,13 +48,15 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self.device = device
         self.averaging = averaging
         self.layout = layout
+        self.projection = projection
+        self.calibration = calibration
+        self.classes = classes
 
     def setting(self, name: str) -> Any:
         """`seed`, `device`, `averaging` or `layout`, with the default filled in."""
         value = getattr(self, name)
         value = options.default(name) if value is None and name != "layout" else value
-        if name in _CHOICES:
-            require_among(name, value, _CHOICES[name])
+        require(name, value, _KINDS.get(name, Any))
         return value
 
     def set_params(self, **params: Any) -> Self:
@@ -63,14 +71,14 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 setattr(self, group, chosen[group].given() | {setting: value})
         return self
 
-    def assemble(self) -> Assembly:
+    def assemble(self) -> Pipeline:
         """Each group's option and object. Refuses what cannot work, before any data is needed."""
         chosen = options.resolve(**{group: getattr(self, group) for group in options.GROUPS})
         self.setting("averaging")
-        require_whole("seed", self.setting("seed"), 0)
         options.check_device(chosen, str(self.setting("device")))
         parts = {group: option.build() for group, option in chosen.items()}
-        return Assembly(chosen, parts, usable_device(self.setting("device")), self.setting("seed"))
+        device = usable_device(self.setting("device"))
+        return Pipeline(chosen, parts, device, self.setting("seed"), class_order(self.classes))
 
     @property
     def classes_(self) -> np.ndarray:
@@ -100,7 +108,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     @property
     def model_(self) -> Model:
         """The model function with its settings applied, which takes a `batch`."""
-        return self._fitted.model
+        return self._fitted.model.model
 
     @property
     def expects_(self) -> Expected:
@@ -114,18 +122,19 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     @property
     def generative_(self) -> bool:
-        """Whether it models the features, and so learns without labels, adds classes and has a familiarity."""
+        """Whether it models the features, and so learns without labels and has a familiarity."""
         return self._fitted.posterior.generative
 
     @property
     def rule_(self) -> str:
         """The name of the rule that `suggest` follows."""
-        return self._fitted.posterior.rule
+        return self._fitted.posterior.acquisition
 
     @property
     def metrics_(self) -> dict[str, float]:
-        """Single figures about the fit."""
-        return self._fitted.posterior.metrics()
+        """Single figures about the fit, the calibration parameters among them."""
+        calibration = {name: float(value) for name, value in self._fitted.calibration_state.items()}
+        return self._fitted.posterior.metrics() | calibration
 
     @property
     def _fitted(self) -> Fitted:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,7 +9,6 @@ from torch import Tensor
 from gesturezoo.classifier.people import Person
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import Features, State
-from gesturezoo.data.identity import copies
 from gesturezoo.models.batch import Examples, Inputs, Ragged, vectors
 from gesturezoo.validation import names
 from gesturezoo.validation.inputs import Sequences, Tensors
@@ -38,11 +36,11 @@ def encode(features: Features, state: State, sequences: Sequences, device: torch
 
 
 def lay_out(
-    x: Inputs, y: Tensor, n_classes: int, people: Sequence[Name], owners: Sequence[Name], sessions: Sequence[str]
-) -> tuple[Examples, list[tuple[str, ...]]]:
-    """Examples of these `people`, and the names of each one's sessions, which count in order of appearance."""
-    subject = names.codes(owners, people, "subject")
-    own: list[dict[str, int]] = [{} for _ in people]
+    x: Inputs, y: Tensor, n_classes: int, people: Sequence[Person], owners: Sequence[Name], sessions: Sequence[str]
+) -> tuple[Examples, list[Person]]:
+    """Examples of these `people`, and the people with any new sessions, which count in order of appearance."""
+    subject = names.codes(owners, [person.name for person in people], "subject")
+    own = [{name: index for index, name in enumerate(person.sessions)} for person in people]
     session = [own[g].setdefault(name, len(own[g])) for g, name in zip(subject.tolist(), sessions, strict=True)]
     examples = Examples(
         x,
@@ -51,39 +49,6 @@ def lay_out(
         len(people),
         n_classes,
         session=torch.tensor(session, device=x.device),
-        names=tuple(names.keys(people, "subject")),
+        names=tuple(names.keys([person.name for person in people], "subject")),
     )
-    return examples, [tuple(each) for each in own]
-
-
-class Training(NamedTuple):
-    classes: list[Name]
-    people: list[Person]
-    feature_state: State
-    examples: Examples
-
-
-def prepare(
-    features: Features, sequences: Sequences, y: Any, subjects: Any, sessions: Any, device: torch.device
-) -> Training:
-    """Check a training set, fit the features to it and encode it."""
-    if not len(sequences):
-        raise DataError("there are no sequences to fit")
-    if y is None:
-        raise DataError("fit requires y to be passed, but the target y is None")
-    labels, owners = names.column(y, len(sequences), "label"), names.column(subjects, len(sequences), "subject")
-    classes, people = names.distinct(labels, "label"), names.distinct(owners, "subject")
-    if len(classes) < 2:
-        raise DataError(f"every sequence has the label {classes[0]!r}; fitting needs two classes or more")
-    spelled: dict[str, Name] = {}
-    for name in people:
-        if (other := spelled.setdefault(names.loose(name), name)) != name:
-            raise DataError(f"the subject {name!r} is also spelled {other!r}; use one spelling, or distinct names")
-    codes, sessions = names.codes(labels, classes, "label"), names.sessions(sessions, len(sequences))
-    state = features.fit(Tensors(sequences.arrays, device))
-    examples, own = lay_out(encode(features, state, sequences, device), codes, len(classes), people, owners, sessions)
-    persons = [Person(name, each) for name, each in zip(people, own, strict=True)]
-    for identifier, subject, code in zip(sequences.ids(), examples.subject.tolist(), codes.tolist(), strict=True):
-        persons[subject].trained[identifier] = code
-    examples = replace(examples, copies=torch.from_numpy(copies(sequences.arrays)).to(device))
-    return Training(classes, persons, state, examples)
+    return examples, [replace(person, sessions=tuple(each)) for person, each in zip(people, own, strict=True)]

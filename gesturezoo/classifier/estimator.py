@@ -14,11 +14,12 @@ from gesturezoo.classifier import personalization
 from gesturezoo.classifier.base import Estimator
 from gesturezoo.classifier.encoding import lay_out
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.classifier.people import original
+from gesturezoo.classifier.fitting import class_order
+from gesturezoo.classifier.people import Person, original
 from gesturezoo.classifier.prediction import Query, Uncertainty
 from gesturezoo.data.recordings import UNNAMED, Recordings
-from gesturezoo.data.settings import require_whole
-from gesturezoo.errors import DataError
+from gesturezoo.data.settings import Count, require
+from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import Who
 from gesturezoo.modelfile import container, file, migrations, replacing
 from gesturezoo.models.batch import Batch
@@ -38,8 +39,9 @@ class Classifier(replacing.SaveMixin, Estimator):
 
     `X` is a list of `[frames, channels]` arrays or data frames, one 3-D array, or `Recordings`, which bring their own
     labels, subjects, sessions and rate. Input at another `rate` than the training set's is resampled.
-    `model`, `guide`, `inference` and `features` each take a name from `conf/`, a mapping with `name` and settings,
-    or your own object. `averaging` is "wbma" or "nbma", for sequences whose subject is unknown.
+    `features`, `projection`, `model`, `inference`, `guide` and `calibration` each take a name from `conf/`, a mapping
+    with `name` and settings, or your own object. `classes` lists the labels in order, and without it they are sorted.
+    `averaging` is "wbma" or "nbma", for sequences whose subject is unknown.
     `layout="channels_first"` reads arrays as `[channels, frames]`. None stands for the default in `conf/`.
     """
 
@@ -55,7 +57,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         resume: str | Path | None = None,
     ) -> Self:
         """Train. With `resume`, a folder, a long fit keeps its progress there, and the same fit goes on from it."""
-        assembly, windowed = self.assemble(), False
+        pipeline, windowed = self.assemble(), False
         if isinstance(X, Recordings):
             y, subjects = X.labels if y is None else y, X.subjects if subjects is None else subjects
             windowed = bool((X.windows[:, 0] >= 0).all())
@@ -65,7 +67,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         if subjects is None:
             warnings.warn(f"no subjects were given, so all sequences count as one subject, {UNNAMED!r}", stacklevel=2)
         owners = UNNAMED if subjects is None else subjects
-        self.fitted_ = assembly.fit(sequences, y, owners, _sessions(X, sessions), windowed, resume)
+        self.fitted_ = pipeline.fit(sequences, y, owners, _sessions(X, sessions), windowed, resume)
         return self
 
     def predict_proba(self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None) -> np.ndarray:
@@ -124,12 +126,12 @@ class Classifier(replacing.SaveMixin, Estimator):
         """What `model_` takes, for Pyro's own tools: a row for each of these subjects, in the order of `subjects_`."""
         fitted, query = self._fitted, self._query(X, subjects, sessions, rate)
         owners = [name or UNNAMED for name in query.subjects]
-        known = [name for name in names.keys(self.subjects_, "subject") if name in set(owners)]
+        known = {names.key(person.name): person for person in fitted.people if names.key(person.name) in set(owners)}
+        people = [*known.values(), *(Person(name) for name in dict.fromkeys(owners) if name not in known)]
         codes = torch.zeros(len(owners), dtype=torch.long) if y is None else self._codes(y, query)
-        people = list(dict.fromkeys([*known, *owners]))
-        x = fitted.posterior.inputs(query.x)
-        examples, _ = lay_out(x, codes, len(fitted.classes), people, owners, query.sessions)
+        examples, _ = lay_out(query.x, codes, len(fitted.classes), people, owners, query.sessions)
         batch = (examples if self.adapts_ else examples.pooled()).batch()
+        batch = replace(batch, class_names=fitted.model.class_names, n_scores=fitted.model.n_scores)
         return replace(batch, y=None) if y is None else batch
 
     def suggest(
@@ -176,7 +178,7 @@ class Classifier(replacing.SaveMixin, Estimator):
 
     def posterior(self, draws: int = 200) -> dict[str, np.ndarray]:
         """`{site: [chain, draw, ...]}`, as ArviZ reads it. A subject's site is `[chain, draw, subject, ...]`."""
-        require_whole("draws", draws)
+        require("draws", draws, Count)
         with self._fitted.running(self.setting("seed"), "posterior"):
             return _arrays(self._fitted.posterior.draws(int(draws)))
 
@@ -228,6 +230,7 @@ class Classifier(replacing.SaveMixin, Estimator):
     def contents(self) -> container.Contents:
         """What a model file holds. `restored` is the inverse."""
         settings = {name: options.plain(self.setting(name)) for name in ("seed", "averaging", "layout")}
+        settings["classes"] = class_order(self.classes)
         return file.packed(self._fitted, settings)
 
     def _with(self, fitted: Fitted) -> Self:
@@ -273,17 +276,9 @@ def restored(path: str | Path, contents: container.Contents, own: dict[str, Any]
     return Classifier(device=device, **settings, **given)._with(fitted)
 
 
-def load(
-    path: str | Path,
-    *,
-    model: Any = None,
-    guide: Any = None,
-    inference: Any = None,
-    features: Any = None,
-    device: str | None = None,
-) -> Classifier:
-    """Read a model file. It runs no code, so whatever was your own in `Classifier(...)` must be passed again."""
+def load(path: str | Path, *, device: str | None = None, **own: Any) -> Classifier:
+    """Read a model file. It runs no code, so a `model`, `guide` or other option of your own must be passed again."""
+    for name in own.keys() - {*options.GROUPS}:
+        raise UsageError(f"load takes device, {', '.join(options.GROUPS)}, not {name}")
     contents = migrations.read(path, container.MODEL, usable_device(device or options.default("device")))
-    return restored(
-        path, contents, {"model": model, "guide": guide, "inference": inference, "features": features}, device
-    )
+    return restored(path, contents, own, device)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import torch
@@ -12,12 +12,15 @@ from torch import Tensor
 from gesturezoo.classifier.encoding import encode
 from gesturezoo.classifier.people import Given, Person, original
 from gesturezoo.data.features import Features
+from gesturezoo.data.features.projection import Projection
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.inference.base import UNLABELLED, Posterior, State, Unsupported, Who
+from gesturezoo.inference.base import Posterior, State, Unsupported, Who
+from gesturezoo.inference.calibration.base import Calibration
+from gesturezoo.inference.calibration.familiarity import Familiarity
 from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.modelfile.replacing import FORGET, revision
-from gesturezoo.models.batch import Inputs, Model, vectors
+from gesturezoo.models.batch import UNLABELLED, Inputs, WithClasses, vectors
 from gesturezoo.runs.isolation import isolated
 from gesturezoo.runs.options import Option
 from gesturezoo.validation.expected import Expected
@@ -36,21 +39,39 @@ class Fitted:
     n_trained: int
     unowned: frozenset[str]  # identifiers of training sequences whose subject a model file does not say
     expected: Expected
-    shapes: dict[str, Any]  # the arguments of `fingerprint`, which is also given the first subject's name
+    shapes: dict[str, Any]  # of the training set, for `fingerprint`
     fingerprint: Fingerprint
-    model: Model
+    model: WithClasses
     features: Features
     feature_state: State
+    projection: Projection
+    projection_state: State
     posterior: Posterior
-    recogniser: SubjectNetwork | None  # of the training subjects; None without a subject plate
+    calibration: Calibration
+    calibration_state: State
+    familiarity: Familiarity | None  # None for a model of the labels alone
+    subject_network: SubjectNetwork | None  # of the training subjects; None without a subject plate
     history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit
 
     def encode(self, sequences: Sequences) -> Inputs:
-        return encode(self.features, self.feature_state, sequences, self.device)
+        """What the model reads: the features, projected."""
+        return self.project(encode(self.features, self.feature_state, sequences, self.device))
+
+    def project(self, features: Inputs) -> Inputs:
+        return self.projection.transform(self.projection_state, features)
+
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        """Calibrated probabilities `[draws, examples, classes]`, as `Posterior.predict` describes them."""
+        return self.calibration.predict(self.calibration_state, self.posterior, x, who)
+
+    def familiarity_of(self, x: Inputs, who: Who) -> Tensor:
+        if self.familiarity is None:
+            raise Unsupported("does not model the features, so it has no familiarity; the default model does")
+        return self.familiarity(self.posterior.class_terms(x, who), x)
 
     @contextmanager
     def running(self, seed: int, purpose: str) -> Iterator[None]:
-        """Around every call of the posterior."""
+        """The context of every call of the posterior: its own random stream, and refusals that name the model."""
         try:
             with isolated(seed, purpose, self.device):
                 yield
@@ -92,7 +113,10 @@ class Fitted:
         """With these sequences of one subject, and perhaps with an `added` class that some of them have."""
         index = len(self.people) if (found := self.index(subject)) is None else found
         person = (Person(subject) if found is None else self.people[index]).plus(ids, new)
-        given = person.support(self.device)
+        pseudo_logits = partial(self.calibration.pseudo_logits, self.calibration_state)
+        given, who = person.support(self.device)._replace(pseudo_logits=pseudo_logits), Who(index, None, key(subject))
+        classes = self.classes if added is None else [*self.classes, added]
+        model = WithClasses.of(self.model.model, classes, self.model.n_scores)
         with self.running(seed, "personalize"):
             if not self.posterior.adapts:
                 raise Unsupported("has no subject plate, so it cannot personalize or add a class")
@@ -100,15 +124,13 @@ class Fitted:
                 raise Unsupported(
                     "cannot learn from sequences that have no label; leave them out, or use the default model"
                 )
-            learn = self.posterior.personalize if added is None else self.posterior.add_class
-            posterior = learn(given, Who(index, None, key(subject)))
-        return replace(
-            self,
-            classes=self.classes if added is None else [*self.classes, added],
-            people=[*self.people[:index], person, *self.people[index + 1 :]],
-            posterior=posterior,
-            history=[*self.history, revision("personalize")],
-        )
+            if added is None:
+                posterior = self.posterior.personalize(given, who)
+            else:
+                posterior = self.posterior.add_class(given, who, model)
+        people = [*self.people[:index], person, *self.people[index + 1 :]]
+        history = [*self.history, revision("personalize")]
+        return replace(self, classes=classes, model=model, people=people, posterior=posterior, history=history)
 
     def without(self, subject: Name, seed: int) -> "Fitted":
         if not self.posterior.adapts:
@@ -120,8 +142,8 @@ class Fitted:
         people = [*self.people[:index], *self.people[index + 1 :]]
         with self.running(seed, "personalize"):
             posterior = self.posterior.forget(index)
-            of_the_first = fingerprint(self.model, name=key(people[0].name), **self.shapes)
-        assert self.recogniser is not None
+            of_the_first = fingerprint(self.model.model, self.shapes, key(people[0].name))
+        assert self.subject_network is not None
         trained = index < self.n_trained
         return replace(
             self,
@@ -130,23 +152,22 @@ class Fitted:
             n_trained=self.n_trained - trained,
             unowned=frozenset() if trained else self.unowned,
             posterior=posterior,
-            recogniser=self.recogniser.without(index) if trained else self.recogniser,
+            subject_network=self.subject_network.without(index) if trained else self.subject_network,
             expected=self.expected.without(str(key(subject))),
             history=[*self.history, revision(FORGET)],
         )
 
     @cached_property
-    def _recogniser_of_all(self) -> SubjectNetwork:
+    def _network_of_all(self) -> SubjectNetwork:
         """With an output for each personalized subject. Only a prediction for an unknown subject pays for it."""
-        assert self.recogniser is not None
-        given = (person.support(self.device).x for person in self.people[self.n_trained :])
-        newcomers = (vectors(self.posterior.inputs(x) if len(x) else x) for x in given)
-        return reduce(SubjectNetwork.with_subject, newcomers, self.recogniser)
+        assert self.subject_network is not None
+        newcomers = (vectors(person.support(self.device).x) for person in self.people[self.n_trained :])
+        return reduce(SubjectNetwork.with_subject, newcomers, self.subject_network)
 
     def subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
         """`[examples, subjects]`: who may have made each, by the subject network or else equally."""
-        weights = self._recogniser_of_all.active.cpu().double().expand(len(x), -1)
+        weights = self._network_of_all.active.cpu().double().expand(len(x), -1)
         if weighted:
-            probs = self._recogniser_of_all.probs(vectors(self.posterior.inputs(x))).cpu()
+            probs = self._network_of_all.probs(vectors(x)).cpu()
             weights = (probs - LEAST_WEIGHT * probs.amax(-1, keepdim=True)).clamp(min=0).double()
         return weights / weights.sum(-1, keepdim=True)

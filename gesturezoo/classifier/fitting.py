@@ -1,54 +1,104 @@
-"""From a training set to a `Fitted`."""
+"""From a training set to a `Fitted`: the features, the projection, the posterior, and then its calibration."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from gesturezoo.classifier.encoding import Training, prepare
+from gesturezoo.classifier.encoding import encode, lay_out
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.inference.runtime.fingerprint import fingerprint
+from gesturezoo.classifier.people import Person
+from gesturezoo.data.features.projection import CrossFit
+from gesturezoo.data.identity import copies
+from gesturezoo.errors import DataError, UsageError
+from gesturezoo.inference.base import Checkpointer, Posterior, State
+from gesturezoo.inference.calibration.validation import calibrate
+from gesturezoo.inference.runtime.fingerprint import fingerprint, shapes_of
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.models.batch import Ragged, vectors
+from gesturezoo.models.batch import Examples, WithClasses, vectors
 from gesturezoo.runs import options, resuming
 from gesturezoo.runs.isolation import isolated
+from gesturezoo.validation import names
 from gesturezoo.validation.expected import Expected
-from gesturezoo.validation.inputs import Sequences
+from gesturezoo.validation.inputs import Sequences, Tensors
+from gesturezoo.validation.names import Name
 
 log = logging.getLogger(__name__)
 
 
-class Assembly(NamedTuple):
+class TrainingSet(NamedTuple):
+    """As an inference scheme is given it, and what was learned on the way there."""
+
+    classes: list[Name]
+    people: list[Person]
+    feature_state: State
+    cross_fit: CrossFit
+    model: WithClasses
+    examples: Examples
+
+
+class Pipeline(NamedTuple):
     """A classifier's settings, known to work together."""
 
     chosen: dict[str, options.Option]
     parts: dict[str, Any]  # what each group's option stands for
     device: torch.device
     seed: int
+    classes: list[Name] | None  # in the user's order
 
-    def prepare(self, sequences: Sequences, y: Any, subjects: Any, sessions: Any) -> Training:
+    def prepare(self, sequences: Sequences, y: Any, subjects: Any, sessions: Any) -> TrainingSet:
+        """Check a training set, and fit the features and the projection to it."""
         if line := options.borrowed(self.chosen):
             log.warning("%s", line)
-        return prepare(self.parts["features"], sequences, y, subjects, sessions, self.device)
+        if not len(sequences):
+            raise DataError("there are no sequences to fit")
+        if y is None:
+            raise DataError("fit requires y to be passed, but the target y is None")
+        labels, owners = names.column(y, len(sequences), "label"), names.column(subjects, len(sequences), "subject")
+        classes, people = _classes(labels, self.classes), _people(owners)
+        codes, sessions = names.codes(labels, classes, "label"), names.sessions(sessions, len(sequences))
+
+        features, projection = self.parts["features"], self.parts["projection"]
+        state = features.fit(Tensors(sequences.arrays, self.device))
+        x = encode(features, state, sequences, self.device)
+        examples, people = lay_out(x, codes, len(classes), people, owners, sessions)
+        for identifier, subject, code in zip(sequences.ids(), examples.subject.tolist(), codes.tolist(), strict=True):
+            people[subject].trained[identifier] = code
+        examples = replace(examples, copies=torch.from_numpy(copies(sequences.arrays)).to(self.device))
+        with torch.no_grad():
+            cross_fit = projection.fit(x, examples.y, len(classes), examples.groups())
+        examples = replace(examples, x=cross_fit.x, own_x=cross_fit.own_x)
+        model = WithClasses.of(self.parts["model"], classes, projection.n_scores(cross_fit.state))
+        return TrainingSet(classes, people, state, cross_fit, model, examples)
 
     def fit(
         self, sequences: Sequences, y: Any, subjects: Any, sessions: Any, windowed: bool, resume: str | Path | None
     ) -> Fitted:
-        model, guide, inference = (self.parts[group] for group in ("model", "guide", "inference"))
+        guide, inference, calibration = (self.parts[group] for group in ("guide", "inference", "calibration"))
+
+        def checkpointer(examples: Examples) -> Checkpointer:
+            return resuming.checkpointer_for(resume, self.chosen, self.seed, examples, model.class_names)
+
+        def refit(fewer: Examples) -> Posterior:
+            with isolated(self.seed, "refit", self.device):  # a resumed one would leave the generator elsewhere
+                return inference.refit(posterior, model, guide, fewer, checkpointer(fewer))
+
         with isolated(self.seed, "fit", self.device):
-            classes, people, feature_state, examples = self.prepare(sequences, y, subjects, sessions)
-            checkpointer = resuming.checkpointer_for(resume, self.chosen, self.seed, examples)
-            posterior = inference.fit(model, guide, examples, checkpointer)
+            classes, people, feature_state, cross_fit, model, examples = self.prepare(sequences, y, subjects, sessions)
+            posterior = inference.fit(model, guide, examples, checkpointer(examples))
+        with isolated(self.seed, "calibration", self.device):
+            calibration_state, familiarity = calibrate(
+                calibration, posterior, examples, cross_fit, refit, inference.refits
+            )
         with isolated(self.seed, "recogniser", self.device):
-            x = vectors(posterior.inputs(examples.x)) if posterior.adapts else None
-            recogniser = None if x is None else SubjectNetwork.fit(x, examples.subject, len(people))
-            shapes: dict[str, Any] = {
-                "n_features": examples.x.shape[-1],
-                "n_classes": len(classes),
-                "ragged": isinstance(examples.x, Ragged),
-            }
-            model_fingerprint = fingerprint(model, name=examples.names[0], **shapes)
+            network = None
+            if posterior.adapts:
+                x = examples.x if examples.own_x is None else examples.own_x
+                network = SubjectNetwork.fit(vectors(x), examples.subject, len(people))
+            shapes = shapes_of(model, examples)
+            model_fingerprint = fingerprint(model.model, shapes, examples.names[0])
         if posterior.adapts and not posterior.uncertain:
             log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
         return Fitted(
@@ -64,6 +114,46 @@ class Assembly(NamedTuple):
             model=model,
             features=self.parts["features"],
             feature_state=feature_state,
+            projection=self.parts["projection"],
+            projection_state=cross_fit.state,
             posterior=posterior,
-            recogniser=recogniser,
+            calibration=calibration,
+            calibration_state=calibration_state,
+            familiarity=familiarity,
+            subject_network=network,
         )
+
+
+def class_order(classes: Any) -> list[Name] | None:
+    """The argument `classes`, checked."""
+    if classes is None:
+        return None
+    listed = names.column(classes, len(classes), "class") if hasattr(classes, "__len__") else []
+    keys = [names.key(name) for name in listed]
+    if isinstance(classes, str | set) or len(keys) < 2 or None in keys or len(set(keys)) < len(keys):
+        raise UsageError(f"classes must be a list of two or more different labels, not {classes!r}")
+    return listed
+
+
+def _classes(labels: list[Any], order: list[Name] | None) -> list[Name]:
+    """Sorted, or in the given `order`. There the labels keep their own type, so that "7" for 7 changes nothing."""
+    found = names.distinct(labels, "label")
+    if len(found) < 2:
+        raise DataError(f"every sequence has the label {found[0]!r}; fitting needs two classes or more")
+    if order is None:
+        return found
+    by_key = {names.key(label): label for label in found}
+    for label in by_key.keys() - set(map(names.key, order)):
+        raise DataError(f"the label {label!r} is not among classes={order}")
+    for name in order:
+        if names.key(name) not in by_key:
+            log.warning("No training sequence has the class %r, so the model knows only its prior", name)
+    return [by_key.get(names.key(name), str(name) if isinstance(found[0], str) else name) for name in order]
+
+
+def _people(owners: list[Any]) -> list[Person]:
+    spelled: dict[str, Name] = {}
+    for name in names.distinct(owners, "subject"):
+        if (other := spelled.setdefault(names.loose(name), name)) != name:
+            raise DataError(f"the subject {name!r} is also spelled {other!r}; use one spelling, or distinct names")
+    return [Person(name) for name in spelled.values()]

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.base import UNLABELLED, Support
-from gesturezoo.models.batch import Inputs, Ragged
+from gesturezoo.inference.base import Support
+from gesturezoo.models.batch import UNLABELLED, Inputs, Ragged
 from gesturezoo.validation.names import Name
 
 
 class Given(NamedTuple):
     """One sequence that was personalized with."""
 
-    x: Tensor  # its features
+    x: Tensor  # its features, projected
     y: int  # or UNLABELLED
     session: str
 
@@ -47,8 +47,8 @@ class Person:
         x: Inputs = torch.empty(0, 0, device=device)
         if given:
             x = torch.stack([one.x for one in given]) if given[0].x.dim() == 1 else Ragged.of([one.x for one in given])
-        codes = [one.y for one in given], [self.sessions.index(one.session) for one in given]
-        return Support(x, *(torch.tensor(values, dtype=torch.long, device=device) for values in codes))
+        y = torch.tensor([one.y for one in given], dtype=torch.long, device=device)
+        return Support(x, y, y.new_tensor([self.sessions.index(one.session) for one in given]))
 
 
 def split_rows(x: Inputs) -> list[Tensor]:

@@ -1,8 +1,8 @@
-"""A person's calibration: which sequences to ask them to label, and what to learn from those that they give."""
+"""Personalization: which sequences to ask a person to label, and what to learn from those that they give."""
 
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,9 +10,10 @@ import torch
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, original, split_rows
 from gesturezoo.data.readers.text import is_letter
-from gesturezoo.data.settings import require_among, require_whole
+from gesturezoo.data.settings import Whole, require
 from gesturezoo.errors import DataError
-from gesturezoo.inference.base import UNLABELLED, Who
+from gesturezoo.inference.base import Who
+from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation import names
 from gesturezoo.validation.inputs import Sequences
 from gesturezoo.validation.names import Name
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 
 def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, seed: int) -> np.ndarray:
     """Positions in the pool, none of which the model has been given with a label."""
-    require_among("strategy", strategy, ("active", "random"))
-    require_whole("n", n, 0)
+    require("strategy", strategy, Literal["active", "random"])
+    require("n", n, Whole)
     if not (n and len(pool)):
         return np.arange(0)
     seen = {original(name) for person in fitted.people for name in person.labels()}
@@ -34,7 +35,9 @@ def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, se
         with fitted.running(seed, "predict"), torch.no_grad():
             if x is None or not len(rows):
                 return rows[torch.randperm(len(rows))[:n].numpy()]
-            return rows[fitted.posterior.suggest(x[torch.from_numpy(rows)], min(int(n), len(rows)), who)]
+            return rows[
+                fitted.posterior.suggest(x[torch.from_numpy(rows)], min(int(n), len(rows)), who, fitted.predict)
+            ]
 
     def unseen(rows: np.ndarray) -> np.ndarray:
         return rows[np.array([original(name) not in seen for name in pool.ids(rows)], dtype=bool)]

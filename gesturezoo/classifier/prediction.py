@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.inference.acquisition import entropy, split_entropy
+from gesturezoo.inference.acquisition import mean_and_entropy, split_entropy
 from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Inputs
 from gesturezoo.validation.inputs import Sequences
@@ -38,24 +38,24 @@ class Query:
     def prediction(self) -> tuple[np.ndarray, Uncertainty]:
         mean = torch.zeros(len(self.x), len(self.fitted.classes), dtype=torch.float64)
         aleatoric = torch.zeros_like(mean[:, 0])
-        for rows, weights, probs in self._answers(self.fitted.posterior.predict):
-            probs = probs / probs.sum(-1, keepdim=True)
-            mean[rows] += weights[:, None] * probs.mean(0)
-            aleatoric[rows] += weights * entropy(probs).mean(0)
+        for rows, weights, probs in self._answers(self.fitted.predict):
+            own_mean, own_entropy = mean_and_entropy(probs)
+            mean[rows] += weights[:, None] * own_mean
+            aleatoric[rows] += weights * own_entropy
         return mean.numpy(), Uncertainty(*(part.numpy() for part in split_entropy(mean, aleatoric)))
 
     def familiarity(self) -> np.ndarray:
         """An unknown subject is taken as a fresh one, for whom the scale was set."""
         shares = torch.zeros(len(self.x), dtype=torch.float64)
-        for rows, _, answer in self._answers(self.fitted.posterior.familiarity, averaged=False):
+        for rows, _, answer in self._answers(self.fitted.familiarity_of, averaged=False):
             shares[rows] = answer
         return np.where(self.fitted.expected.doubtful_units(self.sequences, self.subjects), 0.0, shares.numpy())
 
     def log_likelihood(self, y: Tensor) -> np.ndarray:
         """`[chain, draw, sequence]`. Where some subjects have one draw and others many, the one is repeated."""
         parts = [
-            (rows, weights * probs[:, torch.arange(len(rows)), y[rows]] / probs.sum(-1))
-            for rows, weights, probs in self._answers(self.fitted.posterior.predict)
+            (rows, weights * probs[:, torch.arange(len(rows)), y[rows]] / probs.sum(-1).clamp(min=1e-300))
+            for rows, weights, probs in self._answers(self.fitted.predict)
         ]
         given = torch.zeros(max(len(part) for _, part in parts), len(y), dtype=torch.float64)
         for rows, part in parts:

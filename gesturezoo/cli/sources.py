@@ -31,7 +31,9 @@ class Sources:
         from gesturezoo.classifier.estimator import Classifier
 
         self.limit_threads()
-        classifier = Classifier(**{key: self.config[key] for key in (*options.GROUPS, "seed", "device", "averaging")})
+        classifier = Classifier(
+            **{key: self.config[key] for key in (*options.GROUPS, "seed", "device", "averaging", "classes")}
+        )
         classifier.assemble()
         return classifier
 

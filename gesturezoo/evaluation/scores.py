@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.inference.base import UNFAMILIAR
+from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 
 SCORES = ["f1", "accuracy", "nll", "ece"]
 BINS = 10

@@ -32,8 +32,8 @@ def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Tensor]:
 
 def _answers(fitted: Fitted, who: Who, seed: int, x: Tensor, familiarity: bool) -> dict[str, Tensor]:
     with fitted.running(seed, "predict"), torch.no_grad():
-        found = {"probabilities": fitted.posterior.predict(x, who).mean(0)}
-        return found | ({"familiarity": fitted.posterior.familiarity(x, who)} if familiarity else {})
+        found = {"probabilities": fitted.predict(x, who).mean(0)}
+        return found | ({"familiarity": fitted.familiarity_of(x, who)} if familiarity else {})
 
 
 def _parts(
@@ -42,7 +42,8 @@ def _parts(
     """A NaN or an infinity in any frame makes `fault` NaN, and with it every output."""
 
     def features(frames: Tensor) -> list[Tensor]:
-        return [torch.as_tensor(fitted.features.transform(fitted.feature_state, [frames])), (0 * frames).sum()]
+        x = fitted.project(torch.as_tensor(fitted.features.transform(fitted.feature_state, [frames])))
+        return [torch.as_tensor(x), (0 * frames).sum()]
 
     def answers(frames: Tensor) -> list[Tensor]:
         x, fault = features(frames)
@@ -50,6 +51,8 @@ def _parts(
 
     if not isinstance(fitted.posterior, Hierarchy):
         return [trace(answers, example, outputs, any_length=True)]
+    if fitted.posterior.generative:
+        raise Untraceable("a model of the features is exported only under inference=effects")
     add = helper.make_node("Add", ["average", "fault"], outputs)
     return [
         trace(features, example, ["features", "fault"], any_length=True),

@@ -17,6 +17,7 @@ from gesturezoo.export.file import TOLERANCE
 from gesturezoo.export.tracing import trace
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.hierarchy import Hierarchy
+from gesturezoo.inference.terms import ClassTerms
 
 STEPS = 127  # from a value's mean to its furthest draw
 
@@ -41,13 +42,9 @@ class Packed(NamedTuple):
 
 def _draws(fitted: Fitted, posterior: Hierarchy, who: Who, seed: int, x: Tensor) -> State:
     """Each site as `[draws, ...]`."""
-    program, batch = posterior.program, posterior.program.batch(x[:1], None, who)
     with fitted.running(seed, "predict"):
-        n = len(posterior.predict(x[:1], who))
-    with fitted.running(seed, "predict"):
-        lineage = posterior.lineage(who)
-        runs = [program.draw(batch, posterior.params, posterior.blocks(lineage, i)).values for i in range(n)]
-    return {name: torch.stack([run.pop(name) for run in runs]) for name in program.structure.sites}
+        runs = [run.values for run in posterior.runs(x[:1], who)]
+    return {name: torch.stack([run.pop(name) for run in runs]) for name in posterior.program.structure.sites}
 
 
 def _smallest(draws: State, probs: Callable[[State], Tensor], n: int) -> dict[str, Packed]:
@@ -73,7 +70,10 @@ def averaged(fitted: Fitted, who: Who, seed: int, x: Tensor) -> list[GraphProto]
 
     def probs(values: State, x: Tensor = x) -> Tensor:
         batch, values = program.batch(x, None, who), first | values
-        return program.probs(program.run(batch, lambda site, _: values[site.name], posterior.params))
+        found = program.probs(program.run(batch, lambda site, _: values[site.name], posterior.params))
+        if not fitted.calibration_state:
+            return found
+        return fitted.calibration.probs(fitted.calibration_state, ClassTerms.of_probs(found[None]))[0]
 
     packed = _smallest(draws, probs, n)
     codes = {f"draws_{index}": site.codes for index, site in enumerate(packed.values())}

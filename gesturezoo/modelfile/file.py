@@ -11,10 +11,12 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import State, nest, part
+from gesturezoo.inference.calibration.familiarity import Familiarity
 from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.modelfile import container, migrations, probe
 from gesturezoo.modelfile.container import Contents
+from gesturezoo.models.batch import WithClasses
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import isolated
 from gesturezoo.runs.options import Option
@@ -41,9 +43,12 @@ def _describe(option: Option) -> dict[str, Any]:
 
 def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
     arrays = nest("features", fitted.feature_state) | nest("posterior", fitted.posterior.state())
+    arrays |= nest("projection", fitted.projection_state) | nest("calibration", fitted.calibration_state)
+    if fitted.familiarity is not None:
+        arrays |= nest("familiarity", fitted.familiarity._asdict())
     arrays |= nest("probe", probe.made(fitted))
-    if (network := fitted.recogniser) is not None:
-        arrays |= nest("recogniser", {item.name: getattr(network, item.name) for item in fields(network)})
+    if (network := fitted.subject_network) is not None:
+        arrays |= nest("subject_network", {item.name: getattr(network, item.name) for item in fields(network)})
     if (units := fitted.expected.units) is not None:
         arrays |= nest("units", {name: torch.from_numpy(value) for name, value in units._asdict().items()})
     people = []
@@ -89,16 +94,19 @@ def unpacked(
         fitted = _restore(header, arrays, chosen, device)
         if saved := part(arrays, "probe"):
             probe.verify(str(path), fitted, saved)
-        return fitted, {name: header["settings"][name] for name in ("seed", "averaging", "layout")}
+        return fitted, {name: header["settings"][name] for name in ("seed", "averaging", "layout", "classes")}
 
 
 def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], device: torch.device) -> Fitted:
     options.check_device(chosen, device.type)
     parts = {group: option.build() for group, option in chosen.items()}
+    projection_state, familiarity = part(arrays, "projection"), part(arrays, "familiarity")
+    model = WithClasses.of(parts["model"], header["classes"], parts["projection"].n_scores(projection_state))
     with isolated(0, "load", device):
         first = key(header["people"][0]["name"])
-        require_unchanged(header["fingerprint"], fingerprint(parts["model"], name=first, **header["shapes"]))
-        posterior = parts["inference"].restore(parts["model"], parts["guide"], part(arrays, "posterior"))
+        migrations.upgrade_fingerprint(header, parts["model"], first)
+        require_unchanged(header["fingerprint"], fingerprint(parts["model"], header["shapes"], first))
+        posterior = parts["inference"].restore(model, parts["guide"], part(arrays, "posterior"))
     people = []
     for index, person in enumerate(header["people"]):
         rows = enumerate(person["given"])
@@ -114,9 +122,14 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         people=people,
         unowned=frozenset(header["unowned"]),
         expected=Expected(**header["expected"] | unstored),
-        model=parts["model"],
+        model=model,
         features=parts["features"],
         feature_state=part(arrays, "features"),
+        projection=parts["projection"],
+        projection_state=projection_state,
         posterior=posterior,
-        recogniser=SubjectNetwork(**part(arrays, "recogniser")) if posterior.adapts else None,
+        calibration=parts["calibration"],
+        calibration_state=part(arrays, "calibration"),
+        familiarity=Familiarity(**familiarity) if familiarity else None,
+        subject_network=SubjectNetwork(**part(arrays, "subject_network")) if posterior.adapts else None,
     )

@@ -11,9 +11,20 @@ import torch
 
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import nest, part
+from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint, require_unchanged, summary
+from gesturezoo.inference.runtime.read import fixed_value
+from gesturezoo.inference.runtime.run import Run
 from gesturezoo.modelfile import container
 from gesturezoo.modelfile.container import MODEL, SPOTTER, Contents
+from gesturezoo.models.batch import Batch, Model
 from gesturezoo.validation.expected import WINDOWS
+
+_TEMPER = {
+    "score_sharpness": "score_weight",
+    "component_sharpness": "component_weight",
+    "vote": "margin_weight",
+    "odds_tails": "odds_df",
+}
 
 
 def _people(old: Contents) -> None:
@@ -56,8 +67,21 @@ def _stride(old: Contents) -> None:
 
 
 def _fingerprint(old: Contents) -> None:
-    """Its fingerprint lacks the sites that held-out data choose, such as the sharpness of `hridge`."""
+    """Its fingerprint is of another kind, which `upgrade_fingerprint` replaces. Its programs list no names."""
     old.header["shapes"]["version"] = 1
+    old.arrays["posterior/names"] = torch.tensor(list(b"[]"), dtype=torch.uint8)
+
+
+def upgrade_fingerprint(header: dict[str, Any], model: Model, subject: str | None) -> None:
+    """The one step that needs the model function. Version 1 has parameters where they start, and no held-out site."""
+
+    def densities(model: Model, batch: Batch) -> Fingerprint:
+        sites = Run(model, batch, {}, sample=fixed_value).sites
+        return {name: summary(site) for name, site in sites.items() if not site["infer"].get("held_out")}
+
+    if header["shapes"].pop("version", None) == 1:
+        require_unchanged(header["fingerprint"], fingerprint(model, header["shapes"], subject, densities))
+        header["fingerprint"] = fingerprint(model, header["shapes"], subject)
 
 
 def _diagonal(old: Contents) -> None:
@@ -90,6 +114,66 @@ def _svi_words(old: Contents) -> None:
     blocks = r"^(posterior/(?:shared|trained/[\d.]+|adapted/[\d.]+)/"
     _renamed(old.arrays, blocks + r")tilt$", r"\1log_scale")
     _renamed(old.arrays, blocks + r".+)\.shear$", r"\1.off_diagonal")
+
+
+def _stages(old: Contents) -> None:
+    """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
+    header = old.header
+    header["options"] |= {
+        group: {"name": "none", "settings": {}, "own": None} for group in ("projection", "calibration")
+    }
+    header["settings"]["classes"] = None
+    header["shapes"] |= {"class_names": [], "n_scores": 0}
+    if header["options"]["inference"]["name"] == "exact":
+        header["options"]["inference"]["settings"].pop("sharpness", None)
+    _renamed(old.arrays, r"^recogniser/", "subject_network/")
+    if "posterior/coordinates/matrix" in old.arrays:
+        _default_settings(old)
+        _default_arrays(old)
+
+
+def _default_settings(old: Contents) -> None:
+    """Its `effects` has the projection's and the calibration's settings, and its `hgauss` has the latter's sites."""
+    options, shapes = old.header["options"], old.header["shapes"]
+    inference = options["inference"]["settings"]
+
+    def moved(*same: str, **renamed: str) -> dict[str, Any]:
+        names = dict(zip(same, same, strict=True)) | renamed
+        return {new: inference.pop(name) for name, new in names.items() if name in inference}
+
+    projection = moved("examples", "rank", "relevance", "penalty", "components", "shrinkage")
+    calibration = moved("folds", "labels_each", "evidence", retreat="fallback_gain", guessing="unlabelled_weight")
+    calibration |= moved(cues="cue_weights", trust="cue_evidence", margin="density_margin")
+    calibration["df"] = float(old.arrays["posterior/temper/tails"])
+    inference |= moved(heats="annealing", hedge="discount")
+    options["projection"] |= {"name": "ridge_pca", "settings": projection}
+    options["calibration"] |= {"name": "stacking", "settings": calibration}
+    options["model"]["settings"].pop("tails", None)
+    shapes["n_scores"] = min(shapes["n_classes"], shapes["n_features"])
+    for site in (*_TEMPER, "tails"):
+        old.header["fingerprint"].pop(site, None)
+        old.arrays.pop(f"posterior/sites/scale/{site}", None)
+
+
+def _default_arrays(old: Contents) -> None:
+    """Its posterior holds both stages. A training subject's examples stay in the shared means, as they did then."""
+    arrays = old.arrays
+    for pattern, new in {
+        "coordinates/": "projection/",
+        "temper/tails": "familiarity/df",
+        **{f"temper/{name}": f"calibration/{new}" for name, new in _TEMPER.items()},
+        "reference/levels": "familiarity/quantiles",
+        "reference/unsettled": "familiarity/epistemic",
+        "reference/": "familiarity/",
+        "settings/blind": "posterior/constants/sessions_name_classes",
+        "settings/(?=concentrations|normals)": "posterior/constants/",
+    }.items():
+        _renamed(arrays, f"^posterior/{pattern}", new)
+    arrays["projection/n_scores"] = torch.tensor(old.header["shapes"]["n_classes"])
+    arrays |= {f"posterior/pooled/{name}": arrays[f"posterior/trained/{name}"][:0] for name in ("count", "total")}
+    arrays["posterior/pooled/sessions"] = 0 * arrays["posterior/trained/sessions"]
+    for name in [name for name in arrays if name.startswith("given/")]:
+        arrays[name] = arrays[name] @ arrays["projection/matrix"] + arrays["projection/offset"]
 
 
 def _spotter_words(old: Contents) -> None:
@@ -135,7 +219,7 @@ def _training_events(old: Contents) -> None:
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
-    2: [_svi_words, _history, _shapelets, _units],
+    2: [_stages, _svi_words, _history, _shapelets, _units],
 }
 SPOTTER_STEPS: Steps = {
     1: [_spotter_words, _training_events],

@@ -15,9 +15,9 @@ import torch
 from gesturezoo.classifier.people import original
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.inference.base import UNLABELLED
 from gesturezoo.modelfile import container, migrations
 from gesturezoo.modelfile.container import MODEL, SPOTTER, Contents
+from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation.names import key
 
 FORGET = "forget"

@@ -12,7 +12,7 @@ from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
-from gesturezoo.inference.base import UNFAMILIAR
+from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import figures, mistakes
 from gesturezoo.report.page import Section, write_page
 from gesturezoo.report.sheet import Doubts

@@ -11,7 +11,7 @@ from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation import intervals, leakage
 from gesturezoo.evaluation.intervals import Spread
 from gesturezoo.evaluation.scores import Evaluation, Trial, rejection, table
-from gesturezoo.inference.base import UNFAMILIAR
+from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import mistakes
 
 FEW = 5  # people, below which the interval leans on its prior

@@ -9,6 +9,7 @@ import numpy as np
 import pyro
 import torch
 
+from gesturezoo.data.seeding import seeded
 from gesturezoo.data.settings import UsageError, require_whole
 
 _TURN = threading.RLock()  # Pyro's handlers and store, and torch's generator, are the process's, so threads take turns
@@ -31,13 +32,8 @@ def isolated(seed: int, purpose: str, device: torch.device) -> Iterator[None]:
     """Seed torch for one purpose, in an empty parameter store and float32, and put all that back afterwards."""
     require_whole("seed", seed, 0)
     stream = int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
-    on_gpu = device.type == "cuda"
-    with _TURN, torch.random.fork_rng(devices=[device] if on_gpu else []), pyro.get_param_store().scope():
+    with _TURN, seeded(stream, device), pyro.get_param_store().scope():
         dtype = torch.get_default_dtype()
-        torch.default_generator.manual_seed(stream)
-        if on_gpu:
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(stream)
         torch.set_default_dtype(torch.float32)
         try:
             yield

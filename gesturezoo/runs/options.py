@@ -1,4 +1,4 @@
-"""From names and mappings to the model, guide, inference and features that they stand for."""
+"""From names and mappings to the model, features, inference and other options that they stand for."""
 
 import copy
 import inspect
@@ -13,7 +13,8 @@ from omegaconf import OmegaConf
 
 from gesturezoo.errors import UsageError
 
-GROUPS = ("model", "features", "inference", "guide")  # each may bring defaults for those after it
+# Each may bring defaults for those after it.
+GROUPS = ("model", "features", "projection", "inference", "guide", "calibration")
 RESERVED = ("name", "_target_", "_partial_", "accepts", "needs", "gives", "uses")
 CONF = files("gesturezoo.conf")
 
@@ -32,7 +33,7 @@ def names(group: str) -> tuple[str, ...]:
 
 def _brought(content: dict[str, Any]) -> dict[str, str]:
     entries = [entry for entry in content.get("defaults", []) if isinstance(entry, dict)]
-    return {group.lstrip("/"): name for entry in entries for group, name in entry.items()}
+    return {group.rpartition("/")[2]: name for entry in entries for group, name in entry.items()}
 
 
 def default(key: str) -> Any:
@@ -136,12 +137,18 @@ def from_mapping(group: str, given: Mapping[str, Any]) -> Option:
     return replace(option, settings=base.settings | settings, is_partial=bool(keys.get("_partial_")))
 
 
+def _owners(group: str, key: str) -> str:
+    """The options of a group that have this setting, as `group=a|b`, if any do."""
+    found = "|".join(name for name in names(group) if key in packaged(group, name).settings)
+    return found and f"{group}={found}"
+
+
 def _check_setting(option: Option, key: str, value: Any) -> None:
     where = f"{option.group}.{key}"
     if key not in option.settings:
         known = ", ".join(option.settings) or "no settings"
-        others = "|".join(name for name in names(option.group) if key in packaged(option.group, name).settings)
-        hint = f", and {key} belongs to {option.group}={others}" if others else ""
+        owners = ", ".join(filter(None, (_owners(group, key) for group in dict.fromkeys([option.group, *GROUPS]))))
+        hint = f", and {key} belongs to {owners}" if owners else ""
         raise UsageError(f"unknown key {where}; {option.group}={option.name} has {known}{hint}")
     usual = option.settings[key]
     if isinstance(usual, bool) and not isinstance(value, bool):
@@ -167,7 +174,7 @@ def _giving(kind: str | None) -> list[str]:
 def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
     """A bare function, which borrows from the packaged model that it most resembles.
 
-    That model supplies the features and inference, and any setting that the function requires.
+    That model supplies the options of the other groups, and any setting that the function requires.
     """
     if not callable(function):
         raise UsageError(f"model must be a name, a mapping or a function, not {function!r}")
@@ -199,7 +206,7 @@ def choose(group: str, given: Any, chosen: dict[str, Any]) -> Option:
 def resolve(**chosen: Any) -> dict[str, Option]:
     """An option for each group, or a refusal that lists what would fit. None stands for the default."""
     options: dict[str, Option] = {}
-    brought = {"model": default("model"), "features": "rocket", "inference": "svi", "guide": "none"}
+    brought = _brought(_read("config.yaml")) | {"features": "rocket", "inference": "svi", "guide": "none"}
     for group in GROUPS:
         options[group] = choose(group, brought[group] if chosen.get(group) is None else chosen[group], chosen)
         if group in options["model"].brings and chosen.get(group) is None:

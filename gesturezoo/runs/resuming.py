@@ -49,12 +49,16 @@ class Folder(Checkpointer):
 
 
 def checkpointer_for(
-    resume: str | Path | None, chosen: dict[str, options.Option], seed: int, examples: Examples
+    resume: str | Path | None,
+    chosen: dict[str, options.Option],
+    seed: int,
+    examples: Examples,
+    classes: tuple[str, ...],
 ) -> Checkpointer:
     place = PROGRESS.get() if resume is None else (Path(resume).expanduser(), options.default("save_every"))
     if place is None:
         return NO_CHECKPOINTS
-    described = repr([seed, examples.names, torch.get_num_threads(), *chosen.values()])
+    described = repr([seed, examples.names, classes, torch.get_num_threads(), *chosen.values()])
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", described).encode() + code_digest(chosen.values()).encode())
     x = [examples.x.packed(), examples.x.lengths] if isinstance(examples.x, Ragged) else [examples.x]
     for tensor in (*x, examples.y, examples.subject, examples.session):

@@ -57,7 +57,8 @@ class ScorerTraining:
             raise DataError("the recordings are all gestures; add some in which people do other things")
         subjects, sessions = np.array([(one.subject, one.session) for one in sources]).T
         named = self.channels and Recordings(X, np.array(y), subjects, sessions, np.arange(len(X)), self.channels)
-        fitted = clone(classifier).set_params(layout="channels_last")
+        order = None if classifier.classes is None else [*names.keys(list(classifier.classes), "class"), NOTHING]
+        fitted = clone(classifier).set_params(layout="channels_last", classes=order)
         fitted.fit(named or X, y, subjects, sessions, rate=self.grid.rate)
         return Scorer(self.grid, classes, state, fitted, settings.gate, settings.proposal_weight)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import caseless, listed
-from gesturezoo.inference.base import UNLABELLED
+from gesturezoo.models.batch import UNLABELLED
 
 Name = str | int
 

@@ -4,29 +4,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyro.distributions as dist
 import torch
 from torch import Tensor
 
 from gesturezoo.inference.beam.concentration import Hyperprior, within_limits
 from gesturezoo.inference.beam.hdp import Hyperpriors
 from gesturezoo.inference.beam.sweep import Processes
+from gesturezoo.inference.runtime.matching import Matcher, same, simplex_probes
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.run import NO_CHAIN, Run, chain_arguments, chain_of, is_scaled
 from gesturezoo.models.batch import LABEL, Batch, Examples, Model, Ragged
 from gesturezoo.models.chain import CHAIN, Weights
 from gesturezoo.models.errors import ModelError
-from gesturezoo.models.sticks import GEM, TINY
-from gesturezoo.models.structure import unwrap
+from gesturezoo.models.sticks import TINY
 
 NAMES = Processes._fields
 CONCENTRATIONS = [f"{kind}_{name}" for name in NAMES for kind in ("gamma", "alpha")]
 WEIGHTS = [f"{kind}_{name}" for name in NAMES for kind in ("beta", "pi")]
 TEMPERATURE = "temperature"
 
+match = Matcher("beam", instead=None)
+
 
 @dataclass(frozen=True)
-class Form:
+class BeamForm:
     model: Model
     f: Ragged  # the training features, as the model passes them to the chain
     cap: int
@@ -58,13 +59,13 @@ def _concentration(site: Any) -> Tensor | None:
     if name not in CONCENTRATIONS:
         return None
     if prior.shape() != () or prior.support.is_discrete or not getattr(prior.support, "lower_bound", -1) >= 0:
-        raise _refusal(name, "its prior must be continuous, over one positive number; to fix it, pass obs=")
+        match.refuse(name, "its prior must be continuous, over one positive number; to fix it, pass obs=")
     return torch.tensor(within_limits(float(prior.sample())))
 
 
 def _temperature(msg: Any) -> Tensor:
     if msg["name"] != TEMPERATURE:
-        raise _refusal(msg["name"], "it learns no parameter but the temperature; make this one a constant")
+        match.refuse(msg["name"], "it learns no parameter but the temperature; make this one a constant")
     return 0.1 + torch.rand(())
 
 
@@ -74,7 +75,7 @@ def _log_z(msg: Any) -> Tensor:
 
 
 @torch.no_grad()
-def read(model: Model, examples: Examples) -> Form:
+def read(model: Model, examples: Examples) -> BeamForm:
     """Run the model twice, from different draws, and check that it is one that the sampler's updates are for."""
     if examples.y is None or not isinstance(examples.x, Ragged):
         raise ModelError("inference=beam needs labelled sequences of frames, as features=frames gives")
@@ -82,17 +83,17 @@ def read(model: Model, examples: Examples) -> Form:
     first, second = _run(model, batch), _run(model, batch)
     sites, others, f = first.sites, second.sites, _chain(first)[0]
     if not torch.equal(f.frames, _chain(second)[0].frames):
-        raise _refusal(LABEL, "its features must not depend on anything random")
+        match.refuse(LABEL, "its features must not depend on anything random")
     if not (f.frames >= 0).all() or f.lengths.shape != batch.mask.shape:
-        raise _refusal("pi_x", "it counts each example's features, so none may be negative; see signed_parts")
+        match.refuse("pi_x", "it counts each example's features, so none may be negative; see signed_parts")
     _check_finite(_chain(first)[1])
-    form = Form(
+    form = BeamForm(
         model,
         f,
         cap=sites["beta_e"]["value"].shape[-1] - 1,
         priors=[Hyperpriors(*(_prior(sites[s], others[s]) for s in (f"gamma_{n}", f"alpha_{n}"))) for n in NAMES],
         start={name: float(sites[name]["value"]) for name in CONCENTRATIONS},
-        statistics=Program.of(model, examples).require("beam", params=True, subjects=False).constants,
+        statistics=Program.of(model, examples).require(match, params=True, subjects=False).constants,
         probe=Batch.of_one(Ragged.of([batch.x[0, :1].packed()[:1]]), None, batch.n_classes),
     )
     _check_link(form, first)
@@ -105,12 +106,12 @@ def _run(model: Model, batch: Batch) -> Run:
     sites = run.sites
     for name in sites:
         if name not in (*CONCENTRATIONS, *WEIGHTS, LABEL):
-            raise _refusal(name, "it updates only the three Dirichlet processes and their concentrations")
+            match.refuse(name, "it updates only the three Dirichlet processes and their concentrations")
     for name in (*CONCENTRATIONS, *WEIGHTS, LABEL):
         if name not in sites:
-            raise _refusal(name, "the model has no such site; it needs those of models/ihcrf.py")
+            match.refuse(name, "the model has no such site; it needs those of models/ihcrf.py")
         if is_scaled(sites[name]) or not (sites[name]["mask"] is None or torch.as_tensor(sites[name]["mask"]).all()):
-            raise _refusal(name, "it must not be scaled or masked")
+            match.refuse(name, "it must not be scaled or masked")
     states = sites["beta_e"]["value"].shape[-1] - 1
     rows = (_chain(run)[0].shape[-1],), (batch.n_classes,), (batch.n_classes, states + 1)
     for name, shape in zip(NAMES, rows, strict=True):
@@ -121,30 +122,31 @@ def _run(model: Model, batch: Batch) -> Run:
 
 def _chain(run: Run) -> tuple[Ragged, Weights]:
     if len(calls := run.of_type(CHAIN)) != 1:
-        raise _refusal(LABEL, "the model must call log_partition once" if calls else NO_CHAIN)
+        match.refuse(LABEL, "the model must call log_partition once" if calls else NO_CHAIN)
     return chain_arguments(calls[0])
 
 
 def _check_process(sites: dict[str, Any], name: str, shape: tuple[int, ...]) -> None:
     gamma, alpha, beta, pi = (sites[f"{kind}_{name}"] for kind in ("gamma", "alpha", "beta", "pi"))
-    sticks = beta["fn"]
-    broken = type(sticks) is GEM and sticks.shape() == shape[-1:] and _same(sticks.concentration, gamma["value"])
-    if beta["is_observed"] or not broken:
-        raise _refusal(beta["name"], f"its prior must be GEM(gamma_{name}, max_states), with one cap for all three")
-    rows = unwrap(pi["fn"])
-    dirichlet = type(rows) is dist.Dirichlet and rows.concentration.shape == shape
-    if pi["is_observed"] or not (dirichlet and _same(rows.concentration, alpha["value"] * beta["value"])):
-        raise _refusal(pi["name"], f"its prior must be Dirichlet(alpha_{name} * beta_{name}), of shape {list(shape)}")
+    wanted = f"GEM(gamma_{name}, max_states), with one cap for all three"
+    if beta["is_observed"] or beta["value"].shape != shape[-1:]:
+        match.refuse(beta["name"], f"its prior must be {wanted}")
+
+    def stick_breaking(value: Tensor) -> Tensor:
+        """Each break is Beta(1, γ), and its Jacobian is one over the stick that was left."""
+        left, concentration = value.flip(0).cumsum(0).flip(0).log(), torch.as_tensor(gamma["value"]).double()
+        return (concentration.log() + (concentration - 1) * left.diff() - left[:-1]).sum()
+
+    match.require_density(beta, simplex_probes(beta["value"]), stick_breaking, wanted)
+    if pi["is_observed"] or not same(match.dirichlet(pi), (alpha["value"] * beta["value"]).expand(shape)):
+        match.refuse(pi["name"], f"its prior must be Dirichlet(alpha_{name} * beta_{name}), of shape {list(shape)}")
 
 
 def _check_label(run: Run, batch: Batch) -> None:
-    label = run.label
-    if TEMPERATURE in run.values and type(label["fn"]) is dist.Categorical and label["value"] is batch.y:
-        logits = run.values[TEMPERATURE] * run.of_type(CHAIN)[0]["value"]
-        given = label["fn"].logits.double()
-        if given.shape == logits.shape and torch.allclose(given, logits.log_softmax(-1), atol=1e-4):
-            return
-    raise _refusal(LABEL, "it must observe batch.y under Categorical(logits=temperature * log_partition(...))")
+    match.require_observed(run, LABEL)
+    logits = run.values.get(TEMPERATURE, torch.nan) * run.of_type(CHAIN)[0]["value"]
+    if not same(batch.class_logits(run.label["fn"], stated=False), logits.log_softmax(-1)):
+        match.refuse(LABEL, "its density must be that of Categorical(logits=temperature * log_partition(...))")
 
 
 def _prior(site: Any, other: Any) -> Hyperprior:
@@ -152,39 +154,31 @@ def _prior(site: Any, other: Any) -> Hyperprior:
     name, prior = site["name"], site["fn"]
     if site["is_observed"]:
         value = torch.as_tensor(site["value"])
-        if value.shape != () or not value > 0 or not _same(value, torch.as_tensor(other["value"])):
-            raise _refusal(name, "a fixed concentration must be one positive number, which no other site moves")
+        if value.shape != () or not value > 0 or not same(value, torch.as_tensor(other["value"])):
+            match.refuse(name, "a fixed concentration must be one positive number, which no other site moves")
         return None
     value = site["value"]
-    if not (other["fn"].support.check(value) and _same(prior.log_prob(value), other["fn"].log_prob(value))):
-        raise _refusal(name, "its prior must not depend on other sites")
+    if not (other["fn"].support.check(value) and same(prior.log_prob(value), other["fn"].log_prob(value))):
+        match.refuse(name, "its prior must not depend on other sites")
     return prior
 
 
-def _check_link(form: Form, run: Run) -> None:
+def _check_link(form: BeamForm, run: Run) -> None:
     """The sampler runs the link on one frame and fewer states than the cap."""
     weights, values = _chain(run)[1], run.values | {TEMPERATURE: torch.tensor(2.0)}
     remedy = "depend on the batch, the temperature or chance; wrap a summary of the training set in statistic()"
     for name, theta, again in zip(NAMES, weights, chain_of(form.model, form.probe, values)[1], strict=True):
-        if not _same(theta, again):
-            raise _refusal(f"pi_{name}", f"the weights made from it must not {remedy}")
+        if not same(theta, again):
+            match.refuse(f"pi_{name}", f"the weights made from it must not {remedy}")
     for name in WEIGHTS:
         values[name] = torch.full((*values[name].shape[:-1], 2), 0.5, dtype=torch.float64)
     values["pi_e"] = values["pi_e"][:, :2]
     for name, theta in zip(NAMES, chain_of(form.model, form.probe, values)[1], strict=True):
         if theta.shape != values[f"pi_{name}"][..., :-1].shape:
-            raise _refusal(f"pi_{name}", "the link must keep its shape, whatever the number of states")
+            match.refuse(f"pi_{name}", "the link must keep its shape, whatever the number of states")
 
 
 def _check_finite(weights: Weights) -> None:
     for name, theta in zip(NAMES, weights, strict=True):
         if not theta.isfinite().all():
-            raise _refusal(f"pi_{name}", "the link made weights from it that are not finite")
-
-
-def _same(a: Tensor, b: Tensor) -> bool:
-    return torch.allclose(a.double(), b.double(), rtol=1e-6, atol=0)
-
-
-def _refusal(site: str, reason: str) -> ModelError:
-    return ModelError(f"inference=beam cannot honour site {site!r}: {reason}")
+            match.refuse(f"pi_{name}", "the link made weights from it that are not finite")

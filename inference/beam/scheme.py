@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from gesturezoo.data.seeding import seeded
 from gesturezoo.data.settings import Count, Whole
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, nest, part
 from gesturezoo.inference.beam import form
@@ -67,8 +68,7 @@ class Beam(Search, Inference):
     ) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
         kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, how=self)
-        with torch.random.fork_rng(devices=[]), threadpool_limits(1):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed, examples.y.device), threadpool_limits(1):
             kernel.setup(self.warmup, examples.pooled().batch())
             drive(kernel, self.warmup + self.samples, checkpointer, f"beam-{index}", self.progress)
         traces = {

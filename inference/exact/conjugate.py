@@ -53,7 +53,7 @@ class Designs:
 
 
 class Approximation:
-    """K, with the shared part cut to the `rank` main directions of the design and subjects cut into pieces."""
+    """The preconditioner: K, with the shared part cut to the `rank` main directions and subjects cut into pieces."""
 
     def __init__(self, designs: Designs, prior: Variances, rank: int) -> None:
         scale = prior.shared.sqrt()[:, None]
@@ -66,37 +66,37 @@ class Approximation:
         # Results go into space made beforehand: small tensors kept between large passing ones would fragment the heap.
         sizes = [min(PIECE, size - start) for size in designs.sizes for start in range(0, size, PIECE)]
         self.inverses = [scale.new_empty(size, size, dtype=torch.float64) for size in sizes]
-        pulled = scale.new_empty(sum(sizes), rank, dtype=torch.float64)
+        low_rank = scale.new_empty(sum(sizes), rank, dtype=torch.float64)
         information, total = scale.new_zeros(rank, rank, dtype=torch.float64), 0.0
-        for piece, inverse, own in zip(designs.pieces(), self.inverses, pulled.split(sizes), strict=True):
+        for piece, inverse, own in zip(designs.pieces(), self.inverses, low_rank.split(sizes), strict=True):
             exact, projected = piece.double(), (piece @ basis).double()
             block = exact * prior.own @ exact.T
             block.diagonal().add_(prior.noise)
             inverse.copy_(torch.cholesky_inverse(torch.linalg.cholesky(block)))
             information += projected.T @ own.copy_(inverse @ projected)
             total += float((inverse * (piece * prior.shared @ piece.T)).sum())
-        gains, turn = torch.linalg.eigh(information)
+        gains, rotation = torch.linalg.eigh(information)
         kept = 1 / (1 + gains.clamp(min=0))
-        self.pulled = pulled @ (turn * kept.sqrt())
+        self.low_rank = low_rank @ (rotation * kept.sqrt())
         # What the examples say about all other directions is spread evenly over them.
         rest = 1 / (1 + max(total - float(gains.sum()), 0) / max(len(scale) - rank, 1))
-        self.covariance = Covariance(rest * prior.shared, basis @ turn.to(basis), (kept - rest).to(basis))
+        self.covariance = Covariance(rest * prior.shared, basis @ rotation.to(basis), (kept - rest).to(basis))
 
     def solve(self, v: Tensor) -> Tensor:
         """By the Woodbury identity."""
         parts = zip(self.inverses, v.split([len(inverse) for inverse in self.inverses]), strict=True)
-        return torch.cat([inverse @ part for inverse, part in parts]) - self.pulled @ (self.pulled.T @ v)
+        return torch.cat([inverse @ part for inverse, part in parts]) - self.low_rank @ (self.low_rank.T @ v)
 
 
 def conjugate_gradients(
-    times: Callable[[Tensor], Tensor], roughly: Callable[[Tensor], Tensor], targets: Tensor, tolerance: float
+    times: Callable[[Tensor], Tensor], precondition: Callable[[Tensor], Tensor], targets: Tensor, tolerance: float
 ) -> tuple[Tensor, list[float]]:
-    """Solve `times(x) = targets` for all columns at once, with `roughly` a cheap inverse. Also the residuals."""
+    """Solve `times(x) = targets` for all columns at once, given a cheap inverse. Also returns the residuals."""
     x, residual, direction = torch.zeros_like(targets), targets.clone(), torch.zeros_like(targets)
     before, sizes = torch.ones_like(targets[0]), targets.norm(dim=0).clamp(min=1)
     tiny, history = torch.finfo(targets.dtype).tiny, []
     for _ in range(MOST_STEPS):
-        guess = roughly(residual)
+        guess = precondition(residual)
         now = (residual * guess).sum(0)
         direction, before = guess + now / before.clamp(min=tiny) * direction, now
         moved = times(direction)

@@ -1,5 +1,6 @@
 """A Gaussian posterior over each subject's weights, and its closed-form update."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from gesturezoo.inference import acquisition
+from gesturezoo.inference.acquisition import SHORTLIST
 from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.exact.conjugate import Covariance, Solution
 from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
 from gesturezoo.models.batch import Inputs, vectors
 
-SHORTLIST = 1024  # the most doubtful examples of a pool, which are weighed against each other
 MOST_VALUES = 2**29  # in the draws of the subjects' weights: 2 GB
 
 
@@ -25,7 +26,7 @@ class Rows(NamedTuple):
 
 
 class Update(NamedTuple):
-    """What a subject's labels since training have done."""
+    """A subject's weights, conditioned on the labels that they have given since training."""
 
     mean: Tensor  # [inputs, classes]
     design: Tensor  # of the labelled examples
@@ -50,8 +51,8 @@ class GaussianPosterior(Posterior):
     adapts, has_sessions = True, False
 
     @property
-    def rule(self) -> str:
-        return "doubt settled"
+    def acquisition(self) -> str:
+        return "expected variance reduction"
 
     def scores(self, x: Tensor, subject: int | None) -> tuple[Tensor, Tensor]:
         """The mean `[examples, classes]` and the variance `[examples]` of the class scores."""
@@ -84,21 +85,21 @@ class GaussianPosterior(Posterior):
         solution = self.solution._replace(own=torch.cat([own[:subject], own[subject + 1 :]]))
         return replace(self, solution=solution, updates=updates)
 
-    def suggest(self, x: Inputs, n: int, who: Who) -> list[int]:
-        """Prefer a doubtful example whose label would also settle the scores of other doubtful ones."""
+    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[Inputs, Who], Tensor]) -> list[int]:
+        """Prefer an example of high Gini impurity whose label would most reduce the variance of other such ones."""
         subject = who.subject
         x, mean = vectors(x), self._mean(subject)
         short = torch.arange(len(x), device=x.device)
         if len(x) > max(SHORTLIST, n):
             scores = torch.cat([self.form.design(block, self.prior.scales) @ mean for block in x.split(4096)])
-            short = self._doubt(scores).argsort(descending=True, stable=True)[: max(SHORTLIST, n)]
+            short = self._impurity(scores).argsort(descending=True, stable=True)[: max(SHORTLIST, n)]
             x = x[short]
         rows = self._rows(x)
-        doubt = self._doubt(rows.design @ mean)
+        impurity = self._impurity(rows.design @ mean)
         explained = self._explained(rows, subject)
         covariance = (self._between(rows, rows) - explained.T @ explained).double()
-        worth = doubt * (covariance.square() @ doubt) / (covariance.diagonal().relu() + self.prior.noise)
-        return short[acquisition.spread(worth / worth.max().clamp(min=1e-300), x, n)].tolist()
+        worth = impurity * (covariance.square() @ impurity) / (covariance.diagonal().relu() + self.prior.noise)
+        return short[acquisition.diverse(worth / worth.max().clamp(min=1e-300), x, n)].tolist()
 
     def draws(self, n: int) -> dict[str, Tensor]:
         shared, count = self.solution.shared, self._count
@@ -161,7 +162,7 @@ class GaussianPosterior(Posterior):
     def _diagonal(self) -> Tensor:
         return self.solution.covariance.diagonal + self.prior.own
 
-    def _doubt(self, scores: Tensor) -> Tensor:
+    def _impurity(self, scores: Tensor) -> Tensor:
         probs = (self.sharpness * scores.double()).softmax(-1)
         return (probs * (probs.sum(-1, keepdim=True) - probs)).sum(-1)
 
@@ -192,8 +193,10 @@ class GaussianPosterior(Posterior):
     def _shift(self, rows: Rows, root: Tensor, errors: Tensor) -> Tensor:
         """How far the weights move for these errors `[..., labels, classes]` in the rows' scores."""
         _, basis, change = self.solution.covariance
-        pull = torch.cholesky_solve(errors.double(), root).float()
-        return self._diagonal[:, None] * (rows.design.T @ pull) + basis @ (change[:, None] * (rows.projected.T @ pull))
+        solved = torch.cholesky_solve(errors.double(), root).float()
+        return self._diagonal[:, None] * (rows.design.T @ solved) + basis @ (
+            change[:, None] * (rows.projected.T @ solved)
+        )
 
     def _shared_scatter(self, n: int) -> Tensor:
         """Draws of W0 less its mean. The basis is orthonormal once divided by the prior's standard deviation."""

@@ -5,7 +5,7 @@ gives each example's prediction after a few of that subject's own labels, which 
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,13 +13,11 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.functional import one_hot
 
+from gesturezoo.data.folds import NEVER, holdout_groups
+from gesturezoo.inference.base import State
 from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
-from gesturezoo.inference.folds import likeliest
+from gesturezoo.inference.optimize import fit_calibration
 from gesturezoo.models.batch import Examples
-from gesturezoo.models.one_hot import SplitLogNormal
-
-if TYPE_CHECKING:
-    from gesturezoo.inference.exact.scheme import Exact
 
 PRIOR_DRAWS = 50_000  # from which a prior's quantiles are read
 
@@ -46,22 +44,15 @@ def subsample(examples: Examples, most: int, fewest_each: int) -> Tensor:
     return torch.cat([rows[torch.randperm(len(rows))[:each]] for rows in shuffled])[:most]
 
 
-def seen_elsewhere(y: Tensor, group: Tensor) -> Tensor:
-    """Whether each example's class occurs outside its group, without which no model could name it."""
-    return ((y[:, None] == y) & (group[:, None] != group)).any(1)
-
-
-class HeldOut:
+class CrossValidation:
     """A training set small enough for dense algebra, in the groups that are held out in turn."""
 
-    def __init__(self, design: Tensor, y: Tensor, subject: Tensor, n_classes: int, settings: "Exact") -> None:
-        self.labels_each = settings.labels_each
-        self.design, self.y, self.targets = design.double(), y, one_hot(y, n_classes).double()
-        self.subjects = [(subject == index).nonzero()[:, 0] for index in subject.unique()]
-        shared_classes = seen_elsewhere(y, subject).double().mean() >= 0.5
-        group = subject if shared_classes else y.argsort(stable=True).argsort() % settings.folds
+    def __init__(self, design: Tensor, examples: Examples, labels_each: int, folds: int) -> None:
+        self.design, self.y, self.labels_each = design.double(), examples.y, labels_each
+        self.targets, self.subjects = one_hot(self.y, examples.n_classes).double(), examples.rows_by_subject()
+        group = torch.as_tensor(holdout_groups(self.y.cpu().numpy(), [examples.groups().subject], folds)).to(self.y)
         self.groups = [(group == index).nonzero()[:, 0] for index in group.unique()]
-        self.scored = seen_elsewhere(y, group)
+        self.scored = group != NEVER
         self.grams: dict[str, tuple[Tensor, list[Tensor]]] = {}
 
     def _grams(self, name: str, variance: Tensor, parts: list) -> list[Tensor]:
@@ -78,10 +69,10 @@ class HeldOut:
             covariance[rows[:, None], rows] += block
         covariance.diagonal().add_(prior.noise)
         precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
-        pull, parts = precision @ self.targets, []
+        solved, parts = precision @ self.targets, []
         for rows in self.groups:
             joint = torch.linalg.inv(precision[rows[:, None], rows])
-            errors = joint @ pull[rows]
+            errors = joint @ solved[rows]
             parts.append((rows, errors, joint.diagonal()))
             for turn in torch.arange(len(rows), device=rows.device).split(self.labels_each * self.targets.shape[1]):
                 root = torch.linalg.cholesky(joint[turn[:, None], turn])
@@ -92,60 +83,44 @@ class HeldOut:
         return Predictions(*(column[self.scored[rows]] for column in (mean.float(), deviation.float(), self.y[rows])))
 
 
-def calibrate(held: Predictions, normals: Tensor, sharpness: Distribution | float) -> tuple[float, float]:
-    """The likeliest factor on the scores, which `normals` [draws, classes] scatter, and its log posterior."""
+def fit_sharpness(form: LinearGaussian, prior: Variances, held: Predictions, normals: Tensor) -> tuple[float, float]:
+    """The factor on the scores, which `normals` `[draws, classes]` scatter, and its log posterior.
+
+    A model that states none predicts by its label's density, which is a softmax of the scores over σ².
+    """
     scores = held.mean + held.deviation[:, None] * normals[:, None]
     rows = torch.arange(len(held.y), device=held.y.device)
 
-    def log_likelihood(factor: Tensor | float) -> float:
-        given = (float(factor) * scores).log_softmax(-1)[:, rows, held.y]
-        return float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2
+    def log_likelihood(values: State) -> float:
+        given = (float(values["sharpness"]) * scores).log_softmax(-1)[:, rows, held.y]
+        return float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2  # each is scored twice
 
-    if not isinstance(sharpness, Distribution):
-        return sharpness, log_likelihood(sharpness)
-    best, log_posterior = likeliest(sharpness, log_likelihood)
-    return float(best), log_posterior
+    if isinstance(form.sharpness, Distribution):
+        values, trace = fit_calibration({"sharpness": form.sharpness}, log_likelihood)
+        return float(values["sharpness"]), trace[-1]
+    fixed = 1 / prior.noise if form.sharpness is None else form.sharpness
+    return fixed, log_likelihood({"sharpness": torch.tensor(fixed)})
 
 
-def at_levels(form: LinearGaussian, levels: dict[str, float]) -> Variances:
+def at_quantiles(form: LinearGaussian, levels: dict[str, float]) -> Variances:
+    """The model with each scale at that quantile of its prior."""
+
     def quantile(name: str, prior: Distribution) -> Tensor:
         return prior.sample((PRIOR_DRAWS,)).kthvalue(math.ceil(levels[name] * PRIOR_DRAWS), 0).values
 
     return form.prior(quantile)
 
 
-def choose_scales(
-    form: LinearGaussian, held: HeldOut, quantiles: list[float], sharpness: Distribution | float
-) -> tuple[Variances, Predictions]:
-    """Take one scale at a time to the quantile with the best held-out likelihood times prior density."""
+def choose_scales(form: LinearGaussian, held: CrossValidation, quantiles: list[float]) -> tuple[Variances, Predictions]:
+    """Coordinate ascent: take one scale at a time to the quantile with the best held-out likelihood times prior."""
 
-    def trial(levels: dict[str, float]) -> tuple[float, dict[str, float], Variances, Predictions]:
-        prior = at_levels(form, levels)
+    def score(levels: dict[str, float]) -> tuple[float, dict[str, float], Variances, Predictions]:
+        prior = at_quantiles(form, levels)
         found = held.predictions(prior)
-        return (
-            calibrate(found, torch.zeros(1, 1).to(found.mean), sharpness)[1] + prior.log_density,
-            levels,
-            prior,
-            found,
-        )
+        _, log_posterior = fit_sharpness(form, prior, found, found.mean.new_zeros(1, 1))
+        return log_posterior + prior.log_density, levels, prior, found
 
-    best = trial(dict.fromkeys(form.scales, quantiles[0]))
+    best = score(dict.fromkeys(form.scales, quantiles[0]))
     for name in reversed(form.scales):
-        best = max([best, *(trial(best[1] | {name: level}) for level in quantiles[1:])], key=lambda tried: tried[0])
+        best = max([best, *(score(best[1] | {name: level}) for level in quantiles[1:])], key=lambda tried: tried[0])
     return best[2:]
-
-
-def choose(form: LinearGaussian, examples: Examples, settings: "Exact", normals: Tensor) -> tuple[Variances, float]:
-    """The prior and the sharpness, from subsamples of the examples."""
-    scales = at_levels(form, dict.fromkeys(form.scales, 0.5)).scales  # the design is the same at any
-    sharpness = SplitLogNormal(*settings.sharpness) if form.sharpness is None else form.sharpness
-
-    def held_out() -> HeldOut:
-        few = subsample(examples, settings.held_out, settings.fewest_each)
-        design = form.design(examples.x[few], scales)
-        return HeldOut(design, examples.y[few], examples.subject[few], examples.n_classes, settings)
-
-    prior, first = choose_scales(form, held_out(), settings.quantiles, sharpness)
-    rounds = min(len(examples.y) // settings.held_out, settings.rounds)
-    more = [held_out().predictions(prior) for _ in range(1, rounds)]
-    return prior, calibrate(Predictions(*map(torch.cat, zip(first, *more, strict=True))), normals, sharpness)[0]

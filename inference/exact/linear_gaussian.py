@@ -8,23 +8,24 @@ s and t may differ from input to input. They and σ may be any functions of the 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import pyro
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, Normal
+from torch.distributions import Distribution
+from torch.nn.functional import one_hot
 
+from gesturezoo.inference.runtime.matching import Matcher, normal_density, same
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.runtime.read import fixed_value, is_factor
-from gesturezoo.inference.runtime.run import Run, is_scaled, stop
-from gesturezoo.models.batch import EXAMPLES, LABEL, SUBJECTS, Batch
-from gesturezoo.models.errors import ModelError
-from gesturezoo.models.one_hot import OneHotNormal
-from gesturezoo.models.structure import plates, unwrap
+from gesturezoo.inference.runtime.read import fixed_value
+from gesturezoo.inference.runtime.run import Run, stop
+from gesturezoo.models.batch import LABEL, SUBJECTS, Batch
 
 Choose = Callable[[str, Distribution], Tensor]  # a scale's value, from its name and prior
 PROBE = 1e3  # the size of made-up weights and scores: large, so that clamping or squashing them shows
+
+match = Matcher("exact")
 
 
 class Variances(NamedTuple):
@@ -35,10 +36,6 @@ class Variances(NamedTuple):
     shared: Tensor  # [inputs]: s²
     own: Tensor  # [inputs]: t²
     noise: float  # σ²
-
-
-def refuse(site: str, reason: str) -> NoReturn:
-    raise ModelError(f"inference=exact cannot honour site {site!r}: {reason}; use inference=svi")
 
 
 def _made_up(product: Any) -> Tensor:
@@ -61,29 +58,31 @@ class LinearGaussian:
 
     @classmethod
     def of(cls, program: Program) -> "LinearGaussian":
-        """Find the sites."""
+        """Find which sites are the shared weights, the subjects' weights, the scales and the sharpness."""
         structure, sites = program.structure, program.structure.sites.values()
         if not isinstance(program.blank.x, Tensor):
-            refuse(LABEL, "it needs one vector of features for each sequence")
+            match.refuse(LABEL, "it needs one vector of features for each sequence")
         if structure.reads_names:
-            refuse(LABEL, "the model reads batch.names, and this scheme treats all subjects alike")
+            match.refuse(LABEL, "the model reads batch.names, and this scheme treats all subjects alike")
         own = [site.name for site in sites if site.level == 1 and site.feeds_linear]
         if not own:
-            refuse(LABEL, f"its scores must come from linear(site, design, weight), with the site in {SUBJECTS!r}")
+            match.refuse(
+                LABEL, f"its scores must come from linear(site, design, weight), with the site in {SUBJECTS!r}"
+            )
         shape = structure.sites[own[-1]].shape[-2:]
         shared = [site.name for site in sites if not site.local and site.shape == shape]
         if not shared:
-            refuse(own[-1], "its prior mean must be a site of the same shape outside the plate")
+            match.refuse(own[-1], "its prior mean must be a site of the same shape outside the plate")
         for site in sites:
             if site.name not in (own[-1], shared[-1]) and (site.local or site.shape.numel() != 1):
-                refuse(site.name, "besides one layer of weights, only single shared numbers may be latent")
+                match.refuse(site.name, "besides one layer of weights, only single shared numbers may be latent")
         run = Run(program.model, program.blank, program.constants, sample=fixed_value)
         stated = getattr(run.label["fn"], "sharpness", None)
         latent = {name: site for name, site in run.sites.items() if not site["is_observed"]}
         scales = [name for name in latent if name not in (own[-1], shared[-1]) and latent[name]["value"] is not stated]
         named = next((name for name in latent if latent[name]["value"] is stated), None)
         if not named and stated is not None and torch.as_tensor(stated).numel() != 1:
-            refuse(LABEL, "its sharpness must be one number")
+            match.refuse(LABEL, "its sharpness must be one number")
         sharpness = latent[named]["fn"] if named else None if stated is None else float(stated)
         return cls(program, shared[-1], own[-1], tuple(scales), named, sharpness)
 
@@ -117,63 +116,58 @@ class LinearGaussian:
         second = self._run(lambda name, _: prior.scales[name], batch, True)
         for name, a, b in zip((self.shared, self.own, LABEL), prior[2:], self._read(second)[2:], strict=True):
             if not torch.allclose(torch.as_tensor(a), torch.as_tensor(b), atol=0):
-                refuse(name, "its standard deviation may depend on the scales, but on no other site")
+                match.refuse(name, "its standard deviation may depend on the scales, but on no other site")
         for name in first.values.keys() & first.sites.keys() - {self.shared, self.own}:
             again = (second if name in self.scales else other).sites[name]["fn"]
             if not torch.allclose(*(fn.log_prob(first.values[name]) for fn in (first.sites[name]["fn"], again))):
-                refuse(name, "a scale's prior may depend on other scales alone, and the sharpness's on no site")
+                match.refuse(name, "a scale's prior may depend on other scales alone, and the sharpness's on no site")
         stated = [run.label["fn"].sharpness for run in (first, other)]
         if isinstance(self.sharpness, float) and float(stated[0]) != float(stated[1]):
-            refuse(LABEL, "its sharpness must be a constant, or the untouched value of a site")
-        if not _close(_design(other), _design(first)):
-            refuse(self.own, "the design that it multiplies must be a fixed function of each example's features")
+            match.refuse(LABEL, "its sharpness must be a constant, or the untouched value of a site")
+        if not same(_design(other), _design(first), 1e-4):
+            match.refuse(self.own, "the design that it multiplies must be a fixed function of each example's features")
 
     def _read(self, run: Run) -> Variances:
-        self._check_sites(run)
+        match.require_plain(run, [LABEL])
+        match.require_observed(run, LABEL)
+        for name in self.scales:
+            if run.sites[name]["fn"].support.check(-torch.tensor(1e-30)).any():
+                match.refuse(name, "a scale's prior must be over positive numbers")
         shared, own, label = (run.sites[name] for name in (self.shared, self.own, LABEL))
         [product, *others] = run.of_type("linear")
-        if others or product["name"] != self.own or not _equal(product["args"][1], own["value"]):
-            refuse(self.own, "its untouched value must go into the model's only call of linear")
-        s = _deviation(shared, Normal, 0.0, "zero")
-        t = _deviation(own, Normal, shared["value"], f"the value of {self.shared!r}")
-        noise = _deviation(label, OneHotNormal, product["value"], "the result of linear")
+        if others or product["name"] != self.own or not same(product["args"][1], own["value"], 0):
+            match.refuse(self.own, "its untouched value must go into the model's only call of linear")
+        s = _deviation(self.shared, *match.normal(shared), 0.0, "zero")
+        t = _deviation(self.own, *match.normal(own), shared["value"], f"the value of {self.shared!r}")
+        noise = _deviation(LABEL, *_one_hot_normal(label), product["value"], "the result of linear")
         if (noise != noise[0]).any():
-            refuse(LABEL, "its standard deviation must be the same for every example")
-        if not _equal(label["value"], run.batch.y) or not (label["mask"] is None or label["mask"] is run.batch.mask):
-            refuse(LABEL, "it must observe batch.y, masked by batch.mask alone")
+            match.refuse(LABEL, "its standard deviation must be the same for every example")
         scales = {name: run.sites[name]["value"] for name in self.scales}
         log_density = sum(float(run.sites[name]["fn"].log_prob(v) + v.log()) for name, v in scales.items())
         return Variances(scales, log_density, s.square(), t.square(), float(noise[0]) ** 2)
 
-    def _check_sites(self, run: Run) -> None:
-        for name, site in run.sites.items():
-            if name != LABEL and is_factor(site):
-                refuse(name, f"only {LABEL!r} may be observed")
-            if is_scaled(site):
-                refuse(name, "it is scaled")
-            if plates(site).keys() - {SUBJECTS, EXAMPLES}:
-                refuse(name, "it is in a plate of its own")
-            if name in self.scales and site["fn"].support.check(-torch.tensor(1e-30)).any():
-                refuse(name, "a scale's prior must be over positive numbers")
+
+def _one_hot_normal(site: Any) -> tuple[Tensor, Tensor]:
+    """The mean and standard deviation of a label whose density, and whose logits if any, are `OneHotNormal`'s."""
+    fn = site["fn"]
+    if not (hasattr(fn, "loc") and hasattr(fn, "scale")):
+        match.refuse(LABEL, "its density must be OneHotNormal")
+    logits = getattr(fn, "class_logits", None)
+    if logits is not None and not same(logits, getattr(fn, "sharpness", torch.nan) * fn.loc):
+        match.refuse(LABEL, "its class logits must be the scores times its sharpness")
+
+    def density(y: Tensor) -> Tensor:
+        return normal_density(one_hot(y, fn.loc.shape[-1]), fn.loc, fn.scale)
+
+    match.require_density(site, [site["value"], 0 * site["value"]], density, "OneHotNormal")
+    return fn.loc, fn.scale
 
 
-def _equal(a: Any, b: Any) -> bool:
-    return isinstance(a, Tensor) and a.shape == b.shape and torch.equal(a, b)
-
-
-def _close(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and bool((a - b).abs().max() <= 1e-4 * b.abs().max())
-
-
-def _deviation(site: Any, family: type, mean: Any, meaning: str) -> Tensor:
-    """A site's standard deviation for each row, once it is known to be of this family and mean."""
-    prior = unwrap(site["fn"])
-    if not isinstance(prior, family) or type(prior).log_prob is not family.log_prob:  # type: ignore[attr-defined]
-        refuse(site["name"], f"it must be {family.__name__}, not {type(prior).__name__}")
-    loc, scale = prior.loc, prior.scale  # type: ignore[attr-defined]
+def _deviation(name: str, loc: Tensor, scale: Tensor, mean: Any, meaning: str) -> Tensor:
+    """A site's standard deviation for each row, once its `loc` is known to be this `mean`."""
     if not (loc == mean).all():
-        refuse(site["name"], f"its mean must be {meaning}")
+        match.refuse(name, f"its mean must be {meaning}")
     rows = scale[(0,) * (scale.dim() - 2)][:, :1]
     if not (scale == rows).all():
-        refuse(site["name"], "its standard deviation must be the same for every class and subject")
+        match.refuse(name, "its standard deviation must be the same for every class and subject")
     return rows[:, 0]

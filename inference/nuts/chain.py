@@ -12,6 +12,7 @@ import torch
 from pyro.infer import mcmc
 from torch import Tensor
 
+from gesturezoo.data.seeding import seeded
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.driver import stacked, stream, unstacked
 from gesturezoo.inference.nuts.target import Target
@@ -89,11 +90,7 @@ class NUTSChain:
     @contextmanager
     def _seeded(self, step: int) -> Iterator[None]:
         seed, device = int(stream(self.seed, step).integers(2**62)), self.target.batch.mask.device
-        on_gpu = device.type == "cuda"
-        with torch.random.fork_rng([device] * on_gpu), torch.enable_grad(), pyro.validation_enabled(False):
-            torch.default_generator.manual_seed(seed)
-            if on_gpu:
-                torch.cuda.default_generators[device.index].manual_seed(seed)
+        with seeded(seed, device), torch.enable_grad(), pyro.validation_enabled(False):
             yield
 
 

@@ -26,11 +26,12 @@ from gesturezoo.inference.base import (
     part,
 )
 from gesturezoo.inference.driver import drive, seeds, stacked
-from gesturezoo.inference.folds import calibrated
+from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.nuts.chain import NUTSChain
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, unpacked, without
+from gesturezoo.inference.runtime.matching import Matcher
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.models.batch import Batch, Examples, Inputs, Model
+from gesturezoo.models.batch import Batch, Examples, Model
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
 
@@ -60,7 +61,7 @@ class NUTS(Inference):
     progress: bool
 
     def _program(self, model: Model, examples: Examples) -> Program:
-        program = Program.of(model, examples).require("nuts")
+        program = Program.of(model, examples).require(Matcher("nuts"), generative=True)
         copies = 1, program.n_subjects, program.n_subjects * (int(examples.session.max()) + 1)
         size = sum(site.shape.numel() * copies[site.level] for site in program.structure.sites.values())
         if size > self.max_values:
@@ -97,7 +98,10 @@ class NUTS(Inference):
     ) -> Posterior:
         trial = partial(self._fit, checkpointer, "nuts-trial")
         return self._fit(
-            checkpointer, "nuts", calibrated(self._program(model, examples), examples, self.folds, trial), examples
+            checkpointer,
+            "nuts",
+            with_held_out_sites(self._program(model, examples), examples, self.folds, trial),
+            examples,
         )
 
     def _fit(self, checkpointer: Checkpointer, name: str, program: Program, examples: Examples) -> "Sampled":
@@ -172,8 +176,8 @@ class Sampled(Hierarchy):
         parts = _split(self.program, batch, self.settings.sample(self.program, batch, given)[0])
         return list(parts.values())[len(outer) - 1 :]
 
-    def predict(self, x: Inputs, who: Who) -> Tensor:
-        return self.probs(x, who, range(self.settings.chains * self.settings.samples))
+    def n_draws(self, who: Who) -> int:
+        return self.settings.chains * self.settings.samples
 
     def personalize(self, given: Support, who: Who) -> Posterior:
         assert who.subject is not None
@@ -184,8 +188,7 @@ class Sampled(Hierarchy):
         program = self.program.with_subject(who)
         own = {path: draws for path, draws in self.own.items() if path[0] != who.subject}
         if len(given.y):
-            batch = program.batch(given.x, given.y, who)
-            batch = replace(batch, session=given.session[None], n_sessions=int(given.session.max()) + 1)
+            batch = program.batch(given.x, given.y, who, given.session)
             own |= _split(program, batch, self.settings.sample(program, batch, self.shared)[0])
         return replace(self, program=program, count=max(self.count, who.subject + 1), own=own)
 

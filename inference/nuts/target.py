@@ -9,8 +9,9 @@ from torch.distributions import biject_to
 
 from gesturezoo.guides.families import location_scale, standardised, typical, unstandardised
 from gesturezoo.inference.base import State
+from gesturezoo.inference.runtime import enumeration
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.runtime.run import PER_EXAMPLE, level, own_scale
+from gesturezoo.inference.runtime.run import own_scale
 from gesturezoo.models.batch import Batch
 from gesturezoo.models.structure import Site
 
@@ -64,6 +65,8 @@ class Target:
         run = self.program.run(self.batch, latent)
         sites = self.program.structure.sites
         first = min((sites[name].level for name in free), default=0)
-        last = PER_EXAMPLE if self.batch.mask.any() else PER_EXAMPLE - 1
-        seen = [name for name, site in run.sites.items() if site["is_observed"] and first <= level(site) <= last]
-        return torch.stack([*terms, *(run.log_density(name).sum() for name in seen)]).sum(), values
+        factors = [name for name, depth in self.program.structure.factors.items() if depth >= first]
+        terms += [run.log_density(name).sum() for name in factors]
+        if self.batch.mask.any():
+            terms.append(enumeration.log_likelihood(run))
+        return torch.stack(terms).sum(), values

@@ -1,7 +1,7 @@
 """Refuse, before a fit, a model that would be fitted or would predict wrongly without any error.
 
 Schemes give a model all subjects at once, a minibatch or one example, and number the subjects as they please. So the
-model is run on a small crowd, and then with one thing changed that the last example's terms must not depend on.
+model is run on a small probe batch, and then with one thing changed that the last example's terms must not depend on.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,14 +13,15 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.runtime.read import STRAY, Reading, fixed_value, is_factor, is_flat, pattern, probing
-from gesturezoo.inference.runtime.run import Run, is_scaled, level
-from gesturezoo.models.batch import LABEL, SUBJECTS, Batch, Examples, Model, Ragged
+from gesturezoo.data.seeding import seeded
+from gesturezoo.inference.runtime.read import STRAY, Reading, fixed_noise, fixed_value, is_flat, probing
+from gesturezoo.inference.runtime.run import PER_EXAMPLE, Run, is_factor, is_scaled, level
+from gesturezoo.models.batch import EXAMPLES, LABEL, SUBJECTS, Batch, Examples, Model, Ragged
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Structure, unwrap
 
 Terms = dict[str, Tensor]
-FRAMES = 32  # of a sequence in the crowd, at most
+FRAMES = 32  # of a sequence in the probe batch, at most
 BATCHED = (
     "depends on the other examples of its batch, so an answer would depend on its neighbours; "
     "wrap a summary of the training set in statistic()"
@@ -54,23 +55,22 @@ def check_sites(reading: Reading) -> None:
 
 @torch.no_grad()
 def check_batching(model: Model, structure: Structure, examples: Examples, constants: Mapping[str, Tensor]) -> str:
-    """Returns the first site that the model's own randomness moves, or an empty string."""
-    crowd = _crowd(examples, structure.depth)
+    """Refuse a model whose answers depend on the batch. Returns the first site that its own noise moves, if any."""
+    probe = _probe_batch(examples, structure.depth)
     # Away from where they start, since a parameter at zero would hide what it multiplies.
     values = {name: _moved(*param[:2]) for name, param in structure.params.items()} | dict(constants)
 
     def terms(batch: Batch, given: Mapping[str, Tensor], seed: int = 0) -> tuple[Run, Terms]:
-        with torch.random.fork_rng(devices=[]), pyro.validation_enabled(False):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed, probe.mask.device), pyro.validation_enabled(False):
             run = Run(model, batch, given, sample=fixed_value, param=_unexpected)
             return run, _last_terms(run)
 
     with probing():
-        _check_shapes(_run_crowd(model, crowd, values, constants), structure)
-        values = terms(crowd, values)[0].values
-        expected = terms(crowd, values)[1]
-        random = _difference(expected, terms(crowd, values, seed=1)[1], 0.0)
-        for batch, given, tolerance, fault in _changes(crowd, values, structure, same_shape=bool(random)):
+        _check_shapes(_run_among_others(model, probe, values, constants), structure)
+        values = terms(probe, values)[0].values
+        expected = terms(probe, values)[1]
+        random = _difference(expected, terms(probe, values, seed=1)[1], 0.0)
+        for batch, given, tolerance, fault in _changes(probe, values, structure, same_shape=bool(random)):
             found = terms(batch, given)[1]
             wanted = expected if batch.y is not None else {LABEL: expected[LABEL][: batch.n_classes]}
             if name := _difference(wanted, found if batch.y is not None else {LABEL: found[LABEL]}, tolerance):
@@ -81,17 +81,22 @@ def check_batching(model: Model, structure: Structure, examples: Examples, const
 
 
 @torch.no_grad()
-def given_the_label(model: Model, blank: Batch, constants: Mapping[str, Tensor]) -> str:
-    """The first site, if any, whose density depends on the class of an unlabelled example."""
+def is_generative(model: Model, blank: Batch, values: Mapping[str, Tensor]) -> bool:
+    """Whether another site's density depends on the label, as where the model observes x given y."""
     terms = []
     for label in (0, blank.n_classes - 1):
-        with torch.random.fork_rng(devices=[]):
-            values = {**constants, LABEL: torch.full_like(blank.mask, label, dtype=torch.long)}
-            terms.append(_last_terms(Run(model, replace(blank, y=None), values, sample=fixed_value)))
-    return _difference(terms[0], terms[1], 1e-5)
+        with seeded(0, blank.mask.device):
+            given = {**values, LABEL: torch.full_like(blank.mask, label, dtype=torch.long)}
+            run = Run(model, replace(blank, y=None), given, sample=fixed_value)
+        terms.append(_last_terms(run))
+        if name := _difference(terms[0], terms[-1], 1e-5):
+            if level(run.sites[name]) != PER_EXAMPLE:
+                raise ModelError(f"site {name!r} depends on the label, so it must be inside the plate {EXAMPLES!r}")
+            return True
+    return False
 
 
-def _crowd(examples: Examples, depth: int) -> Batch:
+def _probe_batch(examples: Examples, depth: int) -> Batch:
     """Three real examples each of two subjects in two sessions, or of one where the model has no such plate."""
     people = 2 if depth else 1
     rows = torch.linspace(0, len(examples.y) - 1, 3 * people, device=examples.y.device).long().view(people, 3)
@@ -104,9 +109,9 @@ def _crowd(examples: Examples, depth: int) -> Batch:
     return Batch(x, y, rows >= 0, subjects, people, examples.n_classes, names, session, 1 + depth // 2)
 
 
-def _run_crowd(model: Model, crowd: Batch, values: Terms, constants: Mapping[str, Tensor]) -> Run:
+def _run_among_others(model: Model, probe: Batch, values: Terms, constants: Mapping[str, Tensor]) -> Run:
     """The first run with more subjects than the plate is given, where an edit that assumed one of them breaks."""
-    more = replace(crowd, n_subjects=2 * len(crowd.subjects) - 1)
+    more = replace(probe, n_subjects=2 * len(probe.subjects) - 1)
 
     def first(msg: Any) -> Tensor:
         value = msg["fn"](*msg["args"], **msg["kwargs"])
@@ -123,7 +128,7 @@ def _run_crowd(model: Model, crowd: Batch, values: Terms, constants: Mapping[str
         return Run(model, more, constants, sample=sample, param=first)
     except (RuntimeError, IndexError) as error:
         raise ModelError(
-            f"after site {sites[-1]!r} the model fails on a batch of {len(crowd.subjects)} of "
+            f"after site {sites[-1]!r} the model fails on a batch of {len(probe.subjects)} of "
             f"{more.n_subjects} subjects with 3 examples each; their plate needs subsample=batch.subjects. {error}"
         ) from error
 
@@ -146,26 +151,26 @@ def _check_shapes(run: Run, structure: Structure) -> None:
             raise ModelError(f"site {name!r} has the batch shape {list(shape)}, unlike its plates; use .to_event()")
 
 
-def _changes(crowd: Batch, values: Terms, structure: Structure, same_shape: bool) -> Iterator[Any]:
+def _changes(probe: Batch, values: Terms, structure: Structure, same_shape: bool) -> Iterator[Any]:
     """Each changed batch, with the values for it, how far rounding may then move a term, and what more would mean."""
-    assert crowd.y is not None
-    x, others = crowd.x, torch.arange(crowd.mask.numel(), device=crowd.y.device).view_as(crowd.y) < crowd.y.numel() - 1
+    assert probe.y is not None
+    x, others = probe.x, torch.arange(probe.mask.numel(), device=probe.y.device).view_as(probe.y) < probe.y.numel() - 1
     moved: Any
     if isinstance(x, Ragged):
         last = torch.arange(len(x.frames), device=x.device)[:, None] >= x.starts[-1, -1]
         moved, alone = replace(x, frames=x.frames.where(last, 3 * x.frames + 1)), x[-1:, -1:].compact()
     else:
         moved, alone = torch.where(others[..., None], 3 * x + 1, x), x[-1:, -1:]
-    yield replace(crowd, x=moved, y=(crowd.y + others) % crowd.n_classes), values, 1e-5, BATCHED
-    yield replace(crowd, y=None), values, 1e-5, "gives class probabilities that depend on batch.y"
+    yield replace(probe, x=moved, y=(probe.y + others) % probe.n_classes), values, 1e-5, BATCHED
+    yield replace(probe, y=None), values, 1e-5, "gives class probabilities that depend on batch.y"
     if structure.depth:
-        yield replace(crowd, subjects=crowd.subjects.flip(0), n_subjects=3), values, 1e-5, NUMBERED
+        yield replace(probe, subjects=probe.subjects.flip(0), n_subjects=3), values, 1e-5, NUMBERED
     if not same_shape:
         own = dict(values)
         for site in structure.sites.values():
             if site.subject_dim is not None:
                 own[site.name] = own[site.name].narrow(site.subject_dim, -1, 1).narrow(site.subject_dim + 1, -1, 1)
-        one = replace(Batch.of_one(alone[0], crowd.y[-1, -1:], crowd.n_classes), names=crowd.names[-1:])
+        one = replace(Batch.of_one(alone[0], probe.y[-1, -1:], probe.n_classes), names=probe.names[-1:])
         yield one, own, 1e-3, BATCHED + ", and do not use its size"
 
 
@@ -192,7 +197,7 @@ def _difference(expected: Terms, found: Terms, tolerance: float) -> str:
 
 def _moved(value: Tensor, constraint: Any) -> Tensor:
     transform = torch.distributions.transform_to(constraint)
-    return transform(transform.inv(value) + 0.1 * pattern(value.shape).to(value))
+    return transform(transform.inv(value) + 0.1 * fixed_noise(value.shape).to(value))
 
 
 def _unexpected(msg: Any) -> None:

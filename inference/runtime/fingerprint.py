@@ -3,6 +3,7 @@
 Under an edited prior, network or likelihood, the same posterior would silently mean something else.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +13,9 @@ import torch
 from torch import Tensor
 
 from gesturezoo.inference.runtime.modules import modules_unchanged
-from gesturezoo.inference.runtime.read import fixed_value, pattern
+from gesturezoo.inference.runtime.read import fixed_noise, fixed_value
 from gesturezoo.inference.runtime.run import Run
-from gesturezoo.models.batch import LABEL, Batch, Model, Ragged
+from gesturezoo.models.batch import LABEL, Batch, Examples, Model, Ragged, WithClasses
 from gesturezoo.models.errors import ModelError
 
 Fingerprint = dict[str, list[float]]
@@ -28,36 +29,42 @@ def _fixed_param(msg: Any) -> Tensor:
     constraint = (
         pyro.get_param_store().get_state()["constraints"].get(msg["name"], torch.distributions.constraints.real)
     )
-    return torch.distributions.transform_to(constraint)(0.3 + 0.1 * pattern(first.shape).to(first))
+    return torch.distributions.transform_to(constraint)(0.3 + 0.1 * fixed_noise(first.shape).to(first))
 
 
-@torch.no_grad()
-def _densities(model: Model, batch: Batch, version: int) -> Fingerprint:
-    with modules_unchanged():
-        run = Run(model, batch, {}, False, sample=fixed_value, **{"param": _fixed_param} if version > 1 else {})
-    densities = {}
-    for name, site in run.sites.items():
-        if version > 1 or not site["infer"].get("held_out"):
-            density = site["fn"].log_prob(site["value"]).flatten()
-            densities[name] = (density if len(density) <= EXAMPLES else density.sum()[None]).tolist()
-    if version > 1:
-        densities[LABEL] += batch.class_logits(run.label["fn"])[0, 0].tolist()
+def summary(site: Any) -> list[float]:
+    """A site's log density, term by term if it has few."""
+    density = site["fn"].log_prob(site["value"]).flatten()
+    return (density if len(density) <= EXAMPLES else density.sum()[None]).tolist()
+
+
+def _densities(model: Model, batch: Batch) -> Fingerprint:
+    run = Run(model, batch, {}, sample=fixed_value, param=_fixed_param)
+    densities = {name: summary(site) for name, site in run.sites.items()}
+    densities[LABEL] += batch.class_logits(run.label["fn"])[0, 0].tolist()
     return densities
 
 
+@torch.no_grad()
 def fingerprint(
-    model: Model, n_features: int, n_classes: int, ragged: bool, name: str | None = None, version: int = 2
+    model: Model, shapes: dict[str, Any], name: str | None, densities: Callable[..., Fingerprint] = _densities
 ) -> Fingerprint:
     """Each site's log density at fixed values and inputs; nothing where the model's own randomness moves it.
 
-    `name` is a subject whom the model can look up. Version 1 has parameters where they start, and nothing of what
-    held-out data choose.
+    `shapes` describes the training set as `shapes_of` does, and `name` is a subject whom the model can look up.
     """
-    x = pattern((3 * EXAMPLES, n_features))
-    x = Ragged.of(x.split(3)) if ragged else x[:EXAMPLES]  # type: ignore[assignment]
-    batch = replace(Batch.of_one(x, torch.arange(EXAMPLES) % n_classes, n_classes), names=(name,))
-    first, second = (_densities(model, batch, version) for _ in range(2))
+    x: Any = fixed_noise((3 * EXAMPLES, shapes["n_features"]))
+    x = Ragged.of(x.split(3)) if shapes["ragged"] else x[:EXAMPLES]
+    batch = Batch.of_one(x, torch.arange(EXAMPLES) % shapes["n_classes"], shapes["n_classes"])
+    batch = replace(batch, names=(name,), class_names=tuple(shapes["class_names"]), n_scores=shapes["n_scores"])
+    with modules_unchanged():
+        first, second = densities(model, batch), densities(model, batch)
     return {site: values if values == second[site] else [] for site, values in first.items()}
+
+
+def shapes_of(model: WithClasses, examples: Examples) -> dict[str, Any]:
+    sizes = {"n_features": examples.x.shape[-1], "n_classes": examples.n_classes, "n_scores": model.n_scores}
+    return sizes | {"ragged": isinstance(examples.x, Ragged), "class_names": list(model.class_names)}
 
 
 def require_unchanged(saved: Fingerprint, now: Fingerprint) -> None:

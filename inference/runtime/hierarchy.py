@@ -1,7 +1,7 @@
 """A posterior with one part for the shared sites, one for each subject and one for each session."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -10,11 +10,14 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from gesturezoo.data.seeding import seeded
 from gesturezoo.guides.base import Block
 from gesturezoo.inference.base import Posterior, State, Unsupported, Who, nest, part
+from gesturezoo.inference.runtime import enumeration
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.runtime.run import chain_of
-from gesturezoo.models.batch import Inputs, Ragged
+from gesturezoo.inference.runtime.run import Run, chain_of
+from gesturezoo.inference.terms import ClassTerms
+from gesturezoo.models.batch import UNLABELLED, Inputs, Ragged, n_scores
 from gesturezoo.models.chain import CHAIN, Weights
 
 Path = tuple[int, ...]  # whose a part is: () for everyone's, (subject,), or (subject, session)
@@ -64,6 +67,14 @@ class Hierarchy(Posterior):
     def fit_prior(self, outer: list[Any], who: Who) -> list[Any]:
         """A part for each level within the `outer` ones, fitted to no examples."""
 
+    @abstractmethod
+    def n_draws(self, who: Who) -> int:
+        """How many draws a prediction averages."""
+
+    @property
+    def generative(self) -> bool:  # type: ignore[override]
+        return self.program.generative
+
     @property
     def adapts(self) -> bool:  # type: ignore[override]
         return self.program.structure.depth > 0
@@ -85,18 +96,32 @@ class Hierarchy(Posterior):
             return known
         key = paths[len(known) - 1], structure.reads_names and self.program.without_data(who).names
         if key not in self._fitted_priors:
-            with torch.random.fork_rng(devices=[]):  # so that it does not matter which call came first
-                torch.default_generator.manual_seed(0)
+            with seeded(0, self.program.blank.mask.device):  # so that it does not matter which call came first
                 self._fitted_priors[key] = self.fit_prior(known, who)
         return known + self._fitted_priors[key]
 
     def blocks(self, lineage: Sequence[Any], index: int) -> list[Block]:
         return [self.block(own, index) for own in lineage] + [Block()] * (3 - len(lineage))
 
+    def runs(self, x: Inputs, who: Who) -> Iterator[Run]:
+        """A run of the model on these examples in each of the draws that a prediction averages."""
+        unknown = torch.full((len(x),), UNLABELLED, device=x.device) if self.generative else None
+        lineage, batch = self.lineage(who), self.program.batch(x, unknown, who)
+        return (self.program.draw(batch, self.params, self.blocks(lineage, i)) for i in range(self.n_draws(who)))
+
     @torch.no_grad()
-    def probs(self, x: Inputs, who: Who, indices: Iterable[int]) -> Tensor:
-        program, lineage, batch = self.program, self.lineage(who), self.program.batch(x, None, who)
-        return torch.stack([program.probs(program.draw(batch, self.params, self.blocks(lineage, i))) for i in indices])
+    def predict(self, x: Inputs, who: Who) -> Tensor:
+        if self.generative:
+            return self.class_terms(x, who).posterior_predictive()
+        return torch.stack([self.program.probs(run) for run in self.runs(x, who)])
+
+    @torch.no_grad()
+    def class_terms(self, x: Inputs, who: Who) -> ClassTerms:
+        if not self.generative:
+            return super().class_terms(x, who)
+        new_subject = (who.subject,) not in self.parts()
+        new_session = who[:2] not in self.parts() if self.has_sessions else new_subject
+        return enumeration.class_terms(self.runs(x, who), n_scores(self.program.model), new_subject, new_session)
 
     @torch.no_grad()
     def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
@@ -143,7 +168,7 @@ class Hierarchy(Posterior):
                         yield name, (subject, session)[: site.level], value
 
     def forgetting(self, subject: int) -> dict[str, Any]:
-        """The fields of this base without a subject."""
+        """The values that this base class's fields take once a subject is forgotten."""
         if not self.adapts:
             super().forget(subject)
         if self.count == 1:

@@ -12,7 +12,9 @@ from torch.distributions import Distribution, biject_to, transform_to
 from gesturezoo.guides.base import Block, Priors
 from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State, Who, nest, part
-from gesturezoo.inference.runtime.checks import check_batching, check_sites, given_the_label
+from gesturezoo.inference.runtime.checks import check_batching, check_sites, is_generative
+from gesturezoo.inference.runtime.enumeration import enumerated
+from gesturezoo.inference.runtime.matching import Matcher
 from gesturezoo.inference.runtime.read import Reading, fixed_value
 from gesturezoo.inference.runtime.run import Answer, Run, Stop
 from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragged
@@ -42,6 +44,7 @@ class Program:
     n_subjects: int  # in training; 1 for a pooled model
     names: tuple[str, ...]  # of those and the personalized ones, if the model reads them
     constants: State  # statistics, choices, and the sites that held-out data chose
+    generative: bool  # whether it models the features given the label
     random: str = ""  # the first site that the model's own randomness moves; known only before a fit
 
     @classmethod
@@ -54,17 +57,24 @@ class Program:
         structure = reading.structure
         constants |= _statistics(model, examples, structure.statistics, constants)
         random = check_batching(model, structure, examples, constants)
+        generative = is_generative(model, blank, constants)
         n_subjects, names = examples.n_subjects if structure.depth else 1, examples.names * structure.reads_names
-        return cls(model, structure, replace(blank, names=names[:1] or (None,)), n_subjects, names, constants, random)
+        blank = replace(blank, names=names[:1] or (None,))
+        return cls(model, structure, blank, n_subjects, names, constants, generative, random)
+
+    @classmethod
+    def read(cls, model: Model, blank: Batch, constants: State) -> "Program":
+        """Of a model that has been checked before, as if it had one subject."""
+        choices = {name: value for name, value in constants.items() if not value.is_floating_point()}
+        structure = Reading(model, blank, choices).structure
+        return cls(model, structure, blank, 1, (), constants, is_generative(model, blank, constants))
 
     @classmethod
     def restore(cls, model: Model, state: State) -> "Program":
         n_features, n_classes, ragged, n_subjects = state["shape"].tolist()
-        names = tuple(json.loads(bytes(state["names"].tolist()))) if "names" in state else ()
+        names = tuple(json.loads(bytes(state["names"].tolist())))
         blank = blank_batch(n_features, n_classes, bool(ragged), state["shape"].device, *names[:1])
-        constants = part(state, "constants")
-        structure = Reading(model, blank, {k: v for k, v in constants.items() if not v.is_floating_point()}).structure
-        return cls(model, structure, blank, n_subjects, names, constants)
+        return replace(cls.read(model, blank, part(state, "constants")), n_subjects=n_subjects, names=names)
 
     def state(self) -> State:
         blank = self.blank
@@ -72,20 +82,18 @@ class Program:
         names = torch.tensor(list(json.dumps(self.names).encode()), dtype=torch.uint8)
         return {"shape": shape, "names": names} | nest("constants", self.constants)
 
-    def require(self, scheme: str, *, params: bool = False, subjects: bool = True, random: bool = False) -> "Program":
-        """For a scheme that predicts from the label's site: refuse what these say that it cannot do."""
-
-        def refuse(name: str, reason: str, instead: str = "svi") -> None:
-            raise ModelError(f"inference={scheme} cannot honour site {name!r}: {reason}; use inference={instead}")
-
+    def require(
+        self, match: Matcher, *, params: bool = False, subjects: bool = True, generative: bool = False
+    ) -> "Program":
+        """Refuse noise of the model's own, and what the flags say that a scheme cannot take."""
         for name in () if params else self.structure.params:
-            refuse(name, "it is a pyro.param, and has no prior")
+            match.refuse(name, "it is a pyro.param, and has no prior")
         for site in () if subjects else self.structure.at(1) + self.structure.at(2):
-            refuse(site.name, "it is a subject's, and this scheme pools them all")
-        if self.random and not random:
-            refuse(self.random, "it changes from run to run, as under dropout")
-        if name := given_the_label(self.model, self.blank, self.constants):
-            refuse(name, f"it depends on the label, but predictions would come from {LABEL!r} alone", "effects")
+            match.refuse(site.name, "it is a subject's, and this scheme pools them all")
+        if self.random:
+            match.refuse(self.random, "it changes from run to run, as under dropout")
+        if self.generative and not generative:
+            match.refuse(LABEL, "another site depends on it, but predictions would come from this one alone")
         return self
 
     def with_subject(self, who: Who) -> "Program":
@@ -97,9 +105,16 @@ class Program:
         blank = replace(self.blank, names=names[:1] or (None,))
         return replace(self, blank=blank, n_subjects=self.n_subjects - (subject < self.n_subjects), names=names)
 
-    def batch(self, x: Inputs, y: Tensor | None, who: Who) -> Batch:
-        """Examples of one session of one subject. A fresh subject gets the index after the training subjects'."""
+    def batch(self, x: Inputs, y: Tensor | None, who: Who, session: Tensor | None = None) -> Batch:
+        """Examples of one subject, in one session unless each has its own. Any UNLABELLED ones are enumerated.
+
+        A fresh subject gets the index after the training subjects'.
+        """
         batch = Batch.of_one(x, y, self.blank.n_classes)
+        if session is not None:
+            batch = replace(batch, session=session[None], n_sessions=int(session.max()) + 1)
+        if self.generative:
+            batch = enumerated(batch)
         if not self.structure.depth:
             return batch
         index = self.n_subjects if who.subject is None else who.subject
@@ -150,7 +165,7 @@ class Program:
         return self.run(batch, latent, params)
 
     def probs(self, run: Run) -> Tensor:
-        """`[examples, classes]`. Where no held-out data chose what sharpens them, they are the label's densities."""
+        """`[examples, classes]` from the label's site: its own `class_logits`, once their held-out sites are set."""
         stated = self.structure.held_out.keys() <= self.constants.keys()
         return run.batch.class_logits(run.label["fn"], stated)[0].softmax(-1)
 

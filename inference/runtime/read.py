@@ -17,7 +17,7 @@ from torch.distributions import Distribution, biject_to, constraints
 
 from gesturezoo.guides.families import is_normal, is_positive, location_scale, origin
 from gesturezoo.inference.runtime.modules import module_weight, modules_unchanged
-from gesturezoo.inference.runtime.run import NO_LABEL, PER_EXAMPLE, Run, level
+from gesturezoo.inference.runtime.run import NO_LABEL, PER_EXAMPLE, Run, is_factor, level
 from gesturezoo.models.batch import EXAMPLES, LABEL, SESSIONS, SUBJECTS, Batch, Model, Ragged
 from gesturezoo.models.constants import CHOICE, STATISTIC
 from gesturezoo.models.errors import ModelError
@@ -26,8 +26,8 @@ from gesturezoo.models.structure import Param, Site, Structure, plates, unwrap
 INPUTS, STRAY = "batch.x", "a module's weight"  # leaves that are not sites
 
 
-def pattern(shape: Any) -> Tensor:
-    """Standard normal values, from a stream that NumPy has frozen."""
+def fixed_noise(shape: Any) -> Tensor:
+    """Standard normal values that never change, from a stream that NumPy has frozen."""
     return torch.tensor(np.random.RandomState(0).standard_normal(tuple(shape))).float()
 
 
@@ -41,7 +41,7 @@ def fixed_value(msg: Any) -> Tensor:
         transform = biject_to(prior.support)
     except NotImplementedError as error:
         raise ModelError(f"site {msg['name']!r} has a support that torch cannot map onto: {prior.support}") from error
-    return transform(0.1 * pattern(transform.inverse_shape(like.shape)).to(like))
+    return transform(0.1 * fixed_noise(transform.inverse_shape(like.shape)).to(like))
 
 
 @contextmanager
@@ -58,11 +58,6 @@ def probing() -> Iterator[None]:
 
 def is_flat(prior: Distribution) -> bool:
     return isinstance(unwrap(prior), dist.ImproperUniform | dist.MaskedDistribution)
-
-
-def is_factor(site: Any) -> bool:
-    """Whether an observed site adds to the density, as `pyro.deterministic` does not."""
-    return site["is_observed"] and getattr(unwrap(site["fn"]), "_mask", None) is not False
 
 
 class _Names(tuple):

@@ -16,7 +16,7 @@ from gesturezoo.models.batch import EXAMPLES, LABEL, SESSIONS, SUBJECTS, Batch, 
 from gesturezoo.models.chain import CHAIN, Weights
 from gesturezoo.models.constants import CHOICE, STATISTIC
 from gesturezoo.models.errors import ModelError
-from gesturezoo.models.structure import plates
+from gesturezoo.models.structure import plates, unwrap
 
 Answer = Callable[[Any], Tensor | None]  # from one of Pyro's messages to its value; None leaves that to Pyro
 NAMED = ("sample", "param", STATISTIC, CHOICE)  # the types of message whose values go by name
@@ -116,6 +116,11 @@ def level(site: Any) -> int:
     """0 outside the plates, 1 in that of subjects, 2 in that of sessions, and PER_EXAMPLE."""
     around = plates(site)
     return PER_EXAMPLE if EXAMPLES in around else 2 if SESSIONS in around else int(SUBJECTS in around)
+
+
+def is_factor(site: Any) -> bool:
+    """Whether an observed site adds to the density, as `pyro.deterministic` does not."""
+    return site["is_observed"] and getattr(unwrap(site["fn"]), "_mask", None) is not False
 
 
 def own_scale(site: Any) -> Any:

@@ -13,9 +13,10 @@ from torch import Tensor
 from gesturezoo.guides.base import Block, Guide
 from gesturezoo.guides.families import component
 from gesturezoo.inference.base import State, Who
+from gesturezoo.inference.runtime import enumeration
 from gesturezoo.inference.runtime.hierarchy import Path, owner
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.runtime.run import PER_EXAMPLE, is_scaled, level
+from gesturezoo.inference.runtime.run import is_scaled
 from gesturezoo.models.batch import Inputs
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
@@ -104,8 +105,9 @@ class ELBO:
             for name, depth in program.structure.factors.items():
                 if depth < len(paths) and paths[depth] not in self.continued:
                     kl[depth] = kl[depth] - run.log_density(name).sum()
-            seen = [name for name, site in run.sites.items() if level(site) == PER_EXAMPLE and self.y is not None]
-            log_likelihood = sum((run.log_density(name).sum() for name in seen), torch.zeros((), device=rows.device))
+            log_likelihood = (
+                enumeration.log_likelihood(run) if self.y is not None else torch.zeros_like(rows[0]).float()
+            )
         shares = [len(rows) / self.sizes[path] if path else 1 / n_batches for path in paths]
         parts = (share * term for path, share, term in zip(paths, shares, kl, strict=True) if path not in self.frozen)
         return log_likelihood, torch.as_tensor(sum(parts), device=log_likelihood.device)

@@ -56,9 +56,9 @@ class Variational(Hierarchy):
         Trainer(elbo, self.settings, self.settings.fewest_steps).run()
         return list(blocks.values())[len(outer) :]
 
-    def predict(self, x: Inputs, who: Who) -> Tensor:
-        random = self.uncertain or len(self.lineage(who)) <= self.program.structure.depth
-        return self.probs(x, who, range(self.settings.draws if random else 1))
+    def n_draws(self, who: Who) -> int:
+        from_prior = len(self.lineage(who)) <= self.program.structure.depth
+        return self.settings.draws if self.uncertain or from_prior else 1
 
     def personalize(self, given: Support, who: Who) -> Posterior:
         assert who.subject is not None

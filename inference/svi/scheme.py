@@ -11,7 +11,7 @@ from gesturezoo.data.settings import Count, Several
 from gesturezoo.guides.base import Block, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, part
-from gesturezoo.inference.folds import calibrated
+from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.svi.elbo import ELBO, groups_of
@@ -52,7 +52,7 @@ class SVI(TrainerSettings, Inference):
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> Posterior:
         trial = partial(self._fit, guide, checkpointer, "svi-trial")
-        program = calibrated(_program(model, examples), examples, self.folds, trial)
+        program = with_held_out_sites(Program.of(model, examples), examples, self.folds, trial)
         return self._fit(guide, checkpointer, "svi", program, examples)
 
     def _fit(
@@ -82,7 +82,7 @@ class SVI(TrainerSettings, Inference):
         return replace(posterior, count=count, history=part(state, "history"))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
-        posterior, elbo = self.elbo(_program(model, examples), guide, examples)
+        posterior, elbo = self.elbo(Program.of(model, examples), guide, examples)
         elbo.terms(*elbo.minibatches()[0], elbo.n_batches())
         priors = posterior.program.priors(posterior.params, [])
         return [
@@ -92,7 +92,3 @@ class SVI(TrainerSettings, Inference):
             *(f"{name}: a parameter, trained with the shared sites" for name in posterior.params),
             f"the KL divergence has weight {self.weight(posterior.program):.3g}",
         ]
-
-
-def _program(model: Model, examples: Examples) -> Program:
-    return Program.of(model, examples).require("svi", params=True, random=True)

@@ -43,6 +43,8 @@ class TrainerSettings:
         """The weight of the KL. Independent Gaussians over many values underfit, so it falls with their number."""
         if self.kl_weight is not None:
             return self.kl_weight
+        if program.generative:  # every feature is observed, so the likelihood grows with the values too
+            return 1.0
         size = max(sum(site.shape.numel() for site in program.structure.at(level)) for level in range(3))
         weight = (self.untempered / max(size, self.untempered)) ** TEMPERING_POWER
         return max(weight, self.least_kl_weight)

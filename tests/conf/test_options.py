@@ -1,7 +1,7 @@
 """Every option and combination in conf/."""
 
 import json
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ TINY = {
     "max_depth": 2,
     "iterations": 3,
     "restarts": 1,
+    "components": 3,
 }
 VECTORS = [name for name in options.names("features") if name != "frames"]
 DATA = toys.gestures(each=3)
@@ -40,13 +41,16 @@ def tiny(group, name):
 
 def test_every_combination_is_accepted_or_refused_with_those_that_fit():
     accepted = set()
-    for combination in product(*map(options.names, options.GROUPS)):
-        chosen = dict(zip(options.GROUPS, combination, strict=True))
+    groups = [group for group in options.GROUPS if group != "calibration"]  # which goes with anything
+    for combination, calibration in zip(product(*map(options.names, groups)), cycle(options.names("calibration"))):
+        chosen = dict(zip(groups, combination, strict=True)) | {"calibration": calibration}
         lists = (
             options.packaged("model", chosen["model"]).accepts
             | options.packaged("inference", chosen["inference"]).accepts
             | {"features": ["frames"] if "crf" in chosen["model"] else VECTORS}
         )
+        if chosen["projection"] != "none" and chosen["features"] == "frames":
+            lists["features"] = VECTORS
         wrong = [group for group in options.GROUPS if chosen[group] not in lists.get(group, [chosen[group]])]
         if wrong:
             with pytest.raises(UsageError, match="it accepts") as refusal:
@@ -76,6 +80,10 @@ def runs():
     for guide in options.packaged("inference", "svi").accepts["guide"][1:]:
         yield {"model": "hbnn", "features": "resample", "guide": guide}
     yield {"model": "hbmr", "features": "rocket"}
+    for model in ("hgauss", "hbnn", "ihcrf"):
+        for calibration in options.names("calibration"):
+            if calibration != options.resolve(model=model)["calibration"].name:
+                yield {"model": model, "calibration": calibration, "features": None if "crf" in model else "resample"}
 
 
 def test_the_runs_cover_every_option():

@@ -86,15 +86,15 @@ def describe(model: Model, examples: Examples) -> str:
 
 
 def check(job: Job) -> None:
-    assembly = job.sources.classifier().assemble()
-    chosen, parts, device, seed = assembly
+    pipeline = job.sources.classifier().assemble()
+    chosen, parts, device, seed, _ = pipeline
     recordings = job.sources.labelled()
     cells = pd.DataFrame({"subject": recordings.subjects, "label": recordings.labels})
     few = recordings.take(cells.groupby(["subject", "label"]).head(2).index)
     with isolated(seed, "check", device):
-        examples = assembly.prepare(inputs.sequences(few), few.labels, few.subjects, few.sessions).examples
-        treatment = parts["inference"].check(parts["model"], parts["guide"], examples)
+        *_, model, examples = pipeline.prepare(inputs.sequences(few), few.labels, few.subjects, few.sessions)
+        treatment = parts["inference"].check(model, parts["guide"], examples)
         with torch.no_grad():
-            description = describe(parts["model"], examples)
+            description = describe(model, examples)
     log.info("\n%s\n\n%s\n", ", ".join(f"{group}={option.name}" for group, option in chosen.items()), description)
     log.info("Every latent site is covered:\n%s", "\n".join(f"  {line}" for line in treatment))

@@ -12,7 +12,7 @@ from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.data.settings import Count, require
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.inference.base import UNFAMILIAR
+from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 
 log = logging.getLogger(__name__)
 

@@ -1,80 +1,98 @@
 """Every edit to the default model's function takes effect, or is refused by its site's name."""
 
-import inspect
-from functools import partial
+from functools import cache
 
+import numpy as np
+import pyro.distributions as dist
 import pytest
 import torch
 
-from gesturezoo.inference.base import Support, Who
 from gesturezoo.models import hgauss
 from gesturezoo.models.errors import ModelError
 from tests import toys
 
-SCHEME = toys.part("inference", "effects", components=3, steps=3, folds=2)
-NOISE = "TemperedNormal(loc, noise[y], temper=temper)"
+SCHEME = toys.part("inference", "effects")
+X = "dist.Normal(loc, noise[y])"
+EFFECT = "dist.Normal(0.0, scale)"
 LABEL = '            y = pyro.sample("label"'
+FLOORS = "    # The floors"
+RENAMED = ("\n\ndef hgauss(", "\n\nclass Mine(dist.Normal):\n    pass\n\n\ndef hgauss(")
+CAUCHY = "    def log_prob(self, value):\n        return dist.Cauchy(self.loc, self.scale).log_prob(value)\n"
 
 
-def edited(old, new):
-    source, names = inspect.getsource(hgauss), {}
-    assert old in source
-    exec(source.replace(old, new), names)
-    return partial(names["hgauss"], **toys.part("model", "hgauss").keywords)
-
-
-def answers(model):
+@cache
+def answers(*changes):
     torch.manual_seed(0)
-    examples = toys.examples(sizes=(12, 12, 12), features=4)
-    examples.x[:, :3] += 2 * torch.eye(3)[examples.y]
-    pool = Support(examples.x[:9] + 1, torch.full((9,), -1), torch.zeros(9).long())
-    return SCHEME.fit(model, None, examples).personalize(pool, Who(3)).predict(examples.x, Who(3)).mean(0)
-
-
-@pytest.fixture(scope="module")
-def unedited():
-    return answers(edited("", ""))
+    data = toys.examples(sizes=(12, 12, 12), features=4)
+    x = (data.x + 2 * torch.eye(3, 4)[data.y]).numpy()[:, None]
+    classifier = toys.vector_classifier(
+        model=toys.edited(hgauss, *changes), projection={"name": "ridge_pca", "components": 3}
+    )
+    fitted = classifier.fit(x, data.y.numpy(), data.subject.numpy())
+    return fitted.personalize(x[:9] + 1, None, "new").predict_proba(x, "new")
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    "change",
     [
         ("dist.HalfNormal(size)", "dist.LogNormal(0.0, 0.1)"),
-        (' + effect("shift", shift_scale)[..., None, :]', ""),
-        ("noise[y],", "2 + 0 * noise[y],"),
-        ("temper=temper", "temper=temper._replace(score_sharpness=2.0)"),
-        ("tails=tails", 'tails=held_out("tails", dist.LogNormal(0.0, 0.1))'),
+        ("mean + shift[..., None, :] + style", "mean + style"),
+        (X, "dist.Normal(loc, 2 + 0 * noise[y])"),
         ("dist.LogNormal(1.0, 1.5)", "dist.LogNormal(-3.0, 0.1)"),
     ],
 )
-def test_an_edit_takes_effect(unedited, old, new):
-    assert (answers(edited(old, new)) - unedited).abs().max() > 0.01
+def test_an_edit_takes_effect(change):
+    unused = [('shift = effect("shift", shift_scale)', "")] * ("shift" in change[0])
+    assert np.abs(answers(change, *unused) - answers()).max() > 0.01
+
+
+def test_a_class_of_another_name_with_the_same_density_is_taken():
+    assert np.array_equal(answers(RENAMED, (X, "Mine(loc, noise[y])")), answers())
 
 
 @pytest.mark.parametrize(
     ("old", "new", "site"),
     [
-        ("dist.Normal(0.0, scale)", "dist.Laplace(0.0, scale)", "mean"),
-        ("dist.Normal(0.0, scale)", "dist.Normal(0.1, scale)", "mean"),
-        ("own = mean + effect", "own = mean + 0.5 * effect", "x"),
-        ("TemperedNormal(loc,", "TemperedNormal(loc.clamp(-20, 20),", "x"),
-        (NOISE, "dist.StudentT(4.0, loc, noise[y])", "x"),
-        ("noise[y],", "noise[y] + 0.1 * loc.abs(),", "x"),
-        ("noise[y],", "noise[y] * evenness[..., None],", "x"),
+        (EFFECT, "dist.Laplace(0.0, scale)", "mean"),
+        (EFFECT, "dist.Normal(0.1, scale)", "mean"),
+        (EFFECT, "dist.StudentT(300.0, 0.0, scale)", "mean"),
+        ("means = mean + shift", "means = mean + 0.5 * shift", "x"),
+        ("dist.Normal(loc,", "dist.Normal(loc.clamp(-20, 20),", "x"),
+        (X, "dist.StudentT(4.0, loc, noise[y])", "x"),
+        (X, "dist.Cauchy(loc, noise[y])", "x"),
+        (X, "dist.Normal(loc, noise[y] + 0.1 * loc.abs())", "x"),
+        (X, "dist.Normal(loc, noise[y] * evenness[..., None])", "x"),
         ("obs=batch.x", "obs=batch.x.tanh()", "x"),
-        ("tails=tails", "tails=noise[0, 0]", "x"),
         ("poutine.mask(mask=batch.mask)", "poutine.mask(mask=batch.mask), poutine.scale(scale=0.5)", "label"),
+        ("mask=batch.mask)", "mask=batch.mask & (batch.x[..., 0] > 0))", "label"),
         ('effect("shift", shift_scale)', 'effect("shift", shift_scale * mean[0].exp())', "shift"),
         ("dist.Categorical(shares)", "dist.Categorical(shares.square())", "label"),
-        ("n_classes)))", "n_classes) + batch.x.new_tensor([0, 1, 2])))", "shares"),
-        ("    n_scores =", '    pyro.param("bias", batch.x.new_zeros(1))\n    n_scores =', "bias"),
-        ("    # A new person", '    pyro.factor("penalty", -noise.sum())\n    # A new person', "penalty"),
-        (LABEL, f'            pyro.factor("extra", -own.square().sum((1, 2, 3))[:, None])\n{LABEL}', "extra|x"),
+        ("-1, n_classes)))", "-1, n_classes) + batch.x.new_tensor([0, 1, 2])))", "shares"),
+        (FLOORS, f'    pyro.param("bias", batch.x.new_zeros(1))\n{FLOORS}', "bias"),
+        ("    mean = effect", '    pyro.factor("penalty", -noise.sum())\n    mean = effect', "penalty"),
+        (LABEL, f'            pyro.factor("extra", -means.square().sum((1, 2, 3))[:, None])\n{LABEL}', "extra|x"),
     ],
 )
-def test_what_is_beyond_the_algebra_is_refused(old, new, site):
+def test_what_the_algebra_cannot_do_is_refused(old, new, site):
     with pytest.raises(ModelError, match=f"'({site})'"):
-        SCHEME.check(edited(old, new), None, toys.examples(sizes=(6, 6), features=4))
+        SCHEME.check(toys.edited(hgauss, (old, new)), None, toys.examples(sizes=(6, 6), features=4))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "site"), [(X, "Mine(loc, noise[y])", "x"), (EFFECT, "Mine(0.0, scale)", "mean")]
+)
+def test_a_normal_whose_density_was_edited_is_refused(old, new, site):
+    model = toys.edited(hgauss, RENAMED, ("    pass\n", CAUCHY), (old, new))
+    with pytest.raises(ModelError, match=f"site '{site}': its density must be Normal; use inference=svi"):
+        SCHEME.check(model, None, toys.examples())
+
+
+@pytest.mark.parametrize(("family", "site"), [(dist.Dirichlet, "shares"), (dist.Categorical, "label")])
+def test_a_density_that_is_edited_in_place_is_refused(family, site, monkeypatch):
+    plain = family.log_prob
+    monkeypatch.setattr(family, "log_prob", lambda self, value: 2 * plain(self, value))
+    with pytest.raises(ModelError, match=f"site '{site}'"):
+        SCHEME.check(toys.edited(hgauss), None, toys.examples())
 
 
 def test_a_model_of_the_labels_alone_is_refused():

@@ -87,7 +87,6 @@ def test_lbfgs_refuses_a_subject_plate():
         toys.part("inference", "lbfgs").fit(model, None, replace(data, x=Ragged.of(data.x[:, None])))
 
 
-@pytest.mark.parametrize("how", ["local_reparam", "nuts"])
-def test_a_model_of_the_features_given_the_label_is_refused(how, fit):
-    with pytest.raises(ModelError, match=r"site 'x': it depends on the label.*inference=effects"):
-        fit(toys.part("model", "hgauss"), toys.examples(features=4), how)
+def test_a_scheme_that_predicts_from_the_label_alone_refuses_a_model_of_the_features():
+    with pytest.raises(ModelError, match=r"site 'label': another site depends on it.*inference=svi"):
+        toys.part("inference", "exact").check(toys.part("model", "hgauss"), None, toys.examples(features=4))

@@ -83,7 +83,7 @@ def test_covariates_are_looked_up_by_name_and_a_forgotten_name_is_gone(how, fit,
     expected, less = probs(adapted, ONE, Who(2)), adapted.forget(0)
     del hand["ann"]
     assert torch.equal(probs(reloaded(less), ONE, Who(1)), expected) and expected[0, 1] < 0.15
-    assert b"ann" not in bytes(less.state()["names"].tolist()) and fingerprint(model, 1, 2, False, "bob")
+    assert b"ann" not in bytes(less.state()["names"].tolist()) and fingerprint(model, toys.shapes(1), "bob")
     assert (less.draws(10)["own"] < 0).all()
 
 

@@ -14,6 +14,7 @@ from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchan
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.network import linear
+from tests import toys
 from tests.toys import support
 
 
@@ -74,7 +75,7 @@ def test_an_encoder_is_trained_and_owned_by_its_fit(style, fit, probs):
     torch.testing.assert_close(probs(posterior, data.x[-1:], Who(2)), answer[-1:])
 
     elsewhere = encoded(lambda x: use(other, x))  # as another process builds it, from other random weights
-    require_unchanged(*(fingerprint(one, 2, 2, False) for one in (model, elsewhere)))
+    require_unchanged(*(fingerprint(one, toys.shapes(2), None) for one in (model, elsewhere)))
     assert torch.equal(probs(reloaded(posterior, elsewhere), data.x, Who(2)), answer)
 
 

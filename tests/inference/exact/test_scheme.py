@@ -120,7 +120,7 @@ def test_draws_of_the_weights_give_the_scores_mean_and_variance():
 def test_held_out_predictions_are_those_of_a_fit_without_the_subject():
     data = people(3, 6, classes=2, features=5)
     prior = Variances({}, 0.0, torch.rand(6), torch.rand(6), 0.3)
-    found = held_out.HeldOut(design(data.x), data.y, data.subject, 2, part("inference", "exact")).predictions(prior)
+    found = held_out.CrossValidation(design(data.x), data, 3, 8).predictions(prior)
     before = dense(prior, take(data, data.subject > 0), data.x[:6], 2)
     after = dense(prior, joined(take(data, data.subject > 0), data.x[:4], data.y[:4]), data.x[4:5], 2)
     for rows, expected in ((slice(6), before), (slice(10, 11), after)):
@@ -183,11 +183,11 @@ def test_suggestions_find_a_subjects_odd_class_and_skip_copies():
     posterior, own = fit(take(data, data.subject < 5)), take(data, data.subject == 5)
     odd = (own.x[own.y == 0] + own.x[own.y == 1])[:3] / 2 + torch.randn(30)  # like neither class
     pool = torch.cat([odd, own.x]).repeat(2, 1)
-    picks = torch.tensor(posterior.suggest(pool, 6, Who(None))) % 43
+    picks = torch.tensor(posterior.suggest(pool, 6, Who(None), posterior.predict)) % 43
     assert picks[0] < 3
     assert len(picks.unique()) == 6
     adapted = posterior.personalize(support(odd, torch.zeros(3, dtype=torch.long)), Who(5))
-    assert adapted.suggest(pool, 1, Who(5))[0] % 43 >= 3
+    assert adapted.suggest(pool, 1, Who(5), adapted.predict)[0] % 43 >= 3
 
 
 def test_a_restored_posterior_is_the_same_and_an_edited_model_is_refused():

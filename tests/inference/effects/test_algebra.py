@@ -9,15 +9,22 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.mcmc.util import initialize_model
 from pyro.ops.stats import effective_sample_size
 
-from gesturezoo.inference.effects import cells, sampling
-from gesturezoo.inference.effects.density import Density
+from gesturezoo.inference.effects import algebra, sampling
+from gesturezoo.inference.effects.algebra import Statistics
 from gesturezoo.inference.effects.form import Form
-from gesturezoo.inference.effects.held_out import cells_of
+from gesturezoo.inference.effects.predictive import Predictive
 from gesturezoo.inference.effects.scales import fit_scales
-from gesturezoo.models.batch import Examples
+from gesturezoo.inference.runtime.program import Program
+from gesturezoo.models.batch import Examples, WithClasses
 from tests import toys
 
-MODEL = toys.part("model", "hgauss")
+MODEL = WithClasses.of(toys.part("model", "hgauss"), "ab", 2)
+
+
+def predictive(shared, own, session, variances):
+    mean, covariance = algebra.session_means(algebra.subject_means(shared, own, variances), own, session, variances)
+    unused = torch.ones(2)
+    return Predictive(mean.T, covariance.diagonal(dim1=1, dim2=2).T, variances.noise, unused, unused, unused, 2)
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +33,13 @@ def tiny():
     torch.manual_seed(0)
     y, subject = torch.tensor([0, 0, 1, 1, 0, 1, 1, 0, 1]), torch.tensor([0, 0, 0, 0, 0, 1, 1, 1, 1])
     examples = Examples(2 * torch.randn(9, 3), y, subject, 2, 2, torch.tensor([0, 0, 0, 1, 1, 0, 0, 1, 1]))
-    form = Form.of(MODEL, examples)
+    form = Form.of(Program.of(MODEL, examples))
     run = form.run({}, lambda msg: 0.7 + 0.6 * torch.rand(msg["fn"].shape()))
     fixed = {name: value for name, value in run.values.items() if name not in form.effects}
     fixed |= {"evenness": torch.ones(2, 1), "shares": torch.full((2, 1, 2), 0.5)}
-    variances, people = form.variances(run), cells_of(examples)
+    variances, people = form.variances(run), Statistics.by_subject(examples)
     model = partial(poutine.condition(MODEL, fixed), examples.batch())
-    return examples, model, form.effect_variances(run), variances, people, cells.shared_means(people, variances)
+    return examples, model, form.effect_variances(run), variances, people, algebra.shared_means(people, variances)
 
 
 def session_means(values):
@@ -61,17 +68,18 @@ def test_the_means_and_the_evidence_are_those_of_the_function(tiny):
     covariance = torch.autograd.functional.hessian(energy, zero).inverse()
     mean = -covariance @ torch.autograd.functional.jacobian(energy, zero)
     sums = torch.autograd.functional.jacobian(lambda flat: session_means(named(flat)), zero)
-    others = cells.shared_means(people[:1], variances)
+    others = algebra.shared_means(people[:1], variances)
     for session in range(2):  # the second subject, personalized after training on the first
-        own = cells.subject_means(others, people[1], variances)
-        density, weights = Density.of(own, people[1], session, variances, 2), sums[1, session]
+        density, weights = predictive(others, people[1], session, variances), sums[1, session]
         torch.testing.assert_close(density.mean.float(), weights @ mean, atol=1e-4, rtol=0)
-        torch.testing.assert_close(density.doubt.float(), (weights @ covariance * weights).sum(-1), atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            density.mean_variance.float(), (weights @ covariance * weights).sum(-1), atol=1e-4, rtol=0
+        )
 
     rest = trace.log_prob_sum(lambda name, site: site["is_observed"] and name != "x")
     expected = (2 * torch.pi * covariance).logdet() / 2 - energy(mean) - rest
     squares = torch.zeros(2, 3).index_add_(0, examples.y, examples.x.square())
-    found = cells.log_likelihood(cells.Cells(*map(torch.stack, zip(*people, strict=True))), squares, variances)
+    found = algebra.log_likelihood(Statistics(*map(torch.stack, zip(*people, strict=True))), squares, variances)
     assert float(found) == pytest.approx(float(expected), abs=1e-3)
 
     draws = drawn(tiny, 20_000)
@@ -80,6 +88,7 @@ def test_the_means_and_the_evidence_are_those_of_the_function(tiny):
     torch.testing.assert_close(flat.T.cov(), covariance, atol=0.06, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_nuts_on_the_same_function_agrees(tiny):
     kernel = NUTS(tiny[1], step_size=0.25, adapt_step_size=False, adapt_mass_matrix=False, max_tree_depth=3)
@@ -95,13 +104,13 @@ def test_leaving_an_example_out_is_exact_for_a_label(tiny):
     examples, _, _, variances, people, shared = tiny
 
     def density(own):
-        return Density.of(cells.subject_means(shared, own, variances), own, 0, variances, 2)
+        return predictive(shared, own, 0, variances)
 
     z, shares = examples.x[:1], torch.tensor([[1.0, 0.0]])
-    fewer = people[0].plus(cells.Cells.of(z, -shares, torch.tensor([0])))
-    quick, slow = density(people[0]).fit_without(z, shares), density(fewer).fit(z)
-    torch.testing.assert_close(quick.distance[0, 0], slow.distance[0, 0], atol=1e-5, rtol=0)
-    torch.testing.assert_close(quick.volume[0, 0], slow.volume[0, 0], atol=1e-5, rtol=0)
+    fewer = people[0].plus(Statistics.of(z, -shares, torch.tensor([0])))
+    quick, slow = density(people[0]).leave_one_out(z, shares), density(fewer).terms(z)
+    torch.testing.assert_close(quick.distance[0, 0, 0], slow.distance[0, 0, 0], atol=1e-5, rtol=0)
+    torch.testing.assert_close(quick.log_det[0, 0, 0], slow.log_det[0, 0, 0], atol=1e-5, rtol=0)
 
 
 def test_the_scales_of_simulated_people_are_recovered():
@@ -113,8 +122,8 @@ def test_the_scales_of_simulated_people_are_recovered():
     shift[:, 0] *= 2 / shift[:, 0].std()
     x = 3 * torch.randn(3, 2)[y] + shift[subject] + session_style[subject, session, y] + 0.7 * torch.randn(len(y), 2)
     examples = Examples(x, y, subject, 24, 3, session)
-    form = Form.of(toys.part("model", "hgauss", subject_scale=3.0), examples)
+    form = Form.of(Program.of(WithClasses.of(toys.part("model", "hgauss", subject_scale=3.0), "abc", 2), examples))
     common, own, noise = form.variances(form.run(fit_scales(form, examples, 24, 20)))
     assert noise.sqrt().mean() == pytest.approx(0.7, rel=0.1)
-    assert common[cells.SUBJECT].sqrt().tolist() == pytest.approx([2, 0.1], abs=0.5)
-    assert own[cells.SESSION].sqrt().mean(0).tolist() == pytest.approx([0.1, 1], abs=0.25)
+    assert common[algebra.SUBJECT].sqrt().tolist() == pytest.approx([2, 0.1], abs=0.5)
+    assert own[algebra.SESSION].sqrt().mean(0).tolist() == pytest.approx([0.1, 1], abs=0.25)

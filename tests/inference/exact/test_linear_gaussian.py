@@ -1,25 +1,21 @@
 """Every edit to hridge either takes effect under inference=exact or is refused by site name."""
 
-import inspect
-from functools import partial
-
 import pytest
 import torch
+from pyro.distributions import Normal
 
 from gesturezoo import Classifier
 from gesturezoo.models import hridge
 from gesturezoo.models.errors import ModelError
+from gesturezoo.models.one_hot import OneHotNormal
+from tests import toys
 from tests.toys import HBMR, HBNN, examples, gestures, part
 
-SETTINGS = part("model", "hridge").keywords
 GAMMA = 'gamma = pyro.sample("gamma", dist.HalfNormal(gamma_scale))'
 
 
 def edited(old, new):
-    source, names = inspect.getsource(hridge), {"torch": torch}
-    assert source.count(old) == 1
-    exec(source.replace(old, new), names)
-    return partial(names["hridge"], **SETTINGS)
+    return toys.edited(hridge, (old, new))
 
 
 def fit(model):
@@ -84,6 +80,14 @@ def test_scales_stay_where_their_priors_put_them():
 def test_an_edit_is_refused_by_name(old, new, site):
     with pytest.raises(ModelError, match=f"site '{site}'"):
         fit(edited(old, new))
+
+
+@pytest.mark.parametrize("family", [OneHotNormal, Normal])
+def test_a_density_that_is_edited_in_place_is_refused(family, monkeypatch):
+    plain = family.log_prob
+    monkeypatch.setattr(family, "log_prob", lambda self, value: 1.1 * plain(self, value))
+    with pytest.raises(ModelError, match=f"its density must be {family.__name__}"):
+        fit(edited("", ""))
 
 
 @pytest.mark.parametrize("model", [HBMR, HBNN])

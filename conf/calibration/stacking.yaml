@@ -1,0 +1,24 @@
+# A weighted sum of log densities and the ridge's margin, fitted to held-out training subjects.
+name: stacking
+_target_: gesturezoo.inference.calibration.stacking.Stacking
+
+# Log-normal priors of what is fitted, as [median, deviation of the logarithm]
+score_weight: [0.5, 0.3]         # on the log density of the projection's scores
+component_weight: [0.1, 0.25]    # on that of its components
+margin_weight: [3.5, 0.2]        # on the ridge's own margin, in a session that is not known yet
+inverse_temperature: [1.0, 1.5]  # in place of those three, where the density is not in two such blocks
+odds_df: [5.0, 0.3]              # degrees of freedom of the heavy tail that keeps the odds from vanishing
+
+df: 30.0                # degrees of freedom of the Student-t that each block is scored as
+evidence: 500           # the most examples that all held-out predictions count as, beside those priors
+fallback_gain: 0.05     # nats an example that flatter odds must gain on them, to overrule the priors
+unlabelled_weight: 0.4  # a further factor on component_weight, where inference=effects guesses missing labels
+
+# Cross-validation
+folds: 4             # of subjects, or else of sessions or examples. inference=effects refits for each, others for one
+labels_each: [1, 3]  # a class, that held-out subjects are personalized with in turn
+
+# Familiarity, for a model of the features
+cue_weights: [0.2, 0.3, 0.1, 0.3, 0.1]  # density of the scores and of the components, distance ratios of both, plain scores
+cue_evidence: 1.5    # how far held-out classes may move those weights
+density_margin: 1.0  # deviations by which the densities alone must be stranger, to overrule the weighted cues

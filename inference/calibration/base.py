@@ -1,0 +1,124 @@
+"""`calibration=none` and `calibration=temperature`, and what every calibration provides."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import pyro.distributions as dist
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from gesturezoo.data.folds import stratified_sample
+from gesturezoo.data.seeding import numpy_generator
+from gesturezoo.data.settings import Count, Positive, Settings, Several
+from gesturezoo.inference.base import Posterior, State, Who
+from gesturezoo.inference.optimize import fit_calibration
+from gesturezoo.inference.terms import ClassTerms, jitter
+from gesturezoo.models.batch import Inputs
+
+Prior = Annotated[list[Positive], Field(min_length=2, max_length=2)]  # a log-normal's median and log deviation
+
+MOST_SCORED = 4000  # held-out predictions that the parameters are fitted to
+LEAST_PROBABILITY = 1e-5  # added to each label's in the fit, so that one wrong label cannot decide it
+
+
+class HeldOut(NamedTuple):
+    """Predictions of examples that the posterior had not seen, and their labels."""
+
+    terms: ClassTerms
+    y: Tensor
+
+
+class Columns(NamedTuple):
+    """The terms that a calibration weighs, one in each place of the last dimension."""
+
+    values: Tensor  # [draws, examples, classes, terms], in nats
+    variances: Tensor  # [1, examples or 1, classes, terms]: of those values, where the class means are uncertain
+
+    def weighted(self, weights: Tensor, normals: Tensor) -> Tensor:
+        """Their weighted sum `[draws, examples, classes]`."""
+        variance = self.variances @ weights.to(self.variances).square()
+        return self.values @ weights.to(self.values) + jitter(variance, normals.to(variance))
+
+
+@dataclass(frozen=True)
+class Calibration(Settings):
+    """`calibration=none`: the posterior predictive as it is. These settings serve the familiarity too."""
+
+    group = "calibration"
+
+    folds: Several
+    labels_each: Annotated[list[Count], Field(min_length=1)]
+    cue_weights: Annotated[list[Positive], Field(min_length=5, max_length=5)]
+    cue_evidence: Positive
+    density_margin: Positive
+
+    def fit(self, held_out: list[HeldOut], in_sample: bool) -> State:
+        """The calibration parameters. If nothing could be held out, the predictions are `in_sample`."""
+        return {}
+
+    def predict(self, state: State, posterior: Posterior, x: Inputs, who: Who) -> Tensor:
+        """`[draws, examples, classes]`, in the form of `Posterior.predict`."""
+        return self.probs(state, posterior.class_terms(x, who)) if state else posterior.predict(x, who)
+
+    def probs(self, state: State, terms: ClassTerms) -> Tensor:
+        return terms.posterior_predictive()
+
+    def pseudo_logits(self, state: State, terms: ClassTerms) -> Tensor:
+        """What stands for log p(x | class), where a scheme guesses the labels of unlabelled examples."""
+        return terms.log_density()
+
+
+@dataclass(frozen=True)
+class Temperature(Calibration):
+    """Temperature scaling: in each draw, p(class | x) ∝ p(x, class) ^ inverse_temperature."""
+
+    inverse_temperature: Prior
+    evidence: Positive
+
+    def fit(self, held_out: list[HeldOut], in_sample: bool) -> State:
+        likelihood = HeldOutLikelihood(self, held_out, 0 if in_sample else self.evidence)
+        return fit_calibration(self.priors(["inverse_temperature"]), likelihood).values
+
+    def priors(self, names: list[str]) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in names}
+        return {name: dist.LogNormal(math.log(median), spread) for name, (median, spread) in settings.items()}
+
+    def columns(self, terms: ClassTerms) -> Columns:
+        log_joint = terms.label + terms.log_density()
+        return Columns(log_joint[..., None], terms.epistemic.sum(-1)[None, None, :, None])
+
+    def logits(self, state: State, columns: Columns, normals: Tensor) -> Tensor:
+        return columns.weighted(state["inverse_temperature"][None], normals)
+
+    def probs(self, state: State, terms: ClassTerms) -> Tensor:
+        return self.logits(state, self.columns(terms), terms.normals).softmax(-1).float()
+
+    def pseudo_logits(self, state: State, terms: ClassTerms) -> Tensor:
+        return state["inverse_temperature"] * terms.log_density()
+
+
+class HeldOutLikelihood:
+    """The log likelihood of held-out labels, as a function of the calibration parameters.
+
+    Every class counts alike. The predictions are of a few people, and far from independent, so all together they
+    count as at most `evidence` examples.
+    """
+
+    def __init__(self, calibration: Temperature, held_out: list[HeldOut], evidence: float) -> None:
+        each = [calibration.columns(terms) for terms, _ in held_out]
+        draws = max(len(columns.values) for columns in each)
+        values = torch.cat([columns.values.expand(draws, -1, -1, -1) for columns in each], 1)
+        variances = torch.cat([columns.variances.expand_as(columns.values[:1]) for columns in each], 1)
+        y = torch.cat([labels for _, labels in held_out])
+        rows = stratified_sample(y.cpu().numpy(), MOST_SCORED, numpy_generator())
+        self.calibration, self.normals, self.y = calibration, held_out[0].terms.normals, y[rows]
+        self.columns = Columns(values[:, rows].float(), variances[:, rows].float())
+        self.size = min(evidence, len(rows) / 2)  # most are scored twice: before and after some labels
+        weight = 1 / self.y.bincount()[self.y]
+        self.weight = weight * self.size / weight.sum()
+
+    def __call__(self, state: State) -> Tensor:
+        probs = self.calibration.logits(state, self.columns, self.normals).softmax(-1).mean(0)
+        return self.weight @ (probs.gather(1, self.y[:, None])[:, 0] + LEAST_PROBABILITY).log()

@@ -1,0 +1,126 @@
+"""Familiarity: the share of held-out people's ordinary examples that look stranger than a given one.
+
+No one out-of-distribution score serves all sensors. A density is misled where some recordings are just noisier, and a
+ratio of distances where a new movement is a faint copy of a known one. So five such cues are weighed by how well they
+tell held-out subjects' examples from those of a class that is held out too.
+"""
+
+import logging
+import math
+from typing import NamedTuple
+
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from gesturezoo.inference.calibration.base import Calibration
+from gesturezoo.inference.terms import ClassTerms
+from gesturezoo.models.batch import Inputs, Ragged
+
+log = logging.getLogger(__name__)
+
+UNFAMILIAR = 0.05  # the familiarity below which a sequence is rejected
+DF = 30.0  # of the Student-t densities, whose tails keep one wild feature from deciding
+QUANTILES = 200  # of the held-out examples' scores that are kept
+PAIRS = 4000  # of a known and an unknown example, that the weights are fitted to
+LEAST_SPREAD = 0.1  # added to a deviation before dividing by it, since a cue may be constant
+STEEPNESS = 4.0  # of the sigmoid that stands for a pair's being in the wrong order, in deviations
+FAR = 1e30
+
+
+class Cues(NamedTuple):
+    values: Tensor  # [examples, 5], each higher for a usual example
+    epistemic: Tensor  # []: the fraction of the predictive variance that labels could remove
+
+    @classmethod
+    def of(cls, terms: ClassTerms, x: Inputs, df: Tensor | float = DF, barred: int | None = None) -> "Cues":
+        """For the scores and for the components: the highest density, and how much nearer the nearest class is than
+        the average one. Last, the nearness of the nearest class in plain scores. The class `barred` is left out.
+        """
+        n_classes = terms.distance.shape[2]
+        out = (torch.arange(n_classes, device=terms.size.device) == (-1 if barred is None else barred)).double()[
+            :, None
+        ]
+        density = terms.student_t(df)
+        density = density.logsumexp(0) - math.log(len(density)) if len(density) > 1 else density[0]
+        if isinstance(x, Ragged):
+            density = density / x.lengths[:, None, None]
+        distance = terms.distance.mean(0)
+        average, nearest = (distance * (1 - out)).sum(1) / (1 - out).sum(), (distance + FAR * out).amin(1)
+        by_block = [(density - FAR * out).amax(1), ((average + 1) / (nearest + 1)).log()]
+        plain = torch.zeros_like(distance[..., :1])
+        if terms.scores.shape[1]:
+            plain = (terms.scores[:, None] - terms.score_means).square().sum(-1, keepdim=True)
+        values = [*(cue.expand(-1, 2) for cue in by_block), -((plain + FAR * out).amin(1) + 1).log()]
+        return cls(torch.cat(values, 1), terms.epistemic.sum(1).mean() / terms.size.sum())
+
+
+class Familiarity(NamedTuple):
+    """The empirical distribution of held-out examples' weighted cues.
+
+    Labels make a person's examples look more usual. So the quantiles lie between those of held-out subjects before and
+    after some labels, as far as the epistemic fraction does.
+    """
+
+    weights: Tensor  # [cues, 2]: for all cues together, and for the densities alone, which no ratio may overrule
+    offset: Tensor  # [2]
+    quantiles: Tensor  # [2, QUANTILES + 1]: of the lower of those two scores, before and after
+    epistemic: Tensor  # [2]: before and after
+    least: Tensor  # []: 1 / (n + 1), since n examples cannot show that anything is rarer than that
+    df: Tensor
+
+    @classmethod
+    def fit(cls, settings: Calibration, before: list[Cues], after: list[Cues], unknown: list[Cues]) -> "Familiarity":
+        """`unknown` are of examples whose class was held out, perhaps none."""
+        stages = before, after or before
+        values = [torch.cat([cues.values for cues in stage]) for stage in stages]
+        known = values[0]
+        gain = 1 / (known.std(0, correction=0) + LEAST_SPREAD)
+        weights = known.new_tensor(settings.cue_weights)
+        if unknown:
+            strange = torch.cat([cues.values for cues in unknown])
+            gaps = known[torch.randint(len(known), (PAIRS,))] - strange[torch.randint(len(strange), (PAIRS,))]
+            weights = _separating(gaps * gain, weights, settings.cue_evidence)
+        weights = gain[:, None] * torch.stack([weights, weights.new_tensor([1, 1, 0, 0, 0])], 1)
+        weights = weights / ((known @ weights).std(0, correction=0) + LEAST_SPREAD)
+        offset = known.new_tensor([0.0, settings.density_margin]) - known.mean(0) @ weights
+        quantiles = torch.stack([_quantiles((each @ weights + offset).amin(1)) for each in values])
+        epistemic = torch.stack([torch.stack([cues.epistemic for cues in stage]).mean() for stage in stages])
+        least = 1 / (len(known) + 1)
+        if least >= UNFAMILIAR:
+            message = "%d sequences are too few to call anything unfamiliar: none scores under %.2f"
+            log.warning(message, len(known), least)
+        return cls(weights, offset, quantiles, epistemic, known.new_tensor(least), known.new_tensor(DF))
+
+    def __call__(self, terms: ClassTerms, x: Inputs) -> Tensor:
+        cues = Cues.of(terms, x, self.df)
+        score = (cues.values @ self.weights + self.offset).amin(1, keepdim=True)
+        before, after = self.epistemic
+        progress = ((before - cues.epistemic) / (before - after).clamp(min=1e-3)).clamp(0, 1)
+        quantiles = self.quantiles[0] + progress * (self.quantiles[1] - self.quantiles[0])
+        low, high = quantiles[:-1], quantiles[1:]
+        below = ((score - low) / (high - low + 1e-9)).clamp(0, 1).sum(1)
+        tail = 0.1 / (
+            1 + (low[0] - score[:, 0]).relu()
+        )  # a tenth of a quantile, so that the strangest keep their order
+        return (self.least + (1 - self.least) * (below + tail) / (len(low) + 0.1)).float()
+
+
+def _quantiles(scores: Tensor) -> Tensor:
+    """The lowest of n examples has 1 / (n + 1) of all others below it, and not none, so the ends reach further."""
+    reach = 1 + 20 / len(scores) ** 0.5  # in deviations: a few examples say little of the lower tail
+    ends = torch.stack([scores.min() - reach, scores.max() + 1])
+    return torch.cat([scores, ends]).quantile(torch.linspace(0, 1, QUANTILES + 1).to(scores))
+
+
+def _separating(gaps: Tensor, usual: Tensor, evidence: float) -> Tensor:
+    """Weights of 0 or more, near `usual`, under which most `gaps` `[pairs, cues]` are positive: a smoothed AUC."""
+
+    def loss(values: object) -> tuple[float, object]:
+        weights = gaps.new_tensor(values).requires_grad_()
+        with torch.enable_grad():
+            wrong = torch.sigmoid(-STEEPNESS * gaps @ weights / (weights.sum() + 1e-6)).mean()
+            total = evidence * (wrong + 0.01).log() + (weights - usual).square().sum()
+            return float(total.detach()), torch.autograd.grad(total, weights)[0].cpu().numpy()
+
+    return gaps.new_tensor(minimize(loss, usual.cpu().numpy(), jac=True, bounds=[(0, None)] * len(usual)).x)

@@ -1,0 +1,85 @@
+"""`calibration=stacking`, the default model's decision rule.
+
+A model that takes its features to be independent is too sure of an example's class. So the logit of class c is
+
+    score_weight · t(scores | c) + component_weight · t(components | c) + margin_weight · novelty · margin(c)
+
+where t is a block's log density with Student-t tails, and the margin is how far the ridge's own score for c lies below
+its best. A class that is then `gap` below the best has the odds (1 + gap / odds_df) ^ −odds_df. The model's own
+probabilities of the labels are left out, so all classes count as equally common.
+
+Where x is one block, as without a projection, the logit is inverse_temperature · t(x | c).
+"""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gesturezoo.data.settings import Positive
+from gesturezoo.inference.base import State
+from gesturezoo.inference.calibration.base import Columns, HeldOut, HeldOutLikelihood, Prior, Temperature
+from gesturezoo.inference.optimize import fit_calibration
+from gesturezoo.inference.terms import ClassTerms
+
+log = logging.getLogger(__name__)
+
+ONE_BLOCK, TWO_BLOCKS = ["inverse_temperature"], ["score_weight", "component_weight", "margin_weight"]
+ITERATIONS = 6  # of L-BFGS; the priors are narrow, so the mode is near their medians
+FALLBACKS = [0.5**k for k in range(1, 7)]  # the factors on all the weights that are tried
+FEWEST_SCORED = 30  # examples that a fallback must gain as much as, so that one or two errors do not cause it
+
+
+@dataclass(frozen=True)
+class Stacking(Temperature):
+    score_weight: Prior
+    component_weight: Prior
+    margin_weight: Prior
+    odds_df: Prior
+    df: Positive
+    fallback_gain: Positive
+    unlabelled_weight: Positive
+
+    def fit(self, held_out: list[HeldOut], in_sample: bool) -> State:
+        """The posterior mode. The priors suit classes that can be told apart, so a fallback temperature may follow."""
+        names = TWO_BLOCKS if len(held_out[0].terms.size) == 2 else ONE_BLOCK
+        likelihood = HeldOutLikelihood(self, held_out, 0 if in_sample else self.evidence)
+        mode = fit_calibration(self.priors([*names, "odds_df"]), likelihood, ITERATIONS).values
+        flatter = {factor: mode | {name: factor * mode[name] for name in names} for factor in FALLBACKS}
+        factor = max(flatter, key=lambda factor: float(likelihood(flatter[factor])))
+        if likelihood(flatter[factor]) - likelihood(mode) <= self.fallback_gain * max(likelihood.size, FEWEST_SCORED):
+            return mode
+        log.warning("Held-out recordings were hard to tell apart, so the odds are flattened %g times", 1 / factor)
+        return flatter[factor]
+
+    def columns(self, terms: ClassTerms) -> Columns:
+        densities, variances = terms.student_t(self.df), terms.epistemic[None, None]
+        if len(terms.size) == 1:
+            return Columns(densities, variances)
+        margins = (terms.novelty * _margin(terms.scores, terms.score_means)).expand_as(densities[..., 0])
+        certain = torch.zeros_like(variances[..., :1])
+        return Columns(torch.cat([densities, margins[..., None]], -1), torch.cat([variances, certain], -1))
+
+    def logits(self, state: State, columns: Columns, normals: Tensor) -> Tensor:
+        logits = columns.weighted(_weights(state), normals)
+        gap, odds_df = logits.amax(-1, keepdim=True) - logits, state["odds_df"].to(logits)
+        return -odds_df * (1 + gap / odds_df).log()
+
+    def pseudo_logits(self, state: State, terms: ClassTerms) -> Tensor:
+        """Without the margin, and with less of the components, which mislead more easily than the scores."""
+        densities = terms.student_t(self.df)
+        weights = _weights(state).to(densities)[: len(terms.size)]
+        weights[1:] *= self.unlabelled_weight
+        return densities @ weights
+
+
+def _weights(state: State) -> Tensor:
+    return torch.stack([state[name] for name in (*ONE_BLOCK, *TWO_BLOCKS) if name in state])
+
+
+def _margin(scores: Tensor, score_means: Tensor) -> Tensor:
+    """`[examples, classes]`: each score less the highest, in units of a usual winning score. 0 for an added class."""
+    own = torch.eye(*score_means.shape, dtype=scores.dtype, device=scores.device)  # [classes, scores]
+    unit = ((score_means * own).sum() / scores.shape[1]).clamp(min=1)
+    return (scores - scores.amax(1, keepdim=True)) @ own.T / unit
