@@ -189,7 +189,7 @@ def _rows(path: Path, label_columns: list[str], options: Options) -> tuple[list[
 
 def _label_columns(grid: Grid, places: dict[str | None, list[int]], table: Rows) -> list[int]:
     """The column of labels, or several of which a row fills one, as when ELAN gives each tier a column."""
-    if any(name.startswith("Begin Time - ") for name in grid.header):
+    if any(re.match(r"begin time (hh|ss|msec)", words(name)) for name in grid.header):
         found = sorted(places["label"] + places[None])
     else:
         found = [at for at in places["label"] if words(grid.header[at]) == "label"] or places["label"] or places[None]
@@ -230,11 +230,11 @@ def _headerless(grid: Grid, label_columns: list[str], options: Options) -> tuple
         return np.array([_time(cell, where, 1e-3 if elan and cell.isdigit() else 1, options) for cell, where in cells])
 
     starts, ends, label = times(first), times(second), 2 * second - first
-    has_durations = any(map(any, columns[label + 1 :])) and all(map(_TIME.match, columns[label]))
-    if has_durations and np.allclose(times(label), ends - starts, atol=0.002):
-        label += second - first
-    elif has_durations and not label_columns and not columns[label + 1][0].endswith(".eaf"):
-        raise DataError(f"{path}: the label could be column {label} or {label + 1}; choose with data.events_label")
+    if len(columns) > label + 1 and all(map(_TIME.match, columns[label])):
+        if np.allclose(times(label), ends - starts, atol=0.002):  # durations
+            label += second - first
+        elif any(columns[label + 1]) and not label_columns and not columns[label + 1][0].endswith(".eaf"):
+            raise DataError(f"{path}: the label could be column {label} or {label + 1}; choose with data.events_label")
     (label, *_) = find(path, [*generated(width)], label_columns, "data.events_label", options) or [label]
     rows = []
     for (line, cells), start, end in zip(table, starts, ends, strict=True):
@@ -250,7 +250,7 @@ def _headerless(grid: Grid, label_columns: list[str], options: Options) -> tuple
 def _time_columns(columns: list[tuple[str, ...]]) -> tuple[int, int]:
     """The positions of the start, after any tier and participant, and of the end in the same form."""
     cells = [column[0] for column in columns]
-    if all(map(_TIME.match, cells[:2])) or not any(map(any, columns[3:])):
+    if all(any(map(_TIME.match, column)) for column in columns[:2]) or not any(map(any, columns[3:])):
         first = 0
     else:  # a participant may be a number too, but has one for each tier
         varies = len(set(columns[1])) > len(set(columns[0])) or not any(map(any, columns[4:]))

@@ -78,7 +78,8 @@ def _from_text(path: Path, options: Options) -> tuple[Table, list[int]]:
     comma = any(grid.delimiter == ";" or not numbers.THOUSAND.fullmatch(cell) for cell in commas)
     texts = _text_columns(layout)
     cells = _skip_rows(path, grid.cells(texts, options.decimal or ("," if comma else ".")), options)
-    if 0 not in texts and re.fullmatch(r"totals?:?|sum", str(cells.iat[-1, 0]), re.IGNORECASE):
+    last = str(cells.iat[-1, 0])
+    if re.fullmatch(r"totals?:?|sum", last, re.IGNORECASE) and (cells[0] == last).sum() == 1:
         raise DataError(f"{path}, row {cells.index[-1]} holds totals, not a frame; remove it")
     table = build(str(path), header, cells, layout, options)
     if used := {name for name in table.channels if not named_like_clock(name) and not options.decimal}:
@@ -111,6 +112,7 @@ def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, o
 
 
 def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list[int], options: Options) -> None:
+    """Add the columns of numbers. A fault in one is only recorded, since the column may yet be dropped."""
     first, shared, remarks = dict[str, int](), Counter(caseless(header[place]) for place in places), []
     for place in places:
         name, (values, fault, is_text) = header[place], numbers.column(cells[place], options.decimal)
@@ -123,12 +125,14 @@ def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list
             table.faults[caseless(name)] = f"{table.rows['file'][0]}: {cause}"
         else:
             table.channels[name] = values
-            table.faults |= {caseless(name): f"{table.place(fault[0])}, column {name}: {fault[1]}"} if fault else {}
+            if fault:
+                hint = "; data.skip_rows leaves out the first rows" * (fault[0] == 0)
+                table.faults[caseless(name)] = f"{table.place(fault[0])}, column {name}: {fault[1]}{hint}"
     table.notes += [f"dropped columns of text: {listed(remarks)}"] if remarks else []
 
 
 def _names(table: Table, role: str, cells: pd.DataFrame, title: str) -> None:
-    """Refuse a missing name, and two spellings of one, since either would split a sequence or a class unseen."""
+    """Add a column of names. A missing one, or two spellings of one, would split a sequence or a class: refuse it."""
     codes, written = pd.factorize(cells.iloc[:, 0] if cells.shape[1] == 1 else pd.MultiIndex.from_frame(cells))
     texts = [tidy("/".join(name) if isinstance(name, tuple) else name) for name in written]
     if role != "label" and all(re.fullmatch(r"|\d+(\.0)?", text) for text in texts):  # integers saved as floats

@@ -95,17 +95,18 @@ def _numpy(path: Path, options: Options) -> pd.DataFrame:
         columns = {name: x for name, x in arrays.items() if x.ndim == 1}
         likely = [name for name, x in arrays.items() if x.ndim > 1]
         if not likely and len(columns) > 1 and options.key is None:
-            return pd.DataFrame(columns)
-        values = arrays.pop(_chosen(path, options.key, arrays, likely or [*columns]))
-        if values.dtype.names:
-            return pd.DataFrame({name: _decoded(values[name]) for name in values.dtype.names})
-        roles = {_column_name(name, options): x for name, x in arrays.items() if x.ndim == 1}
-        roles = {name: x for name, x in roles.items() if name}
-        axes = options.axes or _usual_axes(path, values.shape, roles)
-        frame = _unstacked(path, values, axes, roles)
-    frame.attrs["notes"] = [f"took the axes for {', '.join(axes)}; data.axes says otherwise"] * (not options.axes)
-    if unused := [name for name, x in arrays.items() if x.ndim != 1 or not _column_name(name, options)]:
-        frame.attrs["notes"].append(f"skipped the arrays {listed(unused)}; data.columns gives one a role")
+            used, frame = [*columns], pd.DataFrame(columns)
+        else:
+            key = _chosen(path, options.key, arrays, likely or [*columns])
+            beside = {name: role for name in columns if name != key and (role := _column_name(name, options))}
+            used = [key, *beside]
+            frame = _unstacked(path, arrays[key], {role: columns[name] for name, role in beside.items()}, options)
+        for name, x in arrays.items():
+            if not x.ndim and (role := _column_name(name, options)):
+                used.append(name)
+                frame[role] = x.item()
+    if unused := [name for name in arrays if name not in used]:
+        frame.attrs.setdefault("notes", []).append(f"skipped the arrays {listed(unused)}; data.columns can name one")
     return frame
 
 
@@ -133,8 +134,11 @@ def _usual_axes(path: Path, shape: tuple[int, ...], roles: dict[str, np.ndarray]
     return list(AXES[-len(shape) :])
 
 
-def _unstacked(path: Path, values: np.ndarray, axes: list[str], roles: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A row for each frame. Frames of NaN at the end of stacked sequences are padding."""
+def _unstacked(path: Path, values: np.ndarray, roles: dict[str, np.ndarray], options: Options) -> pd.DataFrame:
+    """A row for each frame of an array, with its `roles`. Frames of NaN at the end of stacked sequences are padding."""
+    if values.dtype.names:
+        return pd.DataFrame({name: _decoded(values[name]) for name in values.dtype.names} | roles)
+    axes = options.axes or _usual_axes(path, values.shape, roles)
     if len(axes) != values.ndim or values.dtype.kind not in "biuf" or not values.size:
         raise DataError(f"{path} has {values.dtype} {list(values.shape)}, not numbers along data.axes={axes}")
     count, length = (values.shape[axes.index(axis)] if axis in axes else 1 for axis in AXES[:2])
@@ -145,6 +149,8 @@ def _unstacked(path: Path, values: np.ndarray, axes: list[str], roles: dict[str,
         if len(x) != (length if per_frame else count):
             raise DataError(f"{path}: {name} has {len(x)} values, for {count} sequences of {length} frames")
         frame[name] = np.tile(x, count) if per_frame else x.repeat(length)
+    if not options.axes:
+        frame.attrs["notes"] = [f"took the axes for {', '.join(axes)}; data.axes says otherwise"]
     if "sequence" not in axes:
         return frame
     frame["sequence"] = np.arange(count).repeat(length)

@@ -19,9 +19,10 @@ from gesturezoo.data.readers.tables.numbers import GAPS, NUMBER
 from gesturezoo.data.readers.text import decoded, ending, lines, tidy
 from gesturezoo.data.recordings import caseless, listed
 
-_COMMENT = ("#", "%", "//", "```")
+_COMMENT = re.compile(r"#(?!DIV/0!|N/A|(VALUE|REF|NUM)!)|%|//|```")  # but not a spreadsheet's error
 _MARKED = re.compile(r"^(#+|%+|//) +(?![\s,;|])")  # words after a comment's mark
 _MONITOR = re.compile(r"(?m)^\d\d:\d\d:\d\d\.\d{3} -> ")  # when Arduino's serial monitor was sent a line
+_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+")
 _HEADER_ROWS = 5  # above the last; motion capture has up to a type, a name, an id and a quantity
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its last line
@@ -39,7 +40,7 @@ class Grid:
         self.text = workbook_text(path, key) if ending(path) == ".xlsx" else decoded(path, encoding)
         self.text = _MONITOR.sub("", self.text) if _MONITOR.match(self.text) else self.text
         self.blanks: list[int] = []  # the numbers of the empty rows, once the rows are read
-        self._comments = sum(1 for _ in takewhile(lambda s: s.startswith((*_COMMENT, "\n")), lines(self.text)))
+        self._comments = sum(1 for _ in takewhile(lambda s: s == "\n" or _COMMENT.match(s), lines(self.text)))
         head = [line.rstrip(" \n") for line in islice(lines(self.text), self._comments + 200)]
         last = mode([line[-1] for line in head if line][-10:] or " ")
         self._ending = last if last in ";|\\" else ""
@@ -87,7 +88,10 @@ class Grid:
                 self.notes.append("skipped a row of units below the header")
 
     def cells(self, texts: Collection[int], decimal: str) -> pd.DataFrame:
-        """The rows under their numbers, and the columns by position: those in `texts` as they are written."""
+        """Parse the data, indexed by row number and column position. The columns in `texts` stay as they are written.
+
+        A tidy file goes to pandas as it is. Any other is first rewritten without its comments and empty rows.
+        """
         places, text, mark = range(len(self.header)), self.text, self.delimiter
 
         def parsed(content: io.BytesIO, separator: str) -> pd.DataFrame:
@@ -133,7 +137,7 @@ class Grid:
             for number, line in enumerate(islice(lines(self.text), self._skip, None), self._skip + 1):
                 if not line.strip(f" \t\n{self.delimiter}"):  # a spreadsheet saves an empty row as separators
                     self.blanks.append(number)
-                elif line.startswith(_COMMENT) and number == done + 1:
+                elif number == done + 1 and _COMMENT.match(line):
                     is_row = width > 1 and line.count(self.delimiter) >= max(least - 1, 1) and not _MARKED.match(line)
                     line = line if is_row and (pad or re.search(rf"[{self.delimiter}] *[-+]?\d", line)) else "\n"
                 yield from line.split(self._ending) if self._ending not in ("", self.delimiter) else [line]
@@ -149,6 +153,7 @@ class Grid:
             raise DataError(f"{self.path}, row {done + 1}: a quote is misplaced or never closed ({error})") from None
 
     def _sample(self, head: list[str], mark: str) -> Rows:
+        """Split the first lines at a separator that is on trial. A comment may be the header, so it loses its mark."""
         head = [_MARKED.sub("", line) if place < self._comments else line for place, line in enumerate(head)]
         suffix = "" if mark == self._ending else self._ending
         reader = csv.reader((line.removesuffix(suffix) + "\n" for line in head), delimiter=mark, skipinitialspace=True)
@@ -158,6 +163,7 @@ class Grid:
             return []
 
     def _hits(self, row: list[str]) -> int:
+        """How many known column names a row has."""
         return len({cell for cell in row if not NUMBER.fullmatch(cell) and self._known(cell)})
 
     def _shape(self, sample: Rows) -> tuple[list[list[str]], int, int]:
@@ -167,34 +173,32 @@ class Grid:
         width = mode(map(_width, tail or [[]]))
         full = (at for at in data if _width(sample[at][1]) >= width and 2 * _numbers(sample[at][1]) > width)
         top = next(full, len(sample) - 1)
-        if top + 1 < len(sample) and not _numbers(after := sample[top + 1][1]) and self._hits(after) > 1:
+        if top + 1 < len(sample) and self._hits(sample[top + 1][1]) > 1:
             top = next(full, len(sample) - 1)  # that was the recording's description, as in a .trc file
         return tail, width, top
 
-    def _evidence(self, sample: Rows, mark: str) -> tuple[int, int]:
-        """How well a separator explains the file: by the names that it uncovers, or else by the numbers."""
+    def _evidence(self, sample: Rows, mark: str) -> tuple[int, bool, int]:
+        """How well a separator explains the file: by known names, a header as wide as the rows, and the numbers."""
         tail, width, top = self._shape(sample)
         headers = [row for _, row in sample[: top + 1] if mark != " " or _width(row) == width]
         hits = max(map(self._hits, headers), default=0)
-        return hits if hits > 1 else 0, sum(map(_numbers, tail)) + (mark == "," and width == 1)
+        numbers = sum(map(_numbers, tail))
+        titled = mark != " " and width > 1 and any(_width(row) == width and not _numbers(row) for row in headers[:top])
+        return hits if hits > 1 else 0, titled and numbers > 0, numbers + (mark == "," and width == 1)
 
     def _header(self, sample: Rows) -> int | None:
+        """The position of the row above the data that looks most like column names, if any does."""
         _, width, top = self._shape(sample)
         merits = {}
         for place, (number, row) in enumerate(sample[: top + 1]):
             cells, hits, comment = [cell for cell in row if cell], self._hits(row), number <= self._comments
             counts = len(cells) > 1 and cells == [str(each) for each in range(len(cells))]  # pandas' own names
-            if (hits or not _numbers(cells) or (counts and not place)) and (
-                _width(row) == width or not comment or hits > 1
-            ):
-                merits[place] = (
-                    hits * (hits > 1),
-                    _width(row) >= width,
-                    hits,
-                    not _numbers(row),
-                    len(set(cells)),
-                    not comment,
-                )
+            has_names = hits or not _numbers(cells) or (counts and not place)
+            if _width(row) == width and all(map(_DATE_TIME.fullmatch, cells)):  # Empatica's start time
+                continue
+            if has_names and (_width(row) == width or not comment or hits > 1):
+                wide, distinct = _width(row) >= width, len(set(cells))
+                merits[place] = (hits * (hits > 1), wide, hits, not _numbers(row), distinct, not comment)
         return max(merits, key=merits.__getitem__, default=None)
 
 
@@ -221,14 +225,14 @@ def _qualified(rows: list[list[str]], main: int, known: Callable[[str], bool]) -
         if len({cell.rpartition(":")[0] for cell in level if cell}) == 1:  # Vicon's Ann:wrist is anyone's wrist
             level[:] = [cell.rpartition(":")[2] for cell in level]
         for at in titled:
-            if at and not level[at] and levels[-1][at] and not known(level[at - 1]):  # a name spans to the next
+            if at and not level[at] and levels[-1][at] and levels[-1][at - 1]:  # a name spans up to the next
                 level[at] = level[at - 1]
-    if len(levels) > main + 1 and all(re.fullmatch(r"([XYZ]\d+)?", cell) for cell in levels[-1]):
-        levels[-1] = [cell[:1] for cell in levels[-1]]  # .trc numbers its markers too
+    if len(levels) > main + 1:
+        levels[-1] = [re.sub(r"^([XYZ])\d+$", r"\1", cell) for cell in levels[-1]]  # .trc numbers its markers too
 
     def names(used: Collection[int]) -> list[str]:
         joined = ["_".join(filter(None, (levels[level][at] for level in sorted(used)))) for at in range(width)]
-        return [own if known(own) else name for own, name in zip(levels[main], joined, strict=True)]
+        return [last if known(last) else name for last, name in zip(levels[-1], joined, strict=True)]
 
     def distinct(used: Collection[int]) -> bool:
         found = names(used)

@@ -126,7 +126,8 @@ REFUSED = [
     (CLEAN.replace("NA", "wave", 1), "row 5, column label: 'NA' is a second label.*data.window"),
     (CLEAN.replace("None", "Très"), "row 6, column label: 'Très' is spelled 'très' in row 2"),
     (CLEAN.replace("\n7,2", "\n,2", 1), "row 6, column subject: the subject is missing"),
-    (CLEAN + "Total,,,,10,1213\n", "row 8, column time"),
+    (CLEAN + "Total,,,,10,1213\n", "row 8 holds totals"),
+    ("#DIV/0!,2\n1,3\n4,5\n", "row 1, column channel_0"),
     (CLEAN[:-3], "row 7: 5 fields, but 6 columns"),
     (CLEAN.replace("-2.5", "-2,5"), "row 3: 7 fields, but 6 columns"),
     ("x,y\n1,5,2,5\n3,5,1,5\n", "row 2: 4 fields, but 2 columns"),
@@ -335,6 +336,7 @@ def test_what_is_not_used_is_no_obstacle(table, text, settings):
         ("\n".join("1\n4\n" * size for size in (9, 5, 4, 9, 9)), "row 20: only 10 fr", {"blank_lines": "skip"}, [72]),
         ("x,y\n900,2500\n" + "1,4\n2,-3\n" * 3, "row 2 lies far outside", {"skip_rows": 1}, [6]),
         ("x,y\n900,2500\n" + "1,4\n2,-3\n" * 3, "row 2 lies far outside", {"skip_rows": 0}, [7]),
+        ("2031-02-20 17:55:19\n4.0\n" + "0.5\n0.25\n" * 3, "row 1, column channel_0", {"skip_rows": 2}, [6]),
         ("trial,activity,gesture,x\n1,sit,a,1\n2,sit,b,3\n", "activity, gesture", {"columns": {"label": 2}}, [1, 1]),
         (
             "time,uptime_ms,x\n" + "".join(f"{step / 50},{step * 10},{step % 3}\n" for step in range(50)),

@@ -41,9 +41,9 @@ def test_a_damaged_file_is_refused_by_name(read, tmp_path, name):
 def test_arrays_beside_the_frames_give_labels_and_subjects(read, tmp_path):
     padded = X.copy()
     padded[1, 9:] = np.nan
-    np.savez(tmp_path / "d.npz", X=padded, y=[2, 0, 2], subjects=[*"aab"], age=[30, 30, 41])
+    np.savez(tmp_path / "d.npz", X=padded, y=[2, 0, 2], subjects=[*"aab"], session="mon", age=[30, 30, 41])
     found = read(tmp_path / "d.npz")
-    assert (list(found.labels), list(found.subjects)) == ([*"202"], [*"aab"])
+    assert (list(found.labels), list(found.subjects), set(found.sessions)) == ([*"202"], [*"aab"], {"mon"})
     assert [x.tolist() for x in found.sequences] == [X[0].tolist(), X[1, :9].tolist(), X[2].tolist()]
     assert "skipped the arrays age" in found.summary()
 

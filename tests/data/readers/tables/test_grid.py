@@ -11,6 +11,15 @@ HEADERS = {
         "scorer,n,n,n,n\nindividuals,a,a,b,b\nbodyparts,paw,paw,paw,paw\ncoords,x,y,x,y\n0,1,2,3,4\n1,5,1,0,2\n",
         "a_x a_y b_x b_y",
     ),
+    "a point named like a role": (
+        "scorer,n,n,n,n\nbodyparts,target,target,paw,paw\ncoords,x,y,x,y\n0,1,2,3,4\n1,5,1,0,2\n",
+        "target_x target_y paw_x paw_y",
+    ),
+    "numbered markers": (
+        "A\tB\tC\tD\tE\tF\n50\t50\t2\t2\tmm\t1\nFrame#\tTime\t7\t\t8\t\n\t\tX1\tY1\tX2\tY2\n"
+        "1\t0\t1\t2\t3\t4\n2\t0.02\t5\t1\t0\t2\n",
+        "7_X 7_Y 8_X 8_Y",
+    ),
     "motive": (
         "Format Version,1.23,Take Name,t,Capture Frame Rate,120\n\n,Type,Marker,Marker,Marker,Marker\n"
         ",Name,hip,hip,toe,toe\n,ID,A1,A1,B7,B7\n,,Position,Position,Position,Position\n"
@@ -18,6 +27,10 @@ HEADERS = {
         "hip_X hip_Y toe_X toe_Y",
     ),
     "merged cells": ("Study,pilot\ntime,acc,,gyro,\n,x,y,x,y\n0,1,2,3,4\n1,5,1,0,2\n", "acc_x acc_y gyro_x gyro_y"),
+    "commas in numbers": (
+        "uptime;a;b;c;d\n762,945,320,000,000,000;1;2;3;4\n762,945,320,020,000,000;5;1;0;2\n",
+        "a b c d",
+    ),
     "units tell apart": ("x,y,x,y\ng,g,dps,dps\n1,2,3,4\n5,1,0,2\n", "x_g y_g x_dps y_dps"),
     "opensim": (
         "Coordinates\nversion=1\nnRows=2\ninDegrees=yes\n\nUnits are S.I. units (second, meters, Newtons, ...)\n\n"
