@@ -13,7 +13,7 @@ import pandas as pd
 
 from gesturezoo.data import rates
 from gesturezoo.data.readers.tables import times
-from gesturezoo.data.readers.tables.columns import Options, lay_out
+from gesturezoo.data.readers.tables.columns import Options, lay_out, synonym
 from gesturezoo.data.readers.tables.numbers import number
 from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.errors import DataError
@@ -76,7 +76,9 @@ class Reader:
         named, cells = self.expects.channels or (), _trimmed(cells, 0)
         if any(math.isfinite(number(cell, None)) for cell in cells if cell not in named):
             return False
-        if not {*map(caseless, named)} <= {*map(caseless, cells)}:
+        if missing := [name for name in named if caseless(name) not in map(caseless, cells)]:
+            if len(cells) == self.width and any(synonym(cell)[0] == "time" for cell in cells):
+                raise DataError(f"the header lacks the channels {listed(missing)}; it has {listed(cells)}")
             return False
         layout = lay_out("the stream", cells, Options(needed=named))
         exact = {caseless(cell): place for place, cell in enumerate(cells)} | {

@@ -163,6 +163,11 @@ def test_a_line_may_end_in_a_separator(header, end):
     assert followed([*header, *(",".join(map(str, x.tolist())) + end for x in frames)]) == fitted().spot(frames) != []
 
 
+def test_a_time_column_does_not_stand_in_for_a_missing_channel():
+    with pytest.raises(DataError, match=f"the header lacks the channels {CHANNELS[-1]}"):
+        followed(table("ann", 12)[["time", *CHANNELS[:-1]]].to_csv(index=False).splitlines())
+
+
 def test_data_frames_whose_times_show_another_rate_are_refused():
     rows = pd.DataFrame(FRAMES[:90], columns=CHANNELS)
     live = fitted().stream()
