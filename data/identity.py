@@ -19,8 +19,10 @@ def identify(sequences: Sequence[np.ndarray], columns: np.ndarray, owners: Seque
     """Hash each sequence, with its channels in the order `columns`. Copies are numbered in the order of `owners`."""
     ids = np.empty(len(sequences), dtype=object)
     seen: Counter[str] = Counter()
-    sketches = (sketch for frames, starts in blocks(sequences) for sketch in _sketches(frames, starts, columns))
-    keys = [hashlib.blake2b(sketch, digest_size=8).hexdigest().translate(_LETTERS) for sketch in sketches]
+    fingerprints = (
+        fingerprint for frames, starts in blocks(sequences) for fingerprint in _fingerprints(frames, starts, columns)
+    )
+    keys = [hashlib.blake2b(fingerprint, digest_size=8).hexdigest().translate(_LETTERS) for fingerprint in fingerprints]
     for row in sorted(range(len(sequences)), key=owners.__getitem__):
         key = keys[row]
         seen[key] += 1
@@ -37,7 +39,7 @@ def copies(sequences: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def blocks(sequences: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Runs of sequences that fit the cache, each as `[channels, frames]` end to end, and where its sequences start."""
+    """Concatenate sequences into cache-sized blocks of `[channels, frames]`, each with its sequences' starts."""
     lengths = np.array([len(x) for x in sequences], dtype=np.int64)
     sizes = np.cumsum([x.size for x in sequences], dtype=np.int64)
     for first, last in pairwise(np.flatnonzero(np.diff(sizes // 2**16, prepend=-1, append=-1)).tolist()):
@@ -50,8 +52,8 @@ def extremes(frames: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.minimum.reduceat(frames, starts, axis=1).T, np.maximum.reduceat(frames, starts, axis=1).T
 
 
-def _sketches(frames: np.ndarray, starts: np.ndarray, columns: np.ndarray) -> Iterator[bytes]:
-    """Each channel's place, range and shape, coarse enough to outlast a spreadsheet's rounding to nine decimals.
+def _fingerprints(frames: np.ndarray, starts: np.ndarray, columns: np.ndarray) -> Iterator[bytes]:
+    """Quantize each channel's minimum, range and shape, coarsely enough to outlast rounding to nine decimals.
 
     The odd constants keep round numbers away from the edges of the steps.
     """
@@ -70,5 +72,6 @@ def _sketches(frames: np.ndarray, starts: np.ndarray, columns: np.ndarray) -> It
 
 
 def _rounded(x: np.ndarray, bits: int) -> np.ndarray:
+    """The exponent of each value, and the first `bits` of its mantissa, as integers."""
     mantissa, exponent = np.frexp(x * 0.9313)
     return np.stack([np.floor(mantissa * 2**bits + 0.41), exponent], axis=1).astype("<i8")

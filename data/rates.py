@@ -41,14 +41,16 @@ def resample(frames: np.ndarray, source: float | None, target: float | None) -> 
     """
     if (scale := factor(source, target)) == 1:
         return frames
-    return _at(frames, np.arange(max(round(len(frames) * scale), 1)) / scale, scale)
+    return _interpolate(frames, np.arange(max(round(len(frames) * scale), 1)) / scale, scale)
 
 
 def _reach(scale: float) -> int:
+    """The half-width of the Lanczos kernel, in frames of the source."""
     return math.ceil(_LOBES * max(1 / scale, 1))
 
 
-def _at(frames: np.ndarray, places: np.ndarray, scale: float) -> np.ndarray:
+def _interpolate(frames: np.ndarray, places: np.ndarray, scale: float) -> np.ndarray:
+    """Lanczos interpolation at fractional positions, holding the first and the last frame beyond the ends."""
     width, reach = max(1 / scale, 1), _reach(scale)
     total, weights = np.zeros((len(places), frames.shape[1])), np.zeros(len(places))
     nearest = frames[np.minimum(places.astype(np.int64), len(frames) - 1)].astype(np.float64)
@@ -69,10 +71,11 @@ class Resampler:
         self.recent: np.ndarray | None = None
 
     def needed(self, made: int) -> int:
-        """How many frames it takes to make so many."""
+        """How many input frames must have arrived for this many output frames."""
         return made if self.scale == 1 else int((made - 1) / self.scale) + _reach(self.scale) + 1
 
     def push(self, frames: np.ndarray, last: bool = False) -> np.ndarray:
+        """Take more frames, and return the output frames that they complete; all the rest if they are the `last`."""
         self.seen += len(frames)
         if self.scale == 1 or not self.seen:
             return frames
@@ -80,4 +83,4 @@ class Resampler:
         places = np.arange(self.made, max(round(self.seen * self.scale), 1)) / self.scale
         places = places if last else places[places.astype(np.int64) + _reach(self.scale) < self.seen]
         self.recent, self.made = frames[-2 * _reach(self.scale) :].copy(), self.made + len(places)
-        return _at(frames, places - (self.seen - len(frames)), self.scale) if len(places) else frames[:0]
+        return _interpolate(frames, places - (self.seen - len(frames)), self.scale) if len(places) else frames[:0]

@@ -90,5 +90,6 @@ def _unescaped(typed: str) -> str:
 
 
 def _loose(typed: str) -> str | float:
+    """A key that ignores case and how a number is written."""
     text = unicodedata.normalize("NFKC", typed.removeprefix("'")).casefold()
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text

@@ -140,6 +140,7 @@ def _array(file: h5py.File, key: str, kind: str, *shape: int | None) -> np.ndarr
 
 
 def _decoded(file: h5py.File, key: str, count: int, lowest: int) -> np.ndarray:
+    """The names that a data set of indices stands for, with "" for −1."""
     codes, names = _array(file, key, "integers", count), _array(file, f"{key}_names", "text", None)
     if (bad := (codes < lowest) | (codes >= len(names))).any():
         row = bad.argmax()

@@ -1,4 +1,4 @@
-"""What times say of recordings, their rates, pauses and order, and bringing them to a model's rate."""
+"""What timestamps give: sampling rates, pauses, the order of recording, and interpolation in time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,9 @@ class Timed(NamedTuple):
     column: str = ""  # that the seconds come from
 
 
-class Pace(NamedTuple):
+class RateEstimate(NamedTuple):
+    """The sampling rates and pauses that the timestamps show."""
+
     usual: float | None  # the median rate
     rates: np.ndarray  # [recordings]: NaN where unknown
     steady: np.ndarray  # [recordings]: whether enough steps are near the median one to trust that rate on its own
@@ -35,14 +37,14 @@ class Pace(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def measured(timed: Timed, rate: float | None) -> Pace:
-    """The pace of each recording. A given `rate` overrides what the times say.
+def estimate_rates(timed: Timed, rate: float | None) -> RateEstimate:
+    """Estimate each recording's sampling rate and find its pauses. A given `rate` overrides what the times say.
 
     A rate is steps over time, from the first tick of the clock to its last and leaving out pauses, so a clock that is
     coarser than the frames does no harm. Where nine steps in ten are near the median, the rest are dropped frames.
     """
     count, rate = len(timed.recordings), rate or timed.recordings.rate
-    given = Pace(rate, np.full(count, rate or np.nan), np.zeros(count, dtype=bool), np.zeros(0, dtype=np.int64))
+    given = RateEstimate(rate, np.full(count, rate or np.nan), np.zeros(count, dtype=bool), np.zeros(0, dtype=np.int64))
     if timed.time is None or timed.seconds is None:
         return given
     lengths = np.array([len(x) for x in timed.recordings.sequences])
@@ -54,16 +56,18 @@ def measured(timed: Timed, rate: float | None) -> Pace:
         return given
 
     def total(values: np.ndarray) -> np.ndarray:
+        """The sum over each recording's frames."""
         return np.add.reduceat(values, starts, dtype=np.float64 if values.dtype.kind == "f" else np.int64)
 
     def median(chosen: np.ndarray) -> np.ndarray:
+        """Each recording's median step, among the chosen ones."""
         owners = np.repeat(np.arange(count), lengths)
         return pd.Series(np.where(chosen, steps, np.nan)).groupby(owners).median().to_numpy()
 
     usual, packets = median(ticks), np.zeros(count, dtype=bool)
     if (long := steps > np.repeat(PAUSE * usual, lengths)).any():  # frames that arrive in packets are not pausing
         many, between = total(long), median(long)
-        brief = (50 * many > lengths) & (usual <= 0.002) & (between < 0.25)
+        brief = (50 * many > lengths) & (usual <= 0.002) & (between < 0.25)  # as Bluetooth delivers them
         at_once = (between < 1) & (between * many > 10 * usual * lengths) & (usual < 0.001)  # a packet takes no time
         packets = (many >= 10) & ((6 * many > lengths) | brief | at_once)
         long = steps > np.repeat(PAUSE * np.where(packets, between, usual), lengths)
@@ -85,43 +89,48 @@ def measured(timed: Timed, rate: float | None) -> Pace:
         return given._replace(pauses=np.flatnonzero(long))
     middle = float(np.quantile(found[known], 0.5, method="lower"))
     note = f"took the rate, {middle:g} frames a second, from column {timed.column}; data.rate overrides it"
-    return Pace(middle, found, steady & (lengths > 10), np.flatnonzero(long), (note,))
+    return RateEstimate(middle, found, steady & (lengths > 10), np.flatnonzero(long), (note,))
 
 
-def _plan(pace: Pace, target: float | None, singly: bool) -> tuple[float | None, list[float | None], tuple[str, ...]]:
-    """The rate of the result, the rate to resample each recording from, and notes. `singly` trusts every own rate."""
-    if pace.usual is None:
-        return None, [None] * len(pace.rates), ()
-    other = pace.steady & (np.abs(np.log(pace.rates / pace.usual)) > np.log(_OTHER_DEVICE))
-    sources = np.where(other | (singly & ~np.isnan(pace.rates)), pace.rates, pace.usual).tolist()
-    moved = [source for source in sources if rates.factor(source, target or pace.usual) != 1]
+def _resampling_plan(
+    estimate: RateEstimate, target: float | None, singly: bool
+) -> tuple[float | None, list[float | None], tuple[str, ...]]:
+    """The rate of the result, the rate to resample each recording from, and notes.
+
+    A recording is taken to have the median rate unless its own is clearly another device's, or `singly` is set.
+    """
+    if estimate.usual is None:
+        return None, [None] * len(estimate.rates), ()
+    other = estimate.steady & (np.abs(np.log(estimate.rates / estimate.usual)) > np.log(_OTHER_DEVICE))
+    sources = np.where(other | (singly & ~np.isnan(estimate.rates)), estimate.rates, estimate.usual).tolist()
+    moved = [source for source in sources if rates.factor(source, target or estimate.usual) != 1]
     if not moved:
-        return pace.usual, [None] * len(sources), pace.notes
+        return estimate.usual, [None] * len(sources), estimate.notes
     spread = f"{min(moved):g}" + f"–{max(moved):g}" * (min(moved) < max(moved))
-    note = f"resampled {len(moved)} recordings from {spread} to {target or pace.usual:g} frames a second"
-    return target or pace.usual, sources, (*pace.notes, note)
+    note = f"resampled {len(moved)} recordings from {spread} to {target or estimate.usual:g} frames a second"
+    return target or estimate.usual, sources, (*estimate.notes, note)
 
 
-def paced(timed: Timed, rate: float | None, target: float | None) -> Recordings:
+def resample_all(timed: Timed, rate: float | None, target: float | None) -> Recordings:
     """The recordings at the rate `target`, or else at their usual one. They keep the identifiers that they have."""
     recordings = timed.recordings
-    result, sources, notes = _plan(measured(timed, rate), target, singly=False)
+    result, sources, notes = _resampling_plan(estimate_rates(timed, rate), target, singly=False)
     if not any(sources):
         return replace(recordings, rate=result, notes=recordings.notes + notes)
     return replace(recordings.at_rate(result, sources), notes=recordings.notes + notes)
 
 
-def windowed(timed: Timed, rate: float | None, target: float | None, window: int, stride: int) -> Recordings:
+def resample_and_cut(timed: Timed, rate: float | None, target: float | None, window: int, stride: int) -> Recordings:
     """Windows of `window` frames at the rate `target`, which events label and pauses end.
 
     With a `target`, each recording is resampled from its own rate, so adding others changes none of its identifiers.
     """
-    recordings, pace = timed.recordings, measured(timed, rate)
-    result, sources, notes = _plan(pace, target, singly=target is not None)
+    recordings, estimate = timed.recordings, estimate_rates(timed, rate)
+    result, sources, notes = _resampling_plan(estimate, target, singly=target is not None)
     sequences, marks, pauses, offset = [], [], [], 0
     for row, x in enumerate(recordings.sequences):
-        first, last = np.searchsorted(pace.pauses, [offset, offset + len(x)])
-        stretches = list(pairwise([0, *(pace.pauses[first:last] - offset), len(x)]))
+        first, last = np.searchsorted(estimate.pauses, [offset, offset + len(x)])
+        stretches = list(pairwise([0, *(estimate.pauses[first:last] - offset), len(x)]))
         parts = [rates.resample(x[start:stop], sources[row], result) for start, stop in stretches]
         sequences.append(parts[0] if len(parts) == 1 else np.concatenate(parts))
         pauses.append(np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64))

@@ -21,7 +21,7 @@ from gesturezoo.data.readers.tables.numbers import check_marks, number
 from gesturezoo.data.readers.tables.times import CENTURY, clock, unit
 from gesturezoo.data.readers.text import ending, lines, spelling, tidy, without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
-from gesturezoo.data.timing import Timed, measured
+from gesturezoo.data.timing import Timed, estimate_rates
 
 _COLUMNS = {
     "start": r"(start|begin|onset|from)\b.*",
@@ -35,6 +35,8 @@ _TIME = re.compile(r"[-+]?\d[\d.,:eE+-]*$")
 
 
 class Row(NamedTuple):
+    """One event as its table gives it, in seconds or frames."""
+
     where: str  # the file and the row
     start: float
     end: float
@@ -48,7 +50,7 @@ def tables(path: Path) -> list[Path]:
     return [file for file in found if ending(file) == ".txt"] or found
 
 
-def added(
+def add_events(
     timed: Timed, path: Path, stated: str | None, label_columns: list[str], rate: float | None, options: Options,
     idle: Collection[str],
 ) -> Timed:  # fmt: skip
@@ -68,13 +70,13 @@ def added(
     lengths = [len(x) for x in recordings.sequences]
     marked = [[(row.start, row.end, row.label) for row in own] for own in owned]
     if "frames" not in units:
-        pace, ends = measured(timed, None), np.cumsum(lengths)
+        estimate, ends = estimate_rates(timed, None), np.cumsum(lengths)
         for place, own in enumerate(owned):
             span = slice(ends[place] - lengths[place], ends[place])
             seconds = np.full(1, np.nan) if timed.seconds is None else timed.seconds[span]
             # A given rate overrides times that contradict it.
-            if np.isnan(pace.rates[place]) or (rate and abs(pace.rates[place] / rate - 1) > 0.1):
-                seconds = np.arange(lengths[place]) / (rate or pace.usual or np.nan)
+            if np.isnan(estimate.rates[place]) or (rate and abs(estimate.rates[place] / rate - 1) > 0.1):
+                seconds = np.arange(lengths[place]) / (rate or estimate.usual or np.nan)
             marked[place] = [*_in_frames(path, own, seconds)]  # type: ignore[list-item]
     found = events.checked(marked, lengths, lambda place, event: owned[place][event].where)
     notes = (*recordings.notes, f"took {sum(map(len, found))} events from {path.name}")
@@ -82,6 +84,7 @@ def added(
 
 
 def _by_recording(recordings: Recordings, rows: list[Row], idle: Collection[str]) -> list[list[Row]]:
+    """Sort the rows into their recordings, without the `idle` labels. Two spellings of a label are refused."""
     spelled: dict[str, Row] = {}
     owned: list[list[Row]] = [[] for _ in range(len(recordings))]
     owners: dict[str, int] = {}
@@ -98,7 +101,7 @@ def _by_recording(recordings: Recordings, rows: list[Row], idle: Collection[str]
 
 
 def _in_frames(path: Path, rows: list[Row], seconds: np.ndarray) -> Iterator[events.Event]:
-    """Times are on the recording's clock if they all lie on it, and otherwise count from its first frame."""
+    """Convert seconds to frames. They are on the recording's clock if all lie on it, else from its first frame."""
     if not rows:
         return
     if np.isnan(seconds).any():
@@ -149,6 +152,7 @@ def _recording(recordings: Recordings, owner: dict[str, str], where: str, severa
 
 
 def _role(name: str) -> str | None:
+    """What a column of events holds: "" for bookkeeping, None if its name is unknown."""
     found = (role for role, pattern in _COLUMNS.items() if re.fullmatch(pattern, words(name)))
     return next(found, synonym(name)[0])
 

@@ -20,14 +20,14 @@ from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
 from gesturezoo.data.settings import require_among, require_whole
-from gesturezoo.data.timing import Timed, paced, windowed
+from gesturezoo.data.timing import Timed, resample_all, resample_and_cut
 
 _HDF5 = {".h5", ".hdf5", ".hdf"}
 _DECIMALS = {None: None, "point": ".", "comma": ","}
 
 
 class Needs(NamedTuple):
-    """What a fitted model asks of its input."""
+    """The channels and the sampling rate that a fitted model expects."""
 
     channels: Sequence[str] | None = None
     rate: float | None = None
@@ -48,28 +48,38 @@ def read(
     _check(locals())
     named = {role: tidy(str(name)) for role, name in columns.items() if name is not None}
     options = Options(
-        named, _names(channels), _names(ignore), _DECIMALS[decimal], encoding, row_frames, blank_lines, skip_rows,
-        None if key is None else str(key), _names(axes), as_text, [] if row_frames else _names(needed), target,
-    )  # fmt: skip
-    marks = None if events is None else located(events, "data.events")
-    resting = [caseless(name) for name in _names(idle)]
-
-    def timed(options: Options) -> Timed:
-        return _timed(source, marks, pattern, options, person, window is not None or marks is not None, resting)
-
+        columns=named,
+        channels=_names(channels),
+        ignore=_names(ignore),
+        decimal=_DECIMALS[decimal],
+        encoding=encoding,
+        row_frames=row_frames,
+        blank_lines=blank_lines,
+        skip_rows=skip_rows,
+        key=None if key is None else str(key),
+        axes=_names(axes),
+        as_text=as_text,
+        needed=[] if row_frames else _names(needed),
+        model_rate=target,
+    )
+    events_path = None if events is None else located(events, "data.events")
+    idle_labels = [caseless(name) for name in _names(idle)]
+    runs = window is not None or events_path is not None
     try:
-        found = timed(options)
+        found = _read_source(source, events_path, pattern, options, person, runs, idle_labels)
     except DataError:  # identifiers come from all the channels, but one that the model does not use is no obstacle
         if not options.needed or options.channels:
             raise
-        found = timed(replace(options, channels=options.needed, strict=False))
-    if marks is not None:
-        found = annotations.added(
-            found, marks, events_unit, _names(events_label), rate, options, [] if window else resting
+        only_needed = replace(options, channels=options.needed, strict=False)
+        found = _read_source(source, events_path, pattern, only_needed, person, runs, idle_labels)
+    if events_path is not None:
+        found = annotations.add_events(
+            found, events_path, events_unit, _names(events_label), rate, options, [] if window else idle_labels
         )
-    recordings = (
-        paced(found, rate, target) if window is None else windowed(found, rate, target, window, stride or window)
-    )
+    if window is None:
+        recordings = resample_all(found, rate, target)
+    else:
+        recordings = resample_and_cut(found, rate, target, window, stride or window)
     recordings = recordings if source.suffix.lower() in _HDF5 else recordings.compact()
     root = f"{source if source.is_dir() else source.parent}{os.sep}"
     recordings = replace(recordings, files=np.array([file.removeprefix(root) for file in recordings.files]))
@@ -77,19 +87,19 @@ def read(
     return recordings if person is None else _of_subject(source, recordings, person)
 
 
-def _timed(
+def _read_source(
     source: Path,
-    marks: Path | None,
+    events_path: Path | None,
     pattern: str | None,
     options: Options,
     person: str | None,
     runs: bool,
     idle: list[str],
 ) -> Timed:
-    """Read the source by its format, leaving out the tables of events that `marks` names."""
+    """Read the source by its format, leaving out the tables of events that `events_path` names."""
     files = folder.members(source) if source.is_dir() else [source]
-    if marks and source.is_dir():
-        apart = {file.resolve() for file in annotations.tables(marks)}
+    if events_path and source.is_dir():
+        apart = {file.resolve() for file in annotations.tables(events_path)}
         files = [file for file in files if file.resolve() not in apart]
     suffixes = {file.suffix.lower() for file in files}
     stored, series = source.is_file() and suffixes <= _HDF5, ".ts" in suffixes and not suffixes & {".csv", ".tsv"}
@@ -107,6 +117,7 @@ def _timed(
 
 
 def _check(given: dict[str, Any]) -> None:
+    """Refuse a setting, among the arguments of `read`, that cannot work for any file."""
     for name in ("window", "stride", "row_frames"):
         if given[name] is not None:
             require_whole(f"data.{name}", given[name])

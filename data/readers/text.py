@@ -56,7 +56,7 @@ def lines(text: str) -> Iterator[str]:
 
 
 def spelling(name: str) -> str:
-    """What two ways of typing one name have in common, such as Ann and ann, or 1 and 1.0."""
+    """A key that is equal for two ways of typing one name, such as Ann and ann, or 1 and 1.0."""
     return re.sub(r"(?<=.)\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
 
 

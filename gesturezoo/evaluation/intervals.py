@@ -17,18 +17,18 @@ from scipy import special, stats
 from gesturezoo.data.recordings import Recordings
 
 TAIL = 0.025  # on each side of an interval
-UNLUCKY = 0.1  # the share of people below `Spread.unlucky`
+LOW_QUANTILE = 0.1  # the share of people below `Interval.low_quantile`
 _LOG_KAPPA = stats.norm(np.log(15), 1.2)
 
 
-class Spread(NamedTuple):
+class Interval(NamedTuple):
     low: float  # of the mean over people
     high: float
-    unlucky: float  # what one person in ten falls below
+    low_quantile: float  # what one person in ten falls below
 
 
-def over_people(scores: np.ndarray, tests: np.ndarray) -> Spread:
-    """From each person's score, taken as the share of so many independent tests that were right."""
+def over_people(scores: np.ndarray, tests: np.ndarray) -> Interval:
+    """The beta-binomial posterior interval, from each person's score and their number of independent tests."""
     mean = np.sin((np.arange(600) + 0.5) / 600 * np.pi / 2)[:, None] ** 2  # even under the prior
     log_kappa = np.linspace(-1, 7.5, 35)
     a, b = mean * np.exp(log_kappa), (1 - mean) * np.exp(log_kappa)
@@ -39,7 +39,7 @@ def over_people(scores: np.ndarray, tests: np.ndarray) -> Spread:
     low, high = mean[np.searchsorted(posterior.sum(1).cumsum(), [TAIL, 1 - TAIL]), 0]
     rng = np.random.default_rng(0)
     drawn = rng.choice(posterior.size, 40_000, p=posterior.ravel())
-    return Spread(float(low), float(high), float(np.quantile(rng.beta(a.flat[drawn], b.flat[drawn]), UNLUCKY)))
+    return Interval(float(low), float(high), float(np.quantile(rng.beta(a.flat[drawn], b.flat[drawn]), LOW_QUANTILE)))
 
 
 def over_tests(score: float, tests: float) -> tuple[float, float]:
@@ -49,13 +49,13 @@ def over_tests(score: float, tests: float) -> tuple[float, float]:
     return float(low), float(stats.beta.ppf(1 - TAIL, right + 1, wrong) if wrong else 1)
 
 
-def surely_positive(gains: np.ndarray) -> bool:
+def significantly_positive(gains: np.ndarray) -> bool:
     """Whether a t interval over people's paired gains lies above zero. Two people can agree by luck."""
     return len(gains) > 2 and bool(gains.mean() > stats.t.ppf(1 - TAIL, len(gains) - 1) * stats.sem(gains))
 
 
-def fresh_shares(tested: Recordings) -> np.ndarray:
-    """How much of a test each sequence is worth: for a window, the part that the one before it does not cover."""
+def effective_counts(tested: Recordings) -> np.ndarray:
+    """What each sequence adds to the effective sample size: 1, or the share of a window that the last one lacks."""
     order = np.lexsort(tested.windows.T[::-1])
     source, start = tested.windows[order].T
     follows = (source[1:] == source[:-1]) & (source[1:] >= 0)

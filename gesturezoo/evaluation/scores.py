@@ -82,7 +82,7 @@ class Evaluation:
 
 
 def rejection(trials: Sequence[Trial]) -> dict[str, float]:
-    """What rejecting the unfamiliar among these trials' tests would cost, and catch."""
+    """How many tests a threshold on familiarity would reject, and how many of the mistakes are among them."""
     rejected = np.concatenate([trial.familiarity for trial in trials]) < UNFAMILIAR
     wrong = np.concatenate([trial.predictions.truth != trial.predictions.predicted for trial in trials])
     return {

@@ -1,4 +1,4 @@
-"""What the protocols have in common."""
+"""Which folds a protocol runs, and what each may train on."""
 
 from typing import Any
 

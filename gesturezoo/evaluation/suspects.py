@@ -80,7 +80,7 @@ def ranked(recordings: Recordings, probs: np.ndarray) -> Suspects:
     has = np.eye(len(classes), dtype=bool)[y]
     judged, belief = ~np.isnan(probs[has]), np.nan_to_num(probs) + _FLOOR
     misread = belief.max(1) > belief[has]  # as when someone swaps two gestures throughout, and so supports each slip
-    takes, twins = _takes(recordings), copies(recordings.sequences)
+    takes, twins = _label_runs(recordings), copies(recordings.sequences)
     for subject in set(recordings.subjects[judged]):
         own = np.flatnonzero(judged & (recordings.subjects == subject))
         belief[own] *= (_support(np.log(belief[own]), y[own], takes[own], twins[own]) + 0.1) ** 3
@@ -91,7 +91,7 @@ def ranked(recordings: Recordings, probs: np.ndarray) -> Suspects:
     return Suspects(rows, rivals, belief[has][rows], int((~judged).sum()), float(share))
 
 
-def _takes(recordings: Recordings) -> np.ndarray:
+def _label_runs(recordings: Recordings) -> np.ndarray:
     """A number for each sequence, shared by consecutive windows of one label: those were labelled at one stroke."""
     order = np.lexsort(recordings.windows.T[::-1])
     source, labels = recordings.windows[order, 0], recordings.labels[order]

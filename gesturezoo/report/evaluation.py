@@ -15,7 +15,7 @@ from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial,
 from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import figures, mistakes
 from gesturezoo.report.page import Section, write_page
-from gesturezoo.report.sheet import Doubts
+from gesturezoo.report.sheet import SuspectSheet
 from gesturezoo.report.verdict import Verdict
 
 DECODED_CLASSES = 9
@@ -89,7 +89,7 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
 
 
 def write_report(
-    path: Path, verdict: Verdict, doubts: Doubts | None, metrics: dict[str, float], record: dict[str, Any]
+    path: Path, verdict: Verdict, doubts: SuspectSheet | None, metrics: dict[str, float], record: dict[str, Any]
 ) -> None:
     evaluation, recordings, config = verdict.evaluation, verdict.recordings, record["config"]
     checked = doubts.sentence() if doubts else "The labels were not checked for mistakes; label_folds=2 does that."

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from gesturezoo.data.recordings import Recordings, natural
 from gesturezoo.evaluation.scores import Evaluation, Predictions
 from gesturezoo.report.page import Section, Sketch
-from gesturezoo.report.sheet import Doubts
+from gesturezoo.report.sheet import SuspectSheet
 from gesturezoo.report.sketches import sketches, typical
 
 PAIRS, MISTAKES, OF_A_PAIR = 8, 5, 2
@@ -25,7 +25,7 @@ def tests(evaluation: Evaluation, recordings: Recordings) -> pd.DataFrame:
 
 
 def by_class(tested: pd.DataFrame) -> pd.DataFrame:
-    """The weakest first."""
+    """Recall, precision and F1 of each class, the weakest first."""
     classes = sorted(set(tested["truth"]), key=natural)
     precision, recall, f1, count = precision_recall_fscore_support(
         tested["truth"], tested["predicted"], labels=classes, average=None, zero_division=np.nan
@@ -81,7 +81,7 @@ def mistakes(tested: pd.DataFrame, recordings: Recordings) -> Iterator[Section]:
     yield Section("Worst mistakes", lead, galleries=galleries)
 
 
-def doubtful(doubts: Doubts) -> Section:
+def doubtful(doubts: SuspectSheet) -> Section:
     suspects, recordings = doubts.suspects, doubts.recordings
     lead = "Every label was checked by a model that had not seen the recording"
     lead += " or its subject. " if len(set(recordings.subjects)) > 1 else ". "

@@ -17,7 +17,9 @@ WEAK = 0.2  # a model that misreads more than this is the likelier cause of a do
 
 
 @dataclass(frozen=True)
-class Doubts:
+class SuspectSheet:
+    """The contents of suspects.csv, and the sentence that sums it up."""
+
     suspects: Suspects
     recordings: Recordings
     answers: set[str]  # the ids whose labels came from a sheet

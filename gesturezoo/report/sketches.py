@@ -1,11 +1,12 @@
 """Small plots of single recordings, drawn as lines in the page itself, since a page may hold hundreds."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.report.page import Sketch
+from gesturezoo.report.page import Section, Sketch, write_page
 
 LANES = 9  # channels in a sketch
 POINTS = 300  # in a line
@@ -46,7 +47,7 @@ def _line(heights: np.ndarray) -> str:
 
 
 def typical(recordings: Recordings, rows: np.ndarray) -> int:
-    """Of these, the one nearest to the others in each channel's quantiles and outline."""
+    """Of these rows, the one nearest to their median in each channel's quantiles and downsampled shape."""
     rows = rows[:: -(-len(rows) // CANDIDATES)]
     described = []
     for x in (recordings.sequences[row] for row in rows):
@@ -56,3 +57,15 @@ def typical(recordings: Recordings, rows: np.ndarray) -> int:
     distances = np.abs(values - np.median(values, axis=0)).mean(1)
     usual = distances.mean(0)
     return int(rows[(distances / np.where(usual > 0, usual, 1)).sum(1).argmin()])
+
+
+def write_suggestions(path: Path, chosen: Recordings, classes: Sequence[str]) -> None:
+    """Write the page of task=suggest, in the sheet's order. It omits the model's guess, so as to sway nobody."""
+    lead = "Type one of these for each recording into the column label of suggestions.csv, and pass that as labels=."
+    sections = [Section("Labels", lead, text="\n".join(classes))]
+    for subject in dict.fromkeys(chosen.subjects):
+        rows = np.flatnonzero(chosen.subjects == subject).tolist()
+        gallery = sketches(chosen, rows, [f"Row {row + 2}: {chosen.ids()[row]}" for row in rows])
+        lead = "The most useful first. A channel has the same scale in every plot."
+        sections.append(Section(f"Subject {subject}", lead, galleries=[gallery]))
+    write_page(path, "Recordings to label", sections)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation import intervals, leakage
-from gesturezoo.evaluation.intervals import Spread
+from gesturezoo.evaluation.intervals import Interval
 from gesturezoo.evaluation.scores import Evaluation, Trial, rejection, table
 from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import mistakes
@@ -21,18 +21,20 @@ def _people(count: int) -> str:
     return "one person" if count == 1 else f"{count} people"
 
 
-def _between(spread: Spread, digits: int = 2) -> tuple[float, float]:
-    """Rounded outwards."""
+def _between(spread: Interval, digits: int = 2) -> tuple[float, float]:
+    """The ends of an interval, rounded outwards."""
     return math.floor(spread.low * 10**digits) / 10**digits, math.ceil(spread.high * 10**digits) / 10**digits
 
 
 def _percent(share: float) -> str:
-    """Never 100% of what has a mistake."""
+    """A share as a percentage, which is never rounded up to 100%."""
     return f"{min(share, 0.99) if share < 1 else share:.0%}"
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The headline that a run prints, and the sentences that open its report."""
+
     evaluation: Evaluation
     recordings: Recordings
 
@@ -46,25 +48,25 @@ class Verdict:
         return len({trial.subject for trial in self.evaluation.headline})
 
     def by_person(self, trials: list[Trial]) -> pd.DataFrame:
-        """Each one's scores, and how many independent tests each rests on. Repeats test the same recordings again."""
+        """Each person's scores and effective number of tests. Repeats reuse the recordings, and so add none."""
         index, counts = pd.Index(self.recordings.ids()), []
         for trial in trials:
             tested = self.recordings.take(index.get_indexer(trial.ids))
-            sizes = pd.Series(intervals.fresh_shares(tested)).groupby(tested.labels).sum().clip(lower=1)
+            sizes = pd.Series(intervals.effective_counts(tested)).groupby(tested.labels).sum().clip(lower=1)
             counts.append({"accuracy_tests": sizes.sum(), "f1_tests": len(sizes) ** 2 / (1 / sizes).sum()})
         scores = table(trials, self.evaluation.split).join(pd.DataFrame(counts))
         return scores.groupby("subject")[["accuracy", "f1", "labels", *counts[0]]].mean()
 
-    def spread(self, score: str) -> Spread:
-        """Around the headline's `score`, accuracy or f1."""
+    def spread(self, score: str) -> Interval:
+        """The 95% interval of the headline's `score`, which is accuracy or f1."""
         people, figure = self.by_person(self.evaluation.headline), self.evaluation.metrics[score]
         errors, tests = 1 - people[score].to_numpy(), people[f"{score}_tests"].to_numpy()
         if not self.new and self.people == 1:
-            return Spread(*intervals.over_tests(figure, tests[0]), math.nan)
+            return Interval(*intervals.over_tests(figure, tests[0]), math.nan)
         if errors.any():  # known subjects are scored together, which is not quite the mean of their scores
             errors = np.minimum(errors * (1 - figure) / errors.mean(), 1)
-        low, high, unlucky = intervals.over_people(1 - errors, tests)
-        return Spread(min(low, figure), max(high, figure), unlucky)
+        low, high, low_quantile = intervals.over_people(1 - errors, tests)
+        return Interval(min(low, figure), max(high, figure), low_quantile)
 
     def headline(self) -> str:
         metrics, (low, high) = self.evaluation.metrics, _between(self.spread("f1"))
@@ -79,19 +81,21 @@ class Verdict:
         opening = [self._expectation(spread), self._sureness(spread), self._labels()]
         return [*opening, *leakage.cautions(self.recordings), *self._generative(), *self._weakness()]
 
-    def _expectation(self, spread: Spread) -> str:
+    def _expectation(self, spread: Interval) -> str:
         right = f"about {_percent(self.evaluation.metrics['accuracy'])} of their gestures"
         labels = np.mean([trial.labels for trial in self.evaluation.headline])
         if self.new:
             who = f"a new person who labels {labels:.0f} suggested recordings" if labels else "a new person"
         else:
             who = "the person in the training set" if self.people == 1 else "someone in the training set"
-        unlucky = "" if math.isnan(spread.unlucky) else f" One in ten may get less than {_percent(spread.unlucky)}."
+        tail = (
+            "" if math.isnan(spread.low_quantile) else f" One in ten may get less than {_percent(spread.low_quantile)}."
+        )
         flatters = " The random split flatters this: its tests were recorded between the labelled recordings."
         flatters *= bool(self.evaluation.split == "random" and labels)
-        return f"For {who}, expect {right} to be recognised.{unlucky}{flatters}"
+        return f"For {who}, expect {right} to be recognised.{tail}{flatters}"
 
-    def _sureness(self, spread: Spread) -> str:
+    def _sureness(self, spread: Interval) -> str:
         interval = "between {:.0%} and {:.0%} (a 95% interval)".format(*_between(spread))
         if not self.new and self.people == 1:
             return f"For more of this person's recordings, made as these were, the true figure lies {interval}."
@@ -130,7 +134,7 @@ class Verdict:
             )
 
     def _under(self, setting: str) -> pd.Series:
-        """Each person's accuracy."""
+        """Each person's accuracy in the trials of one setting."""
         return self.by_person([trial for trial in self.evaluation.trials if trial.setting == setting])["accuracy"]
 
     def _weakness(self) -> Iterator[str]:
@@ -149,7 +153,7 @@ def _effect(gains: pd.Series) -> str:
     points, each = 100 * gains.mean(), gains.to_numpy()
     if abs(points) < 0.05:
         return "made no difference on average"
-    sure = intervals.surely_positive(each * np.sign(points))
+    sure = intervals.significantly_positive(each * np.sign(points))
     counts = f", helping {(each > 0).sum()} and harming {(each < 0).sum()} of the {len(each)} people" * (len(each) > 1)
     luck = "which is unlikely to be luck" if sure else "which may be luck"
     return f"{'added' if points > 0 else 'cost'} {abs(points):.1f} points{counts}, {luck}"

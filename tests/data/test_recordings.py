@@ -82,6 +82,7 @@ def test_copies_have_their_own_ids_in_any_order(table):
     assert len(set(forward.ids())) == 2
 
 
+@pytest.mark.slow
 def test_reading_does_not_import_torch():
     modules = [
         "readers.file",

@@ -71,3 +71,11 @@ def test_a_sheet_replaces_a_recordings_own_label_and_says_so(made, tmp_path):
     mended = apply_labels(recordings, tmp_path / "s.csv")
     assert list(mended.labels) == ["clap", "clap"]
     assert mended.notes[1:] == (f"relabelled 0 ({recordings.ids()[0]}) from wave to clap",)
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.xlsx"])
+def test_a_sheet_may_be_a_workbook_and_have_remarks_without_a_title(made, tmp_path, name):
+    recordings = made(["", ""])
+    sheet = pd.DataFrame({"id": recordings.ids(), "label": ["wave", "nod"], "": ["sure", "not sure"]})
+    (sheet.to_csv if name == "s.csv" else sheet.to_excel)(tmp_path / name, index=False)
+    assert list(apply_labels(recordings, tmp_path / name).labels) == ["wave", "nod"]

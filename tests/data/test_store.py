@@ -128,6 +128,7 @@ def test_an_error_while_writing_leaves_the_earlier_file(saved):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
 @pytest.mark.parametrize("fault", ["full", "kill"])
+@pytest.mark.slow
 def test_a_full_disk_or_a_kill_leaves_the_earlier_file(saved, fault):
     faults = {
         "full": "resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5))",

@@ -1,1 +1,1 @@
-"""Users' tables: `grid` parses a file, `cells` reads its columns, and `table` makes recordings of the rows."""
+"""Users' tables: `grid` and `formats` parse a file, `cells` reads its columns, and `table` makes recordings."""

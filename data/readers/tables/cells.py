@@ -70,6 +70,7 @@ def _skip_rows(path: Path, cells: pd.DataFrame, options: Options) -> pd.DataFram
 def _from_text(path: Path, options: Options) -> tuple[Table, list[int]]:
     """The table, and the numbers of its empty rows."""
     grid = Grid(path, options.encoding, options.knows, options.key)
+    grid.join_header()
     grid.skip_units()
     header = grid.header if grid.named else list(generated(len(grid.header)))
     layout = lay_out(path, header, options)
@@ -227,8 +228,8 @@ def _unfold(table: Table, frames: int) -> None:
         table.put(key, np.nan)
 
 
-def place(table: Table, fields: dict[str, str], name: str, certain: bool = True) -> Table:
-    """Give the rows what their file's path says. Where that is `certain`, no column may contradict it."""
+def apply_path(table: Table, fields: dict[str, str], name: str, certain: bool = True) -> Table:
+    """Fill in the roles that a file's path gives. Where those are `certain`, no column may contradict them."""
     for role, value in fields.items():
         if role in ("sequence", "sensor"):
             continue

@@ -66,7 +66,7 @@ def read(root: Path, files: list[Path], pattern: str | None, options: Options, s
     else:
         tables = {path: cells.read(path, options, whole="sequence" in fields[path]) for path in found}
         table = select_channels(
-            [cells.place(own, fields[path], without_ending(names[path])) for path, own in tables.items()], options
+            [cells.apply_path(own, fields[path], without_ending(names[path])) for path, own in tables.items()], options
         )
     if skipped := sorted(names[path] for path in set(files) - set(found)):
         table.notes.append(f"skipped other files: {listed(skipped, 5)}; data.pattern says which are recordings")
@@ -105,7 +105,9 @@ def _by_layout(names: dict[Path, str], depth: int, options: Options, subject: st
     spans = []
     for path, table in tables.items():
         layout = layouts[names[path].count("/")]
-        cells.place(table, _fields(layout + "*", names[path]) or {}, without_ending(names[path]), certain=depth > 1)
+        cells.apply_path(
+            table, _fields(layout + "*", names[path]) or {}, without_ending(names[path]), certain=depth > 1
+        )
         if table.rows["seconds"][0] > CENTURY[0]:
             own = (
                 pd.Series(table.rows["seconds"]).groupby([table.rows["id"], table.rows["subject"]]).agg(["min", "max"])

@@ -15,7 +15,7 @@ from gesturezoo.data.readers.tables.formats import index_as_column
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import Recordings, caseless, listed
-from gesturezoo.data.timing import paced
+from gesturezoo.data.timing import resample_all
 
 
 def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) -> Recordings:
@@ -43,6 +43,6 @@ def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) 
         sources = np.array([f"sequence {number}" for number in numbers], dtype=object).repeat(sizes)
         tables.append(build(sources, header, cells, layout, options))
         tables[-1].divide(np.repeat(numbers, sizes))
-    recordings = paced(assemble(select_channels(tables, options)), None, None)
+    recordings = resample_all(assemble(select_channels(tables, options)), None, None)
     recordings = recordings.with_channels(options.channels or recordings.channels)
     return replace(recordings, channels=tuple(name.rstrip("\u200b") for name in recordings.channels))

@@ -23,7 +23,7 @@ _COMMENT = re.compile(r"#(?!DIV/0!|N/A|(VALUE|REF|NUM)!)|%|//|```")  # but not a
 _MARKED = re.compile(r"^(#+|%+|//) +(?![\s,;|])")  # words after a comment's mark
 _MONITOR = re.compile(r"(?m)^\d\d:\d\d:\d\d\.\d{3} -> ")  # when Arduino's serial monitor was sent a line
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+")
-_HEADER_ROWS = 5  # above the last; motion capture has up to a type, a name, an id and a quantity
+_HEADER_ROWS = 5  # beside the main one; motion capture has up to a type, a name, an id and a quantity
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its last line
 
@@ -59,15 +59,14 @@ class Grid:
         self._heading = head[self._skip - 1]
         self.sample = [(number, row) for number, row in sample if number > self._skip]
         self.header = [*map(tidy, self._titles)] or [""] * max((_width(row) for _, row in self.sample[:3]), default=0)
-        if self.named and place is not None:
-            self._join_header(sample, place)
+        self._above = [row for _, row in sample[: place or 0] if _width(row) > 1 and not _numbers(row)]
 
-    def _join_header(self, sample: Rows, place: int) -> None:
+    def join_header(self) -> None:
         """If the header repeats names, qualify them with the rows next to it, as in `thumb` above `x`."""
-        top = self._shape(sample)[2]
-        below = [*takewhile(lambda item: not _numbers(item[1]), sample[place + 1 : top])]
-        above = [row for _, row in sample[:place] if _width(row) > 1 and not _numbers(row)][-_HEADER_ROWS:]
-        for upper in ([], above):
+        below = [*takewhile(lambda item: not _numbers(item[1]), self.sample)]
+        if not self.named or len(below) > _HEADER_ROWS:
+            return
+        for upper in ([], self._above[-_HEADER_ROWS:]):
             rows = [*upper, self.header, *(row for _, row in below)]
             if names := _qualified(rows, len(upper), self._known):
                 if names != self.header[: len(names)]:

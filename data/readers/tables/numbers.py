@@ -45,7 +45,7 @@ def number(cell: str, decimal: str | None) -> float:
 
 
 def column(cells: pd.Series, decimal: str | None) -> Column:
-    """Read what pandas has parsed, or has left as text."""
+    """Convert a column to floats, whether pandas has parsed it or left it as text."""
     if cells.dtype.kind in "iuf" and not np.isinf(values := cells.to_numpy(np.float64, na_value=np.nan)).any():
         return Column(values)
     codes, distinct = pd.factorize(cells)
@@ -64,6 +64,7 @@ def column(cells: pd.Series, decimal: str | None) -> Column:
 
 
 def _last_mark(text: str) -> str:
+    """The comma or point that comes last, and so is the decimal mark, or ""."""
     return "," if text.rfind(",") > text.rfind(".") else "." * ("." in text)
 
 

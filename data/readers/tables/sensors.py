@@ -34,7 +34,7 @@ def read(files: Files, options: Options) -> Table:
         if (sensor := fields["sensor"]) not in ignored:
             with suppress(NoData):
                 parts[sensor].append(table := cells.read(path, own_options[sensor], whole=True))
-                cells.place(table, fields, titles.setdefault(recording, names[path] or path.parent.name))
+                cells.apply_path(table, fields, titles.setdefault(recording, names[path] or path.parent.name))
                 table.put("recording", recording)
                 _check_clocks(firsts.setdefault(recording, table), table)
     _check_settings(sensors, parts, options)

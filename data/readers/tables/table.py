@@ -30,22 +30,25 @@ class Table:
     counts: Counter[str] = field(default_factory=Counter)  # more notes, under their wording
     header: list[str] = field(default_factory=list)  # of a single file
     period: int = 0  # after which a clock without a date starts again
-    offsets: dict[str, tuple[float, float]] = field(default_factory=dict)  # other clocks: lead, and its precision
+    offsets: dict[str, tuple[float, float]] = field(default_factory=dict)  # seconds: each other clock's lead and tick
 
     def keep(self, rows: np.ndarray) -> None:
+        """Keep only these rows, in this order."""
         self.rows, self.channels = ({key: x[rows] for key, x in part.items()} for part in (self.rows, self.channels))
 
     def put(self, key: str, value: str | float | np.ndarray) -> None:
+        """Set a column of `rows`, repeating a single value."""
         self.rows[key] = np.broadcast_to(np.array(value, object if isinstance(value, str) else None), len(self))
 
     def divide(self, codes: np.ndarray) -> None:
-        """Rows with different codes are in different sequences. These are numbered as they first appear."""
+        """Split the sequences further, wherever their rows' codes differ. Ids follow the order of appearance."""
         self.rows["id"] = pd.factorize(self.rows["id"] * (codes.max() + 1) + codes)[0]
 
     def __len__(self) -> int:
         return len(self.rows["row"])
 
     def place(self, row: int) -> str:
+        """The file and the row, for a message."""
         return f"{self.rows['file'][row]}, row {self.rows['row'][row]}"
 
     def edges(self) -> np.ndarray:
@@ -103,7 +106,7 @@ def sort_by_time(table: Table) -> None:
 
 
 def assemble(table: Table, runs: bool = False, idle: Collection[str] = ()) -> Timed:
-    """The recordings. If they are continuous, or the `runs` of their label column are asked for, those are events."""
+    """Make recordings of an ordered table. Runs of a label become events if labels change, or if `runs` is set."""
     rows, edges, channels, notes = table.rows, table.edges(), tuple(table.channels), [*dict.fromkeys(table.notes)]
     frames, starts = np.stack(list(table.channels.values())).T, edges[:-1]
     gaps = _fill(table, frames, edges)

@@ -32,11 +32,11 @@ def _label_folds(given: Any) -> int:
     return given
 
 
-def _write_suspects(job: Job, found: suspects.Suspects, recordings: Recordings) -> sheet.Doubts:
+def _write_suspects(job: Job, found: suspects.Suspects, recordings: Recordings) -> sheet.SuspectSheet:
     """Under a name where no label of the user's is lost."""
     given = job.config.inputs().get("labels")
     answers = sheet.answered(given, job.config["data"].get("encoding")) if given else set()
-    doubts = sheet.Doubts(found, recordings, answers, sheet.free_name(job.outputs.folder, answers, given))
+    doubts = sheet.SuspectSheet(found, recordings, answers, sheet.free_name(job.outputs.folder, answers, given))
     path = job.outputs.path(doubts.name, partial(sheet.require_free, answers=answers))
     write_sheet(path, doubts.table())
     job.outputs.path(sheet.seal(path).name).write_bytes(sheet.digest(path))

@@ -61,7 +61,7 @@ def _require_absent(path: Path) -> None:
 
 
 def suggest(job: Job) -> None:
-    from gesturezoo.report.suggestions import write_suggestions  # slow to import
+    from gesturezoo.report.sketches import write_suggestions  # slow to import
 
     require("n", job.config["n"], Count)
     path = job.outputs.path("suggestions.csv", _require_absent)

@@ -35,7 +35,7 @@ FORMS = {
     "elan with a numbered participant": "g\t7\t1500\t2500\twave\ng\t7\t4000\t5200\tturn left\n",
     "elan with paths": "g\t\t1.5\t2.5\twave\tt.eaf\t/a/t.eaf\ng\t\t4.0\t5.2\tturn left\tt.eaf\t/a/t.eaf\n",
     "a class and its number": "start,end,gesture,gesture_id\n1.5,2.5,wave,0\n4,5.2,turn left,1\n",
-    "elan by tier in capitals": "BEGIN TIME - MSEC,END TIME - MSEC,GESTURE,LEFT\n1500,2500,wave,\n4000,5200,,turn left\n",
+    "elan in capitals": "BEGIN TIME - MSEC,END TIME - MSEC,GESTURE,LEFT\n1500,2500,wave,\n4000,5200,,turn left\n",
     "elan by tier": "Begin Time - ss.msec\tEnd Time - ss.msec\tDuration - ss.msec\tleft\tright\n"
     "1.5\t2.5\t1.0\twave\t\n4.0\t5.2\t1.2\t\tturn left\n",
 }

@@ -56,6 +56,7 @@ def test_a_class_that_training_lacks_counts_as_an_error():
     assert protocol.run(toys.quick(), recordings, 0).metrics["accuracy"] == pytest.approx(2 / 3, abs=0.12)
 
 
+@pytest.mark.slow
 def test_evaluate_writes_scores_a_record_and_a_safe_self_contained_report(command, tmp_path):
     recordings = toys.gestures(["<i>a", "=b", "c", "d"])
     names = {"circle": "<b>", "swipe": "$\\frac$", "wave": "=1+1"}
@@ -74,6 +75,7 @@ def test_evaluate_writes_scores_a_record_and_a_safe_self_contained_report(comman
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"} and page.count("<img") == 5
 
 
+@pytest.mark.slow
 def test_a_chain_models_report_shows_its_states(command, toy_file):
     settings = ["inference.chains=2", "inference.warmup=3", "inference.samples=2", "label_folds=0"]
     run = command("model=ihcrf", *settings, *toy_file)

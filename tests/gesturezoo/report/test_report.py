@@ -14,7 +14,7 @@ from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.evaluation import intervals, scores, suspects
 from gesturezoo.report import mistakes, sketches
-from gesturezoo.report.sheet import Doubts
+from gesturezoo.report.sheet import SuspectSheet
 from gesturezoo.report.verdict import Verdict
 from tests import toys
 
@@ -68,7 +68,7 @@ def test_perfect_scores_leave_doubt_and_more_people_less():
 
 
 def test_overlapping_windows_count_for_the_frames_that_they_add():
-    assert intervals.fresh_shares(windows(list("aaabb"), step=2).take([4, 0, 2, 3])).tolist() == [0.25, 1, 0.5, 1]
+    assert intervals.effective_counts(windows(list("aaabb"), step=2).take([4, 0, 2, 3])).tolist() == [0.25, 1, 0.5, 1]
 
 
 @pytest.mark.parametrize(
@@ -80,6 +80,7 @@ def test_overlapping_windows_count_for_the_frames_that_they_add():
         ("ab", "known_subjects", {"split": "random", "fold": "all"}, ["rests on 2 people", "flatters"]),
     ],
 )
+@pytest.mark.slow
 def test_the_verdict_says_whom_it_speaks_of(subjects, protocol, settings, words):
     recordings = toys.gestures(subjects, noise=1.2)
     verdict = Verdict(toys.part("protocol", protocol, **settings).run(Classifier(**RIDGE), recordings, 0), recordings)
@@ -100,6 +101,7 @@ def test_the_tables_match_a_hand_worked_case():
     assert mistakes.confused(tested).iloc[0].tolist() == ["a", "b", 2, 2, 0.5]
 
 
+@pytest.mark.slow
 def test_flipped_labels_in_shoulder_come_first():
     recordings, rows = flipped(store.shoulder(), 24)
     assert np.isin(suspects.find(Classifier(), recordings, 2, 0).rows[:30], rows).sum() >= 22
@@ -147,7 +149,7 @@ def test_a_weak_model_does_not_blame_the_labels():
     found = suspects.ranked(recordings, guesses)
     wrong = np.mean(np.array(toys.CLASSES)[guesses.argmax(1)] != recordings.labels)
     assert found.belief[0] < suspects.LIKELY
-    assert f"disagrees with {wrong:.0%}" in Doubts(found, recordings, set(), "suspects.csv").sentence()
+    assert f"disagrees with {wrong:.0%}" in SuspectSheet(found, recordings, set(), "suspects.csv").sentence()
 
 
 def test_rejection_matches_a_hand_worked_case():
@@ -178,6 +180,7 @@ def test_unlabelled_calibration_and_familiarity_are_what_the_classifier_gives(pe
     assert "unlabelled recordings alone" in text and f"loses {evaluation.metrics['unfamiliar']:.0%} of real" in text
 
 
+@pytest.mark.slow
 def test_the_sheet_goes_round_and_loses_no_answer(command, tmp_path):
     recordings, rows = flipped(replace(toys.gestures("abcd"), files=["day1.csv"] * 72), 2)
     store.write(tmp_path / "slips.h5", recordings)
@@ -205,6 +208,7 @@ def test_the_sheet_goes_round_and_loses_no_answer(command, tmp_path):
     assert (path.read_bytes(), later.read_bytes()) == (typed, carried)
 
 
+@pytest.mark.slow
 def test_the_check_can_be_skipped_and_a_sweep_skips_it(command, toy_file):
     runs = command(*SMALL, *toy_file, "label_folds=0"), command("-m", *SMALL, *toy_file)
     assert not any(run.status or [*run.folder.rglob("suspects*")] for run in runs)
