@@ -1,15 +1,20 @@
 """Each worked edit, used from outside the package through --config-dir."""
 
 import importlib
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import kurtosis
 
 from gesturezoo import load
 from gesturezoo.data import store
+from gesturezoo.inference.beam.form import CONCENTRATIONS
+from gesturezoo.models.batch import Ragged
 from tests import toys
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -64,11 +69,32 @@ def test_a_laplace_guide_gives_laplace_posteriors(use):
     assert kurtosis(draws).mean() == pytest.approx(3, abs=0.8)  # a Gaussian's is 0
 
 
+@pytest.mark.slow
 def test_the_concentrations_follow_their_edited_prior(use):
+    """γy and γe see at most a table a frame, 1368 in all, so their log likelihood falls by under γ log(1 + 1368 / γ)
+    for each unit of log γ. At γ = 17 that is 75, and the prior still rises by log(40 / 17) / 0.1² = 86."""
     settings = ["inference.chains=1", "inference.warmup=10", "inference.samples=10", "model.median=40"]
     recorded = use("model=concentration_prior", "concentration_prior.ihcrf", *settings, personalize=False).diagnostics()
-    concentrations = [values[:, -10:].mean() for name, values in recorded.items() if name.startswith("concentration/")]
-    assert len(concentrations) == 6 and min(concentrations) > 5  # as 0.05% of Gamma(2, 2) is
+    means = {name: values[:, -10:].mean() for name, values in recorded.items() if name.startswith("concentration/")}
+    assert len(means) == 6 and min(means.values()) > 5  # as 0.05% of Gamma(2, 2) is
+    assert min(means["concentration/gamma_y"], means["concentration/gamma_e"]) > 15
+
+
+@pytest.mark.parametrize("median", [0.2, 40])
+def test_few_frames_leave_every_concentration_at_its_edited_prior(median, monkeypatch):
+    """The log likelihood's slope in log c is the tables less their expectation, so under the number of customers.
+
+    Twelve frames of ±1 make 24 customers at most. Under a prior of variance 0.1², the mean of log c therefore moves by
+    under 0.24, to which the mean of 40 draws adds an error of 0.1 / √40.
+    """
+    monkeypatch.syspath_prepend(EXAMPLES)
+    model = partial(importlib.import_module("concentration_prior").ihcrf, median=median, max_states=12)
+    examples = replace(toys.examples((4,), classes=2), x=Ragged.of(torch.randn(4, 3, 1).sign().unbind()))
+    beam = toys.part("inference", "beam", initial_states=3, chains=1, warmup=2, samples=40, progress=False)
+    draws = beam.fit(model, None, examples).draws(40)
+    shifts = torch.cat([(draws[name] / median).log() for name in CONCENTRATIONS])
+    assert shifts.mean(1).abs().max() < 0.24 + 4 * 0.1 / 40**0.5
+    assert shifts.std(1).mean() == pytest.approx(0.1, rel=0.2)
 
 
 def test_an_encoder_learns_from_frames(use):

@@ -12,6 +12,7 @@ from tests.toys import support
 
 GAMMAS = [0.1, 0.1, 0.1, 1.5, 1.5, 0.1]
 TRAINED = 5
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +41,13 @@ def variational(data):
 
 @pytest.fixture(scope="module")
 def exact(data):
+    """No comparison runs unless this has converged. At 100 effective draws, a mean is off by 0.1 deviations."""
     torch.manual_seed(2)
-    return toys.part("inference", "nuts", warmup=80, samples=120, max_depth=5, progress=False).fit(
-        toys.HBMR, None, data[0]
-    )
+    nuts = toys.part("inference", "nuts", warmup=80, samples=240, max_depth=5, progress=False)
+    posterior = nuts.fit(toys.HBMR, None, data[0])
+    health = posterior.metrics()
+    assert 1 < health["r_hat"] < 1.05 and health["ess"] >= 100 and health["divergences"] == 0, health
+    return posterior
 
 
 def gap(first, second, subjects):
@@ -96,9 +100,7 @@ def test_where_gamma_starts_does_not_matter(data, variational, factor):
     assert gap(variational, other, range(TRAINED)) < 0.025
 
 
-def test_nuts_reports_its_health(exact):
-    health = exact.metrics()
-    assert 1 < health["r_hat"] < 1.3 and health["ess"] > 5 and health["divergences"] < 12
+def test_nuts_gives_its_draws_by_chain(exact):
     assert exact.draws(50)["weight"].shape == (2, 50, TRAINED, 3, 3)
 
 
