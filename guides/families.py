@@ -20,13 +20,13 @@ _LOCATION_SCALE = {
 # A guide's draw passes through the model function, which takes plain tensors, and comes back as a prior's location.
 # This has the guide's mean for each draw that is still alive.
 _MEANS = WeakTensorKeyDictionary()
+MEAN_OF, MEDIAN_OF = 32, 255  # draws, where there is no formula; a typical value need only be rough
 FULL_SIZE = 1e5  # values of one subject, from which their learning rate is not raised
 MOST_MULTIPLIER = 3.0  # of that rate; the rule below would give the smallest models a hundred times it
 # Torch gives a mixture a support of its own, but no map onto it, which every guide and sampler needs.
-_MIXTURE: Any = getattr(constraints, "MixtureSameFamilyConstraint", constraints.independent)
-if _MIXTURE is not constraints.independent:
-    biject_to.register(_MIXTURE, lambda mixture: biject_to(mixture.base_constraint))
-    transform_to.register(_MIXTURE, lambda mixture: transform_to(mixture.base_constraint))
+_MIXTURE = constraints.MixtureSameFamilyConstraint
+biject_to.register(_MIXTURE, lambda mixture: biject_to(mixture.base_constraint))
+transform_to.register(_MIXTURE, lambda mixture: transform_to(mixture.base_constraint))
 
 
 def stock_family(prior: Distribution) -> type | None:
@@ -135,11 +135,11 @@ def typical(prior: Distribution) -> Tensor:
     if isinstance(base, dist.ImproperUniform):
         return biject_to(prior.support)(torch.zeros(biject_to(prior.support).inverse_shape(base.shape())))
     if support(prior).event_dim:
-        return prior.sample((32,)).mean(0)
+        return prior.sample((MEAN_OF,)).mean(0)
     try:
         return base.icdf(torch.full_like(base.sample(), 0.5))
     except NotImplementedError:
-        return prior.sample((255,)).median(0).values
+        return prior.sample((MEDIAN_OF,)).median(0).values
 
 
 def step_size(site: Site, prior: Distribution, most: float | None = None) -> float:

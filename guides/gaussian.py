@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, Laplace, Normal, kl_divergence
@@ -90,40 +89,6 @@ class _Products(torch.autograd.Function):
         return of_a, (a.T @ gradient).view(ctx.shapes[1]), of_spread, (squares.T @ of_total).view(ctx.shapes[2])
 
 
-class _AddScaled(torch.autograd.Function):
-    """a + ratio · b, for a `ratio` that is one number and a `b` of as many values as `a`."""
-
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, ratio: Tensor) -> Tensor:
-        ctx.save_for_backward(b, ratio)
-        return torch.add(a, b, alpha=ratio.item())
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        b, ratio = ctx.saved_tensors
-        return gradient, (gradient * ratio).view_as(b), gradient.flatten() @ b.flatten()
-
-
-class _IsotropicKL(torch.autograd.Function):
-    """(distance / scale² + r · width − size · (1 + log r) − log_width) / 2, where r = (spread / scale)².
-
-    In plain numbers, since forty operations on tensors of one value cost as much as several passes over the matrix.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, size: int, *parts: Tensor) -> Tensor:
-        distance, width, log_width, spread, scale = np.array([part.item() for part in parts])
-        with np.errstate(all="ignore"):
-            ratio, mahalanobis = (spread / scale) ** 2, distance / scale**2
-            excess = ratio * width - size
-            ctx.slopes = [0.5 / scale**2, ratio / 2, -0.5, excess / spread, -(mahalanobis + excess) / scale]
-            return parts[0].new_tensor((mahalanobis + excess - size * np.log(ratio) - log_width) / 2)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *(gradient * gradient.new_tensor(ctx.slopes)).unbind()
-
-
 @dataclass
 class DiagonalGaussian:
     """Normal(base + offset, spread · exp(log_variance / 2)), kept in parts because most of them cancel in the KL.
@@ -161,8 +126,8 @@ class DiagonalGaussian:
         """A draw of `a @ w`, with a `w` of its own for each row of `a`: Normal(a · mean, a² · variance)."""
         mean, variance, spread = self.moments.mean, self.moments.variance, self.spread
         if self.around is not None:
-            outer, ratio = self.around.moments.variance, (self.around.spread / spread).square()
-            variance = variance + ratio * outer if ratio.dim() else _AddScaled.apply(variance, outer, ratio)
+            ratio = (self.around.spread / spread).square()
+            variance = torch.addcmul(variance, self.around.moments.variance, ratio)
         if spread.dim():
             variance, spread = variance * spread.square(), spread.new_ones(())
         return _Products.apply(a, mean, spread, variance)
@@ -175,8 +140,10 @@ class DiagonalGaussian:
         """KL(self ‖ prior): in closed form if there is one, and otherwise from one draw."""
         if parts := _isotropic(prior):
             mean, _, distance, width, log_width = self.moments
-            distance = distance if self.follows else _squared_distance(mean, parts[0])
-            return _IsotropicKL.apply(self.offset.numel(), distance, width, log_width, self.spread, parts[1])
+            loc, scale = parts
+            distance = distance if self.follows else _squared_distance(mean, loc)
+            ratio, size = (self.spread / scale).square(), self.offset.numel()
+            return (distance / scale.square() + (ratio * width - size) - (size * ratio.log() + log_width)) / 2
         if has_analytic_kl(prior):
             return kl_divergence(self.normal(), unwrap(prior)).sum()
         return -self.entropy() - prior.log_prob(self.rsample()).sum()
