@@ -21,7 +21,7 @@ from gesturezoo.models.batch import Batch
 
 
 class NUTSChain:
-    """The sites in `given` are not sampled: each transition meets the next of their draws."""
+    """A `Kernel` of the driver. Sites in `given` are not sampled: each transition meets the next of their draws."""
 
     def __init__(self, program: Program, batch: Batch, given: State, warmup: int, seed: int, **settings: Any) -> None:
         self.given, self.warmup, self.seed = given, warmup, seed
@@ -60,10 +60,8 @@ class NUTSChain:
 
     def load(self, saved: State) -> None:
         kernel = self.kernel
-        # This resets the running variance, so it comes before that is put back.
-        kernel.mass_matrix_adapter.inverse_mass_matrix = dict.fromkeys(
-            kernel.inverse_mass_matrix, saved["inverse_mass"]
-        )
+        inverse_mass = dict.fromkeys(kernel.inverse_mass_matrix, saved["inverse_mass"])
+        kernel.mass_matrix_adapter.inverse_mass_matrix = inverse_mass  # first, since it resets the running variance
         for key, owner, name in self._adapted():
             value = saved[f"adapted/{key}"]
             setattr(owner, name, value.clone() if value.dim() else value.item())

@@ -14,17 +14,7 @@ from torch.distributions import Distribution
 from gesturezoo.data.settings import Count, Fraction, Several
 from gesturezoo.guides.base import Block
 from gesturezoo.guides.families import is_positive, location_scale, unstandardised
-from gesturezoo.inference.base import (
-    NO_CHECKPOINTS,
-    Checkpointer,
-    Inference,
-    Posterior,
-    State,
-    Support,
-    Who,
-    nest,
-    part,
-)
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, State, Support, Who, nest, part
 from gesturezoo.inference.driver import drive, seeds, stacked
 from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.nuts.chain import NUTSChain
@@ -39,11 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Drawn(Block):
-    """One draw of the sampler."""
-
-    def __init__(self, draws: State, index: int) -> None:
-        super().__init__()
-        self.tensors = {name: values[index] for name, values in draws.items()}
+    """One standardised draw of the sampler."""
 
     def sample(self, site: Site, prior: Distribution) -> Tensor:
         return unstandardised(prior, self.tensors[site.name])
@@ -95,14 +81,10 @@ class NUTS(Inference):
 
     def fit(
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
-    ) -> Posterior:
+    ) -> "Sampled":
         trial = partial(self._fit, checkpointer, "nuts-trial")
-        return self._fit(
-            checkpointer,
-            "nuts",
-            with_held_out_sites(self._program(model, examples), examples, self.folds, trial),
-            examples,
-        )
+        program = with_held_out_sites(self._program(model, examples), examples, self.folds, trial)
+        return self._fit(checkpointer, "nuts", program, examples)
 
     def _fit(self, checkpointer: Checkpointer, name: str, program: Program, examples: Examples) -> "Sampled":
         batch = (examples if program.structure.depth else examples.pooled()).batch()
@@ -120,12 +102,11 @@ class NUTS(Inference):
         log.info("NUTS: largest R-hat %.3f, smallest effective sample size %.0f, %d divergences", *health.values())
         return replace(posterior, health=health)
 
-    def restore(self, model: Model, guide: Any, state: State) -> Posterior:
+    def restore(self, model: Model, guide: Any, state: State) -> "Sampled":
         own, people = unpacked(state, "subject"), int(state["subjects"])
         own = {path[:1]: {} for path in own} | own  # a subject whose only sites are their sessions' has an empty part
-        return Sampled(
-            Program.restore(model, state), {}, people, self, part(state, "shared"), own, part(state, "health")
-        )
+        program = Program.restore(model, state)
+        return Sampled(program, {}, people, self, part(state, "shared"), own, part(state, "health"))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
         program = self._program(model, examples)
@@ -169,7 +150,7 @@ class Sampled(Hierarchy):
         return {(): self.shared, **self.own}
 
     def block(self, part: Any, index: int) -> Block:
-        return Drawn(part, index)
+        return Drawn({name: values[index] for name, values in part.items()})
 
     def fit_prior(self, outer: list[Any], who: Who) -> list[Any]:
         batch, given = self.program.without_data(who), {name: draws for own in outer for name, draws in own.items()}
@@ -179,7 +160,7 @@ class Sampled(Hierarchy):
     def n_draws(self, who: Who) -> int:
         return self.settings.chains * self.settings.samples
 
-    def personalize(self, given: Support, who: Who) -> Posterior:
+    def personalize(self, given: Support, who: Who) -> "Sampled":
         assert who.subject is not None
         if who.subject < self.program.n_subjects:
             if not len(given.y):
@@ -192,7 +173,7 @@ class Sampled(Hierarchy):
             own |= _split(program, batch, self.settings.sample(program, batch, self.shared)[0])
         return replace(self, program=program, count=max(self.count, who.subject + 1), own=own)
 
-    def forget(self, subject: int) -> Posterior:
+    def forget(self, subject: int) -> "Sampled":
         return replace(self, **self.forgetting(subject), own=without(self.own, subject))
 
     def draws(self, n: int) -> dict[str, Tensor]:

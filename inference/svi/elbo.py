@@ -70,13 +70,10 @@ class ELBO:
 
     def minibatches(self) -> list[tuple[int, Tensor]]:
         """One epoch, shuffled: the group and rows of each batch. A group's batches differ in size by one at most."""
-        batches = [
-            (index, rows)
-            for index, group in enumerate(self.groups)
-            for rows in group.rows[torch.randperm(len(group.rows))].tensor_split(
-                math.ceil(len(group.rows) / self.batch_size)
-            )
-        ]
+        batches = []
+        for index, group in enumerate(self.groups):
+            shuffled = group.rows[torch.randperm(len(group.rows))]
+            batches += [(index, rows) for rows in shuffled.tensor_split(math.ceil(len(shuffled) / self.batch_size))]
         return [batches[i] for i in torch.randperm(len(batches))]
 
     def terms(self, index: int, rows: Tensor, n_batches: int, early: bool = False) -> tuple[Tensor, Tensor]:
@@ -105,17 +102,14 @@ class ELBO:
             for name, depth in program.structure.factors.items():
                 if depth < len(paths) and paths[depth] not in self.continued:
                     kl[depth] = kl[depth] - run.log_density(name).sum()
-            log_likelihood = (
-                enumeration.log_likelihood(run) if self.y is not None else torch.zeros_like(rows[0]).float()
-            )
+            log_likelihood = torch.zeros((), device=rows.device) if self.y is None else enumeration.log_likelihood(run)
         shares = [len(rows) / self.sizes[path] if path else 1 / n_batches for path in paths]
         parts = (share * term for path, share, term in zip(paths, shares, kl, strict=True) if path not in self.frozen)
         return log_likelihood, torch.as_tensor(sum(parts), device=log_likelihood.device)
 
     def parameters(self) -> Block:
         """`params`, to train. A module's weights move in units of 1/√inputs, as a weight matrix with a prior does."""
-        block = Block()
-        block.tensors = self.params
+        block = Block(self.params)
         for name, param in self.program.structure.params.items():
             block.rates[name] = param.first[0].numel() ** -0.5 if param.in_module and param.first.dim() > 1 else 1.0
         return block

@@ -69,9 +69,7 @@ class SVI(TrainerSettings, Inference):
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
         trained, adapted = unpacked(state, "trained"), unpacked(state, "adapted")
         posterior = self.start(Program.restore(model, state), guide, [path for path in trained if len(path) == 2])
-        params = Block()
-        params.tensors = posterior.params
-        params.load(part(state, "params"))
+        Block(posterior.params).load(part(state, "params"))
         posterior.shared.load(part(state, "shared"))
         for path, block in posterior.trained.items():
             block.load(trained.get(path, {}))
