@@ -97,12 +97,18 @@ def test_damage_is_named(saved, change, message):
         store.read(saved)
 
 
+def lengths_of(path):
+    layout = h5py.VirtualLayout((1,), "i4")
+    layout[:] = h5py.VirtualSource(path, "lengths", shape=(1,))
+    return layout
+
+
 @pytest.mark.parametrize(
     ("add", "message"),
     [
         (lambda group, other: group.__setitem__("a", h5py.ExternalLink(other, "frames")), "is a link"),
         (lambda group, other: group.create_dataset("a", (4,), "u1", external=[(other, 0, 4)]), "other files"),
-        (lambda group, other: group.create_virtual_dataset("a", h5py.VirtualLayout((4,), "f4")), "other files"),
+        (lambda group, other: group.create_virtual_dataset("a", lengths_of(other)), "other files"),
         (lambda group, other: group.create_dataset("a", (10**11, 60), "f4", chunks=(9, 9)), "the limit is 4 GiB"),
     ],
 )
