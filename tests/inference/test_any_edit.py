@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import fields, replace
+from functools import partial
 
 import pyro
 import pyro.distributions as dist
@@ -11,12 +12,14 @@ from pyro import poutine
 from pyro.ops.stats import effective_sample_size
 
 from gesturezoo.inference.base import Who
-from gesturezoo.models.batch import Batch, Examples, Ragged
+from gesturezoo.models import ihcrf
+from gesturezoo.models.batch import UNLABELLED, Batch, Examples, Ragged
 from gesturezoo.models.chain import Weights, log_partition
 from gesturezoo.models.constants import statistic
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.network import linear
 from gesturezoo.models.one_hot import OneHotNormal
+from gesturezoo.models.sticks import GEM
 from tests import toys
 
 GRAMMAR = {
@@ -108,7 +111,7 @@ def ridge(edits):
 
 class Particles(Batch):
     def by_session(self, value):
-        return value.take_along_dim(self.session[None, ..., None], -2)
+        return value.take_along_dim(self.session[(None,) * (value.dim() - 3)][..., None], -2)
 
 
 def importance_sampled(model, particles=60_000):
@@ -129,7 +132,7 @@ def importance_sampled(model, particles=60_000):
 
 def scheme(name):
     settings = {
-        "svi": {"kl_weight": 1.0, "fewest_steps": 360, "learning_rate": 0.06},
+        "svi": {"kl_weight": 1.0, "fewest_steps": 360, "learning_rate": 0.06, "personalize_epochs": 200, "draws": 300},
         "nuts": {"chains": 1, "warmup": 40, "samples": 110, "max_depth": 4},
         "lbfgs": {"restarts": 1, "iterations": 200},
         "beam": {"chains": 1, "warmup": 1, "samples": 2, "initial_states": 2},
@@ -143,14 +146,22 @@ def own_parameters():
         yield
 
 
+def fit_or_refuse(name, model, data, taken, guide="local_reparam"):
+    """The posterior if the scheme is to have `taken` the model. If not, it must refuse, and name one of its sites."""
+    guide = toys.part("guide", guide) if name == "svi" else None
+    if taken:
+        return scheme(name).fit(model, guide, data)
+    sites = "|".join(poutine.trace(model).get_trace(data.batch()).nodes)
+    with pytest.raises(ModelError, match=f"site '({sites})'.*use inference=svi"):
+        scheme(name).fit(model, guide, data)
+    return None
+
+
 def check_ridge(edits, name, guide):
     model = ridge(edits)
-    try:
-        posterior = scheme(name).fit(model, toys.part("guide", guide) if name == "svi" else None, DATA)
-    except ModelError as error:
-        gaussian = edits["shared"] == edits["own"] == "normal" and edits["spread"] != "own"
-        assert name == "exact" and not (gaussian and edits["extra"] in ("none", "statistic")), error
-        assert any(f"site '{site}'" in str(error) for site in poutine.trace(model).get_trace(DATA.batch()).nodes)
+    gaussian = edits["shared"] == edits["own"] == "normal" and edits["spread"] != "own"
+    taken = name != "exact" or (gaussian and edits["extra"] in ("none", "statistic", "no mask"))
+    if (posterior := fit_or_refuse(name, model, DATA, taken, guide)) is None:
         return
     draws = posterior.personalize(toys.support(DATA.x[:0], DATA.y[:0]), Who(2, name="new")).draws(110)
     if name == "exact" and "gamma" in draws:  # which takes one value of each scale
@@ -163,15 +174,124 @@ def check_ridge(edits, name, guide):
     assert 0.65 < (weight.std(0) / deviation)[2].mean() < 1.35
 
 
-@pytest.mark.parametrize("name", ["svi", "nuts", "exact"])
+def one_edit_each(grammar):
+    plain = {slot: options[0] for slot, options in grammar.items()}
+    return [plain, *(plain | {slot: option} for slot, options in grammar.items() for option in options[1:])]
+
+
+def edit_names(edits):
+    return "-".join(map(str, edits.values()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["svi", "nuts"])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_hierarchy_has_the_posterior_that_pyro_gives_it(seed, name):
     check_ridge(drawn(seed), name, GUIDES[seed % 3])
 
 
-@pytest.mark.parametrize("edits", [{}, {"spread": "shared", "extra": "statistic"}])
-def test_exact_takes_the_gaussian_edits(edits):
+@pytest.mark.parametrize("edits", [*one_edit_each(GRAMMAR), {"spread": "shared", "extra": "statistic"}], ids=edit_names)
+def test_exact_has_that_posterior_after_a_gaussian_edit_and_refuses_any_other(edits):
     check_ridge(PLAIN | edits, "exact", None)
+
+
+GENERATIVE = {
+    "likelihood": ["normal", "student"],
+    "noise": ["fixed", "own"],
+    "shift": ["full", "low rank"],
+    "labels": ["even", "shares"],
+    "days": ["alike", "sessions"],
+}
+POINTS = replace(
+    DATA, x=torch.tensor([[-1.0, 0], [-0.6, -0.5], [-1.4, 0.3], [0.8, 1], [1.2, 0.2], [0.2, 0.9], [2, 1.5]])
+)
+OWN_X, OWN_Y = (
+    torch.tensor([[0.4, 0.9], [2.2, 1.4], [2.6, 2.0], [0.0, 1.0]]),
+    torch.tensor([0, 1, UNLABELLED, UNLABELLED]),
+)
+QUERIES = torch.tensor([[0.6, 0.8], [1.2, 1.0], [1.8, 1.4]])
+
+
+def generative(edits):
+    """Written to broadcast, so that stock Pyro can run it on many particles."""
+
+    def vector(name, scale):
+        return pyro.sample(name, dist.Normal(torch.zeros(2), scale).to_event(1))
+
+    def model(batch):
+        mean = pyro.sample("mean", dist.Normal(torch.zeros(2, 2), 1.0).to_event(2))
+        with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
+            low_rank = edits["shift"] == "low rank"
+            shift = (
+                pyro.sample("shift", dist.Normal(0.0, 1.0))[..., None] * torch.ones(2)
+                if low_rank
+                else vector("shift", 1.0)
+            )
+            noise = pyro.sample("noise", dist.LogNormal(0.2, 0.3))[..., None] if edits["noise"] == "own" else 0.9
+            shares = (
+                pyro.sample("shares", dist.Dirichlet(torch.ones(2))) if edits["labels"] == "shares" else torch.ones(2)
+            )
+            if edits["days"] == "sessions":
+                with pyro.plate("sessions", batch.n_sessions, dim=-1):
+                    shift = shift + batch.by_session(vector("day", 0.5))
+            with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
+                y = pyro.sample("label", dist.Categorical(shares), obs=batch.y)
+                loc = torch.where(y[..., None] == 0, mean[..., 0, :], mean[..., 1, :]) + shift
+                family = partial(dist.StudentT, 3.0) if edits["likelihood"] == "student" else dist.Normal
+                pyro.sample("x", family(loc, noise).to_event(1), obs=batch.x)
+
+    return model
+
+
+def predictive_by_pyro(model, own_y, cut, outer=2000, inner=150):
+    """p(class | query) for a third subject who gave `OWN_X`, by nested importance sampling from stock Pyro's prior.
+
+    In the `cut` posterior, which is that of svi and nuts, those examples do not feed back into the shared means.
+    """
+    x = torch.cat([OWN_X, QUERIES])
+    everyone = Examples(
+        torch.cat([POINTS.x, x, x]),
+        torch.cat([POINTS.y, torch.arange(2).repeat_interleave(len(x))]),
+        torch.cat([POINTS.subject, torch.full((2 * len(x),), 2)]),
+        3,
+        2,
+        torch.cat([POINTS.session, torch.zeros(2 * len(x), dtype=torch.long)]),
+    ).batch()
+    given = poutine.condition(model, {"mean": torch.randn(outer, 1, 1, 1, 2, 2)})
+    with pyro.plate("outer", outer, dim=-4), pyro.plate("inner", inner, dim=-3):
+        trace = poutine.trace(given).get_trace(Particles(**vars(everyone)))
+    trace.compute_log_prob()
+    terms = trace.nodes["label"]["log_prob"] + trace.nodes["x"]["log_prob"]  # [outer, inner, subjects, examples]
+    training = terms[:, :, :2].sum(3).logsumexp(1).sum(1)[:, None]
+    own, queries = terms[:, :, 2].unflatten(2, (2, -1)).split([len(OWN_X), len(QUERIES)], 3)
+    support = sum(own[..., row].logsumexp(2) if y == UNLABELLED else own[..., y, row] for row, y in enumerate(own_y))
+    log_weight = training + (support.log_softmax(1) if cut else support)
+    return (log_weight[..., None, None] + queries).logsumexp((0, 1)).softmax(0).T
+
+
+def check_generative(edits, name, own_y, tolerance):
+    model = generative(edits)
+    taken = name != "effects" or (edits["likelihood"], edits["noise"], edits["shift"]) == ("normal", "fixed", "full")
+    if (posterior := fit_or_refuse(name, model, POINTS, taken)) is None:
+        return
+    mine = posterior.personalize(toys.support(OWN_X[: len(own_y)], own_y), Who(2))
+    expected = predictive_by_pyro(model, own_y, cut=name != "effects")
+    assert (mine.predict(QUERIES, Who(2)).mean(0) - expected).abs().max() < tolerance
+    assert (posterior.predict(QUERIES, Who()).mean(0) - expected).abs().max() > tolerance  # so the examples mattered
+
+
+@pytest.mark.parametrize("edits", one_edit_each(GENERATIVE), ids=edit_names)
+def test_effects_has_the_predictive_that_pyro_gives_after_a_gaussian_edit_and_refuses_any_other(edits):
+    check_generative(edits, "effects", OWN_Y[:2], 0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["svi", "nuts"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_model_of_the_features_has_the_predictive_that_pyro_gives_it(seed, name):
+    """Two seeds have every option of every slot. Two of the third subject's labels are summed out."""
+    edits = {slot: options[(seed + index) % 2] for index, (slot, options) in enumerate(GENERATIVE.items())}
+    check_generative(edits, name, OWN_Y, 0.08)
 
 
 def chain(edits):
@@ -194,6 +314,23 @@ def test_a_chain_is_at_the_mode_that_pyro_gives_it(seed):
     sites = {name: v[0, 0].requires_grad_() for name, v in scheme("lbfgs").fit(model, None, FRAMES).draws(1).items()}
     log_joint = poutine.trace(poutine.condition(model, sites)).get_trace(FRAMES.pooled().batch()).log_prob_sum()
     assert max(gradient.abs().max() for gradient in torch.autograd.grad(log_joint, list(sites.values()))) < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prior", [dist.Gamma(2.0, 2.0), dist.LogNormal(0.5, 0.5)], ids=["gamma", "log-normal"])
+def test_beam_has_the_concentrations_that_pyro_gives_a_chain_of_one_state(prior):
+    """Every path is then known: all of a class's frames have drawn the same state, whichever of the sticks that is."""
+    model = toys.edited(ihcrf, ("dist.Gamma(2.0, 2.0)", "prior"))
+    model.func.__globals__["prior"] = prior
+    beam = toys.part("inference", "beam", chains=1, warmup=5, samples=600, initial_states=1, progress=False)
+    draws = beam.fit(partial(model, max_states=1), None, FRAMES).draws(600)
+    gamma, alpha = prior.sample((2, 40_000)).double()
+    pi = dist.Dirichlet(alpha[:, None] * GEM(gamma, 40).sample()).sample((2,))[..., :-1]
+    weight = (pi ** (2 * FRAMES.y.bincount())[:, None, None]).prod(0).sum(-1)
+    for name, values in (("gamma_y", gamma), ("alpha_y", alpha)):
+        expected, found = (weight * values).sum() / weight.sum(), draws[name]
+        assert abs(found.mean() - expected) < 4 * found.std() / effective_sample_size(found).sqrt()
+    assert draws["gamma_y"].mean() < 0.8 * prior.mean
 
 
 @pytest.mark.parametrize("name", ["beam", "effects"])
