@@ -1,6 +1,6 @@
 """A left-to-right hidden Markov model for each class, whose state means shift from subject to subject.
 
-PYTHONPATH=examples gesturezoo --config-dir examples/conf model=hmm data=synthetic
+PYTHONPATH=examples gesturezoo --config-dir examples/conf model=hmm
 
 It models the frames given the label, so it predicts by Bayes' rule, learns from unlabelled sequences and has a
 familiarity. The schemes enumerate the label, and `DiscreteHMM` sums over the states.

@@ -50,10 +50,19 @@ class ClassTerms(NamedTuple):
     def posterior_predictive(self) -> Tensor:
         """Bayes' rule, E p(x, class) / E p(x), spread over draws as `Posterior.predict` gives it."""
         log_joint = self.label + self.log_density()
-        predictive = log_joint.logsumexp(0).log_softmax(-1)
         draws = log_joint + jitter(self.epistemic.sum(-1), self.normals)
         draws = draws.log_softmax(-1) if len(self.normals) > 1 else draws
-        return (predictive + draws.log_softmax(0) + math.log(len(draws))).exp().float()
+        return with_mean(log_joint.logsumexp(0).log_softmax(-1), draws)
+
+
+def with_mean(log_mean: Tensor, log_draws: Tensor) -> Tensor:
+    """Probabilities `[draws, examples, classes]` that vary as `log_draws` do, and whose mean has this logarithm."""
+    return (log_mean + log_draws.log_softmax(0) + math.log(len(log_draws))).exp().float()
+
+
+def log_mean_exp(draws: Tensor) -> Tensor:
+    """Over the first dimension, which stays."""
+    return draws.logsumexp(0, keepdim=True) - math.log(len(draws)) if len(draws) > 1 else draws
 
 
 def jitter(variance: Tensor, normals: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from onnx import GraphProto, helper
+from onnx import GraphProto
 from torch import Tensor
 
 from gesturezoo.classifier.fitted import Fitted
@@ -13,6 +13,7 @@ from gesturezoo.export import draws, file, graphs
 from gesturezoo.export.tracing import Untraceable, trace
 from gesturezoo.inference.base import Who
 from gesturezoo.inference.runtime.hierarchy import Hierarchy
+from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
@@ -53,11 +54,17 @@ def _parts(
         return [trace(answers, example, outputs, any_length=True)]
     if fitted.posterior.generative:
         raise Untraceable("a model of the features is exported only under inference=effects")
-    add = helper.make_node("Add", ["average", "fault"], outputs)
+
+    def calibrated(average: Tensor, fault: Tensor) -> list[Tensor]:
+        if fitted.calibration_state:
+            average = fitted.calibration.probs(fitted.calibration_state, ClassTerms.of_probs(average[None, None]))[0, 0]
+        return [average + fault]
+
+    last = {"average": torch.ones(len(fitted.classes)), "fault": torch.zeros(())}
     return [
         trace(features, example, ["features", "fault"], any_length=True),
         *draws.averaged(fitted, who, seed, x),
-        graphs.of_node(add, graphs.floats("probabilities", len(fitted.classes))),
+        trace(calibrated, last, outputs),
     ]
 
 

@@ -17,7 +17,6 @@ from gesturezoo.export.file import TOLERANCE
 from gesturezoo.export.tracing import trace
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.hierarchy import Hierarchy
-from gesturezoo.inference.terms import ClassTerms
 
 STEPS = 127  # from a value's mean to its furthest draw
 
@@ -70,10 +69,7 @@ def averaged(fitted: Fitted, who: Who, seed: int, x: Tensor) -> list[GraphProto]
 
     def probs(values: State, x: Tensor = x) -> Tensor:
         batch, values = program.batch(x, None, who), first | values
-        found = program.probs(program.run(batch, lambda site, _: values[site.name], posterior.params))
-        if not fitted.calibration_state:
-            return found
-        return fitted.calibration.probs(fitted.calibration_state, ClassTerms.of_probs(found[None]))[0]
+        return program.probs(program.run(batch, lambda site, _: values[site.name], posterior.params))
 
     packed = _smallest(draws, probs, n)
     codes = {f"draws_{index}": site.codes for index, site in enumerate(packed.values())}

@@ -14,7 +14,7 @@ from gesturezoo.data.seeding import numpy_generator
 from gesturezoo.data.settings import Count, Positive, Settings, Several
 from gesturezoo.inference.base import Posterior, State, Who
 from gesturezoo.inference.optimize import fit_calibration
-from gesturezoo.inference.terms import ClassTerms, jitter
+from gesturezoo.inference.terms import ClassTerms, jitter, log_mean_exp, with_mean
 from gesturezoo.models.batch import Inputs
 
 Prior = Annotated[list[Positive], Field(min_length=2, max_length=2)]  # a log-normal's median and log deviation
@@ -35,6 +35,10 @@ class Columns(NamedTuple):
 
     values: Tensor  # [draws, examples, classes, terms], in nats
     variances: Tensor  # [1, examples or 1, classes, terms]: of those values, where the class means are uncertain
+
+    def predictive(self) -> "Columns":
+        """With the draws averaged out of each term."""
+        return self._replace(values=log_mean_exp(self.values))
 
     def weighted(self, weights: Tensor, normals: Tensor) -> Tensor:
         """Their weighted sum `[draws, examples, classes]`."""
@@ -72,7 +76,7 @@ class Calibration(Settings):
 
 @dataclass(frozen=True)
 class Temperature(Calibration):
-    """Temperature scaling: in each draw, p(class | x) ∝ p(x, class) ^ inverse_temperature."""
+    """Temperature scaling: the posterior predictive to the power `inverse_temperature`, normalised."""
 
     inverse_temperature: Prior
     evidence: Positive
@@ -93,7 +97,12 @@ class Temperature(Calibration):
         return columns.weighted(state["inverse_temperature"][None], normals)
 
     def probs(self, state: State, terms: ClassTerms) -> Tensor:
-        return self.logits(state, self.columns(terms), terms.normals).softmax(-1).float()
+        """The calibrated posterior predictive. Posterior draws, if the terms have any, only say how it may vary."""
+        columns = self.columns(terms)
+        logits = self.logits(state, columns.predictive(), terms.normals)
+        if len(columns.values) == 1:
+            return logits.softmax(-1).float()
+        return with_mean(logits.log_softmax(-1), self.logits(state, columns, terms.normals).log_softmax(-1))
 
     def pseudo_logits(self, state: State, terms: ClassTerms) -> Tensor:
         return state["inverse_temperature"] * terms.log_density()
@@ -107,10 +116,9 @@ class HeldOutLikelihood:
     """
 
     def __init__(self, calibration: Temperature, held_out: list[HeldOut], evidence: float) -> None:
-        each = [calibration.columns(terms) for terms, _ in held_out]
-        draws = max(len(columns.values) for columns in each)
-        values = torch.cat([columns.values.expand(draws, -1, -1, -1) for columns in each], 1)
-        variances = torch.cat([columns.variances.expand_as(columns.values[:1]) for columns in each], 1)
+        each = [calibration.columns(terms).predictive() for terms, _ in held_out]
+        values = torch.cat([columns.values for columns in each], 1)
+        variances = torch.cat([columns.variances.expand_as(columns.values) for columns in each], 1)
         y = torch.cat([labels for _, labels in held_out])
         rows = stratified_sample(y.cpu().numpy(), MOST_SCORED, numpy_generator())
         self.calibration, self.normals, self.y = calibration, held_out[0].terms.normals, y[rows]

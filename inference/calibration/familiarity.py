@@ -6,7 +6,6 @@ tell held-out subjects' examples from those of a class that is held out too.
 """
 
 import logging
-import math
 from typing import NamedTuple
 
 import torch
@@ -14,7 +13,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from gesturezoo.inference.calibration.base import Calibration
-from gesturezoo.inference.terms import ClassTerms
+from gesturezoo.inference.terms import ClassTerms, log_mean_exp
 from gesturezoo.models.batch import Inputs, Ragged
 
 log = logging.getLogger(__name__)
@@ -41,8 +40,7 @@ class Cues(NamedTuple):
         out = (torch.arange(n_classes, device=terms.size.device) == (-1 if barred is None else barred)).double()[
             :, None
         ]
-        density = terms.student_t(df)
-        density = density.logsumexp(0) - math.log(len(density)) if len(density) > 1 else density[0]
+        density = log_mean_exp(terms.student_t(df))[0]
         if isinstance(x, Ragged):
             density = density / x.lengths[:, None, None]
         distance = terms.distance.mean(0)

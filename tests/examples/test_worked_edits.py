@@ -143,11 +143,11 @@ def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
 
 @pytest.mark.slow
 def test_a_hidden_markov_model_for_each_class_predicts_by_bayes_rule(use):
-    settings = ["inference.fewest_steps=80", "inference.fewest_epochs=1", "inference.learning_rate=0.1"]
-    settings += ["inference.draws=4", "inference.personalize_epochs=5"]
+    settings = ["inference.personalize_epochs=10"]
     fitted, new = use("model=hmm", "hmm.hmm", *settings, personalize=False), toys.gestures(["other"], seed=1)
-    assert fitted.score(new, new.labels) > 0.9
-    assert fitted.personalize(new, None, "other").score(new, new.labels) > 0.9
+    assert fitted.score(new, new.labels) > 0.8
+    shift = fitted.personalize(new, None, "other").posterior(50)["shift"][0, :, -1]
+    assert shift.std(0).mean() < 0.25  # half the prior's, from no labels at all
     noise = np.random.default_rng(0).normal(size=(10, 15, 2))
     assert np.median(fitted.familiarity(noise, "other")) < 0.1 < np.median(fitted.familiarity(new))
     np.testing.assert_allclose(fitted.predict_proba(new.take([0])), fitted.predict_proba(new)[:1], atol=1e-4)

@@ -276,8 +276,8 @@ def check_generative(edits, name, own_y, tolerance):
         return
     mine = posterior.personalize(toys.support(OWN_X[: len(own_y)], own_y), Who(2))
     expected = predictive_by_pyro(model, own_y, cut=name != "effects")
-    assert (mine.predict(QUERIES, Who(2)).mean(0) - expected).abs().max() < tolerance
-    assert (posterior.predict(QUERIES, Who()).mean(0) - expected).abs().max() > tolerance  # so the examples mattered
+    error, unadapted = ((one.predict(QUERIES, Who(2)).mean(0) - expected).abs().max() for one in (mine, posterior))
+    assert error < min(tolerance, unadapted / 2)
 
 
 @pytest.mark.parametrize("edits", one_edit_each(GENERATIVE), ids=edit_names)
@@ -291,7 +291,7 @@ def test_effects_has_the_predictive_that_pyro_gives_after_a_gaussian_edit_and_re
 def test_a_model_of_the_features_has_the_predictive_that_pyro_gives_it(seed, name):
     """Two seeds have every option of every slot. Two of the third subject's labels are summed out."""
     edits = {slot: options[(seed + index) % 2] for index, (slot, options) in enumerate(GENERATIVE.items())}
-    check_generative(edits, name, OWN_Y, 0.08)
+    check_generative(edits, name, OWN_Y, 0.08 if name == "nuts" else 0.15)  # a guide's blocks are independent
 
 
 def chain(edits):

@@ -10,6 +10,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from sklearn.base import clone
 
 from gesturezoo import Classifier, load
 from gesturezoo.errors import DataError, UsageError
@@ -76,6 +77,21 @@ def test_the_default_model_says_what_it_takes_and_gives(default):
     assert shapes == [("frames", single, ["length", 2]), ("probabilities", single, [4]), ("familiarity", single, [])]
     metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     assert metadata == {"classes": ["circle", "swipe", "wave", "zigzag ✓"], "channels": None, "rate": 50}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "calibration"), [("hgauss", "none"), ("hridge", "stacking"), ("hbnn", "temperature")]
+)
+def test_a_file_has_the_calibration_that_was_chosen(model, calibration, path):
+    classifier = clone(small(model)).set_params(calibration=calibration).fit(TRAIN)
+    assert_exports(classifier, path, within=0.003)
+    assert (
+        np.abs(
+            answers(path)["probabilities"] - small(model).without_input_checks().predict_proba(SEQUENCES, "new")
+        ).max()
+        > 0.01
+    )
 
 
 def test_a_file_has_only_standard_operators_and_no_float64(default):
