@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.settings import require_positive
+from gesturezoo.data.settings import Positive, require
 
 SAME = 0.02  # rates within this share of each other count as one
 FARTHEST = 20  # the largest factor that resampling bridges
@@ -17,7 +17,7 @@ def checked(rate: Any, setting: str = "rate") -> float | None:
     """Frames a second as a float, or None if the rate is unknown."""
     if rate is None:
         return None
-    require_positive(setting, rate)
+    require(setting, rate, Positive)
     return float(rate)
 
 

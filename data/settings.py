@@ -1,9 +1,7 @@
 """Settings are declared once, as annotated types that pydantic checks. Every layer may import this."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cache
-from numbers import Integral, Real
 from typing import Annotated, Any, ClassVar, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -41,19 +39,3 @@ class Settings:
         kinds = get_type_hints(type(self), include_extras=True)
         for field in fields(self):
             require(f"{self.group}.{field.name}", getattr(self, field.name), kinds[field.name])
-
-
-def require_whole(key: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{key} must be a whole number of at least {least}, not {value!r}")
-
-
-def require_positive(key: str, value: Any, below: float = float("inf")) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < below:
-        wanted = "a positive number" if below == float("inf") else f"a number between 0 and {below:g}"
-        raise UsageError(f"{key} must be {wanted}, not {value!r}")
-
-
-def require_among(key: str, value: Any, allowed: Iterable[Any]) -> None:
-    if value not in (allowed := list(allowed)):
-        raise UsageError(f"{key} must be one of {', '.join(map(str, allowed))}, not {value!r}")

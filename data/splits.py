@@ -1,26 +1,23 @@
 """Which of a subject's sequences may be labelled, and which are kept for the test."""
 
+from typing import Literal, get_args
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.data.settings import require_among, require_positive, require_whole
 
-SPLITS = ("earlier", "random", "session")
+Split = Literal["earlier", "random", "session"]
+SPLITS = get_args(Split)
 _BLOCK = 4  # window lengths in a stretch that `random` keeps on one side
-
-
-def require_split(split: str, share: float) -> None:
-    require_among("protocol.split", split, SPLITS)
-    require_positive("protocol.share", share, below=1)
 
 
 def divide(
     recordings: Recordings,
     rows: ArrayLike,
-    split: str,
+    split: Split,
     rng: np.random.Generator,
     share: float,
     per_class: int | None = None,
@@ -31,8 +28,6 @@ def divide(
     side are unlabelled sequences, windows that overlap the other side, and what `per_class` leaves of a session that
     is closed to the test. Exact copies of a sequence count as one, and are never on both sides.
     """
-    require_split(split, share)
-    require_whole("protocol.pool_per_class", per_class or 0, 0)
     index = np.asarray(rows, dtype=np.int64)
     index = index[recordings.labels[index] != ""]
     if not len(index):

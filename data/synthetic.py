@@ -3,7 +3,7 @@
 import numpy as np
 
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.data.settings import require_whole
+from gesturezoo.data.settings import Count, Several, Whole, require
 
 MEANS = 2.5 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])  # around a circle
 NOISE = 0.7
@@ -12,9 +12,10 @@ STEPS = np.array([0.4, 0.35, 0.0, 0.15]) + 0.1 / 4  # stay, go forward, cross, g
 
 def two_hmms(sequences: int, frames: int, subjects: int, seed: int) -> Recordings:
     """The second class swaps forward and back. Subjects do not differ."""
-    settings = {"sequences": (sequences, 2), "frames": (frames, 1), "subjects": (subjects, 1), "seed": (seed, 0)}
-    for name, (value, least) in settings.items():
-        require_whole(f"data.{name}", value, least)
+    require("data.sequences", sequences, Several)
+    require("data.frames", frames, Count)
+    require("data.subjects", subjects, Count)
+    require("data.seed", seed, Whole)
     rng = np.random.default_rng(seed)
     rows = np.arange(sequences)
     backward = rows % 2 == 1

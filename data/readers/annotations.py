@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +13,15 @@ import pandas as pd
 
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables.cells import TEXT
-from gesturezoo.data.readers.tables.columns import Options, find, generated, same_classes, synonym, words
+from gesturezoo.data.readers.tables.columns import find, generated, same_classes, synonym, words
 from gesturezoo.data.readers.tables.folder import members
 from gesturezoo.data.readers.tables.grid import Grid, Rows
 from gesturezoo.data.readers.tables.numbers import check_marks, number
 from gesturezoo.data.readers.tables.times import CENTURY, clock, unit
 from gesturezoo.data.readers.text import ending, lines, spelling, tidy, without_ending
-from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
+from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.data.timing import Timed, estimate_rates
 
 _COLUMNS = {
@@ -50,14 +51,12 @@ def tables(path: Path) -> list[Path]:
     return [file for file in found if ending(file) == ".txt"] or found
 
 
-def add_events(
-    timed: Timed, path: Path, stated: str | None, label_columns: list[str], rate: float | None, options: Options,
-    idle: Collection[str],
-) -> Timed:  # fmt: skip
+def add_events(timed: Timed, path: Path, options: Options) -> Timed:
     """The recordings with events in place of their labels. In a folder, each table is named after its recording."""
-    recordings, rows, units = timed.recordings, list[Row](), {stated}
+    recordings, rows, units = timed.recordings, list[Row](), set[str | None]([options.events_unit])
+    rate = options.rate
     for file in tables(path):
-        found_in, written = _rows(file, label_columns, options) if file.stat().st_size else ([], None)
+        found_in, written = _rows(file, options) if file.stat().st_size else ([], None)
         name = {"sequence": without_ending(file.relative_to(path).as_posix())} if path.is_dir() else {}
         rows += [row._replace(owner=name | row.owner) for row in found_in]
         if len(units := (units | {written}) - {None}) > 1:
@@ -66,7 +65,7 @@ def add_events(
         raise DataError(f"{path} holds no events: it needs rows with a start, an end and a label")
     if not any(units) and all(row.start.is_integer() and row.end.is_integer() for row in rows):
         raise DataError(f"{path} may count seconds or frames: set data.events_unit=seconds or data.events_unit=frames")
-    owned = _by_recording(recordings, rows, idle)
+    owned = _by_recording(recordings, rows, options)
     lengths = [len(x) for x in recordings.sequences]
     marked = [[(row.start, row.end, row.label) for row in own] for own in owned]
     if "frames" not in units:
@@ -83,7 +82,7 @@ def add_events(
     return timed._replace(recordings=replace(recordings, events=found, labels=np.full(len(found), ""), notes=notes))
 
 
-def _by_recording(recordings: Recordings, rows: list[Row], idle: Collection[str]) -> list[list[Row]]:
+def _by_recording(recordings: Recordings, rows: list[Row], options: Options) -> list[list[Row]]:
     """Sort the rows into their recordings, without the `idle` labels. Two spellings of a label are refused."""
     spelled: dict[str, Row] = {}
     owned: list[list[Row]] = [[] for _ in range(len(recordings))]
@@ -95,7 +94,7 @@ def _by_recording(recordings: Recordings, rows: list[Row], idle: Collection[str]
             raise DataError(f"{row.where}: {row.label!r} is spelled {first.label!r} in {first.where}")
         if (key := str(row.owner)) not in owners:
             owners[key] = _recording(recordings, row.owner, row.where, several)
-        if row.label and caseless(row.label) not in idle:
+        if row.label and (options.window or not options.is_idle(row.label)):
             owned[owners[key]].append(row)
     return owned
 
@@ -157,14 +156,14 @@ def _role(name: str) -> str | None:
     return next(found, synonym(name)[0])
 
 
-def _rows(path: Path, label_columns: list[str], options: Options) -> tuple[list[Row], str | None]:
+def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
     """The rows of one table, and their unit if the file shows it."""
     grid = Grid(path, options.encoding, lambda name: _role(name) in ("start", "end", "label"))
     places: dict[str | None, list[int]] = defaultdict(list)
     for place, name in enumerate(grid.header):
         places[_role(name)].append(place)
     if any(map(_TIME.match, grid.header)) or not (places["start"] or (places["label"] and places["time"])):
-        return _headerless(grid, label_columns, options)
+        return _headerless(grid, options)
     if not (places["start"] and (closing := places["end"] or places["duration"])):
         raise DataError(
             f"{path} needs the columns start, end and label, as BORIS's aggregated events have; "
@@ -179,7 +178,9 @@ def _rows(path: Path, label_columns: list[str], options: Options) -> tuple[list[
     table = list(grid.rows(pad=True))
     if not options.decimal:
         check_marks(path, [(n, grid.header[at], row[at]) for n, row in table for at in edges], grid.delimiter)
-    labels = find(path, grid.header, label_columns, "data.events_label", options) or _label_columns(grid, places, table)
+    labels = find(path, grid.header, options.events_label, "data.events_label", options) or _label_columns(
+        grid, places, table
+    )
     rows = []
     for line, cells in table:
         start, end = (_time(cells[at], f"{path}, row {line}, column {grid.header[at]}", size, options) for at in edges)
@@ -208,7 +209,7 @@ def _label_columns(grid: Grid, places: dict[str | None, list[int]], table: Rows)
     raise DataError(f"{grid.path}: the label could be any of the columns {names}; choose with data.events_label")
 
 
-def _headerless(grid: Grid, label_columns: list[str], options: Options) -> tuple[list[Row], str | None]:
+def _headerless(grid: Grid, options: Options) -> tuple[list[Row], str | None]:
     """Audacity's rows are start, end and label.
 
     ELAN's are tier, participant, start, end, duration, label, description, file and path. All but the start, the end
@@ -237,9 +238,9 @@ def _headerless(grid: Grid, label_columns: list[str], options: Options) -> tuple
     if len(columns) > label + 1 and all(map(_TIME.match, columns[label])):
         if np.allclose(times(label), ends - starts, atol=0.002):  # durations
             label += second - first
-        elif any(columns[label + 1]) and not label_columns and not columns[label + 1][0].endswith(".eaf"):
+        elif any(columns[label + 1]) and not options.events_label and not columns[label + 1][0].endswith(".eaf"):
             raise DataError(f"{path}: the label could be column {label} or {label + 1}; choose with data.events_label")
-    (label, *_) = find(path, [*generated(width)], label_columns, "data.events_label", options) or [label]
+    (label, *_) = find(path, [*generated(width)], options.events_label, "data.events_label", options) or [label]
     rows = []
     for (line, cells), start, end in zip(table, starts, ends, strict=True):
         text, where = "".join(cells[label : label + 1]), f"{path}, row {line}"
@@ -266,7 +267,7 @@ def _time_columns(columns: list[tuple[str, ...]]) -> tuple[int, int]:
 
 
 def _time(cell: str, where: str, size: float | None, options: Options) -> float:
-    value = clock(cell) if ":" in cell else number(cell, options.decimal) * (size or 1)
+    value = clock(cell) if ":" in cell else number(cell, options.decimal_mark) * (size or 1)
     if not np.isfinite(value):
         raise DataError(f"{where}: {cell!r} is not a time like 12.5 or 0:01:02.5")
     return value

@@ -11,27 +11,28 @@ from sklearn.base import clone
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.data.settings import require_whole
-from gesturezoo.data.splits import divide, require_split
+from gesturezoo.data.settings import Count, Fraction, Settings
+from gesturezoo.data.splits import Split, divide
 from gesturezoo.errors import UsageError
+from gesturezoo.evaluation.holdout import chosen_folds, without
 from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial
-from gesturezoo.evaluation.settings import chosen_folds, without
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class KnownSubjects:
-    split: str
-    folds: int
+class KnownSubjects(Settings):
+    group = "protocol"
+
+    split: Split
+    folds: Count
     fold: Any
-    share: float
+    share: Fraction
     unknown: bool
 
     def __post_init__(self) -> None:
-        require_split(self.split, self.share)
-        require_whole("protocol.folds", self.folds, 1)
+        super().__post_init__()
         if chosen_folds(self.fold, self.folds) != [0] and self.split == "earlier":
             raise UsageError("protocol=known_subjects has one fold under protocol.split=earlier; use random or session")
 

@@ -46,12 +46,17 @@ def drifting_channels(recordings: Recordings) -> list[str]:
     return [name for name, count in zip(recordings.channels, drifting, strict=True) if 2 * count >= len(recordings)]
 
 
+def copied_subjects_caution(recordings: Recordings) -> list[str]:
+    """A sentence on whom `without_copied_subjects` leaves out, if anyone."""
+    if copied := sorted(set(recordings.subjects) - set(without_copied_subjects(recordings).subjects)):
+        return [f"The scores leave out {listed(copied)}, whose recordings are all exact copies of others'."]
+    return []
+
+
 def cautions(recordings: Recordings) -> list[str]:
-    """A sentence for each of the two that is found."""
-    counted, found = without_copied_subjects(recordings), []
-    if copied := sorted(set(recordings.subjects) - set(counted.subjects)):
-        found.append(f"The scores leave out {listed(copied)}, whose recordings are all exact copies of others'.")
-    if drifting := drifting_channels(counted):
+    """A sentence on copied subjects and one on drifting channels, where there are any."""
+    found = copied_subjects_caution(recordings)
+    if drifting := drifting_channels(without_copied_subjects(recordings)):
         found.append(
             f"The level of {listed(drifting)} gives away the order of recording. If the classes were recorded one "
             "after another, the model can tell them apart by that alone, and the scores flatter it. Compare a run "

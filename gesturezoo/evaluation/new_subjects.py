@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -11,11 +10,11 @@ from sklearn.base import clone
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import Recordings, listed
-from gesturezoo.data.settings import require_whole
-from gesturezoo.data.splits import divide, require_split
+from gesturezoo.data.settings import Count, Fraction, Whole
+from gesturezoo.data.splits import Split, divide
+from gesturezoo.evaluation.holdout import SubjectFolds, without
 from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
-from gesturezoo.evaluation.settings import chosen_folds, without
 
 log = logging.getLogger(__name__)
 
@@ -23,34 +22,18 @@ HEADLINE = 3  # labels per class behind metrics.json
 
 
 @dataclass(frozen=True)
-class NewSubjects:
-    split: str
-    folds: Any
-    fold: Any
-    repeats: int
-    share: float
-    pool_per_class: int
-    labels_per_class: int
-    picks_per_round: int | None
-
-    def __post_init__(self) -> None:
-        require_split(self.split, self.share)
-        for name, least in (("repeats", 1), ("pool_per_class", 1), ("labels_per_class", 0)):
-            require_whole(f"protocol.{name}", getattr(self, name), least)
-        if self.picks_per_round is not None:
-            require_whole("protocol.picks_per_round", self.picks_per_round, 1)
-        if self.folds != "all":
-            require_whole("protocol.folds", self.folds, 2)
-            chosen_folds(self.fold, self.folds)
+class NewSubjects(SubjectFolds):
+    split: Split
+    repeats: Count
+    share: Fraction
+    pool_per_class: Count
+    labels_per_class: Whole
+    picks_per_round: Count | None
 
     def held_out(self, recordings: Recordings, seed: int) -> dict[int, list[str]]:
-        """The subjects of each chosen fold. One seed's folds hold every subject once."""
-        subjects = sorted(set(recordings.subjects))
-        if len(subjects) < 2:
+        if not (folds := self.deal(recordings.subjects, seed)):
             raise DataError("protocol=new_subjects needs two subjects or more; use protocol=known_subjects")
-        folds = len(subjects) if self.folds == "all" else min(self.folds, len(subjects))
-        shuffled = [subjects[i] for i in np.random.default_rng(seed).permutation(len(subjects))]
-        return {fold: sorted(shuffled[fold::folds]) for fold in chosen_folds(self.fold, folds)}
+        return folds
 
     def run(self, classifier: Classifier, recordings: Recordings, seed: int) -> Evaluation:
         recordings = without_copied_subjects(recordings)

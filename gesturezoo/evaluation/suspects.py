@@ -17,6 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 from gesturezoo.classifier.estimator import Classifier
+from gesturezoo.data.folds import NEVER, assign_folds, deal
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.data.splits import overlapping
@@ -46,16 +47,13 @@ def find(classifier: Classifier, recordings: Recordings, folds: int, seed: int) 
 
 def splits(recordings: Recordings, folds: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Masks to train on and to predict. Folds are groups of subjects or, of a lone one, stretches of each class."""
-    subjects, owner = np.unique(recordings.subjects, return_inverse=True)
-    fold = np.random.default_rng(seed).permutation(len(subjects))[owner] % folds
     twins = copies(recordings.sequences)
-    if len(subjects) == 1:
+    if len(set(recordings.subjects)) > 1:
+        fold = deal(recordings.subjects, folds, np.random.default_rng(seed))
+    else:
         in_order = np.argsort(recordings.order, kind="stable")
-        for label in set(recordings.labels):
-            rows = in_order[recordings.labels[in_order] == label]
-            fold[rows] = np.arange(len(rows)) * folds // len(rows)
-        fold = fold[twins]
-    for index in np.unique(fold):
+        fold = assign_folds(recordings.labels[in_order], [], folds)[np.argsort(in_order)][twins]
+    for index in np.unique(fold[fold != NEVER]):
         asked = fold == index
         yield ~(np.isin(twins, twins[asked]) | overlapping(recordings, np.flatnonzero(asked))), asked
 
@@ -67,9 +65,8 @@ def held_out(classifier: Classifier, recordings: Recordings, folds: int, seed: i
     for index, (train, asked) in enumerate(splits(recordings, folds, seed)):
         if len(set(recordings.labels[train])) > 1:
             log.info("Checking labels, fit %d (label_folds=0 skips this)", index + 1)
-            fitted = (
-                clone(classifier).fit(recordings.take(train)).without_input_checks()
-            )  # an odd recording is what we look for
+            fitted = clone(classifier).fit(recordings.take(train))
+            fitted = fitted.without_input_checks()  # an odd recording is what we look for
             columns = np.searchsorted(classes, fitted.classes_.astype(object))
             probs[np.ix_(asked, columns)] = fitted.predict_proba(recordings.take(asked))
     return probs

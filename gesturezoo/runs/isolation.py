@@ -10,7 +10,7 @@ import pyro
 import torch
 
 from gesturezoo.data.seeding import seeded
-from gesturezoo.data.settings import UsageError, require_whole
+from gesturezoo.data.settings import UsageError, Whole, require
 
 _TURN = threading.RLock()  # Pyro's handlers and store, and torch's generator, are the process's, so threads take turns
 
@@ -30,7 +30,7 @@ def usable_device(name: Any) -> torch.device:
 @contextmanager
 def isolated(seed: int, purpose: str, device: torch.device) -> Iterator[None]:
     """Seed torch for one purpose, in an empty parameter store and float32, and put all that back afterwards."""
-    require_whole("seed", seed, 0)
+    require("seed", seed, Whole)
     stream = int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
     with _TURN, seeded(stream, device), pyro.get_param_store().scope():
         dtype = torch.get_default_dtype()

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data import rates
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables import times
-from gesturezoo.data.readers.tables.columns import Options, lay_out, synonym
+from gesturezoo.data.readers.tables.columns import lay_out, synonym
 from gesturezoo.data.readers.tables.numbers import number
 from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.errors import DataError

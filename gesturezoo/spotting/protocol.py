@@ -3,17 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gesturezoo.data.folds import deal
 from gesturezoo.data.recordings import Recordings, listed
-from gesturezoo.data.settings import Fraction, Settings, Several
+from gesturezoo.data.settings import Fraction
 from gesturezoo.errors import DataError
-from gesturezoo.evaluation.settings import chosen_folds, without
+from gesturezoo.evaluation.holdout import SubjectFolds, without
+from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.spotting import annotated
 from gesturezoo.spotting.annotated import AnnotatedRecording, minutes
 from gesturezoo.spotting.operating import Scored
@@ -77,29 +77,16 @@ class SpottingEvaluation:
 
 
 @dataclass(frozen=True)
-class Spotting(Settings):
-    group = "protocol"
-
-    folds: Several | Literal["all"]
-    fold: Any
+class Spotting(SubjectFolds):
     share: Fraction
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.folds != "all":
-            chosen_folds(self.fold, self.folds)
-
     def held_out(self, recordings: Recordings, seed: int) -> dict[int, list[str]]:
-        """The subjects of each chosen fold, among those with continuous recordings. None if there is only one."""
-        subjects = np.array(sorted({one.subject for one in _annotated(recordings) if not one.is_cut}))
-        if len(subjects) < 2:
-            return {}
-        folds = len(subjects) if self.folds == "all" else min(self.folds, len(subjects))
-        dealt = deal(subjects, folds, np.random.default_rng(seed))
-        return {fold: subjects[dealt == fold].tolist() for fold in chosen_folds(self.fold, folds)}
+        """Only subjects with continuous recordings are tested."""
+        return self.deal((one.subject for one in _annotated(recordings) if not one.is_cut), seed)
 
     def run(self, spotter: Spotter, recordings: Recordings, seed: int) -> SpottingEvaluation:
         """With one subject, the last `share` of their recordings is the test, and the rest trains."""
+        recordings = without_copied_subjects(recordings)
         trials = []
         for fold, subjects in self.held_out(recordings, seed).items():
             log.info("Fold %d: training without %s", fold, listed(subjects))
@@ -122,6 +109,7 @@ class Spotting(Settings):
 
     def validate(self, spotter: Spotter, recordings: Recordings, seed: int) -> dict[str, float]:
         """The metrics of the same protocol within what `run` never tests."""
+        recordings = without_copied_subjects(recordings)
         if tested := [subject for subjects in self.held_out(recordings, seed).values() for subject in subjects]:
             rest = without(recordings, np.isin(recordings.subjects, tested))
         else:

@@ -54,7 +54,7 @@ def test_the_rate_comes_from_the_times(table, name, time, rate):
 
 def test_a_given_rate_overrides_the_times(table):
     assert table(csv(STEPS / 50), rate=30).rate == 30
-    with pytest.raises(ValueError, match=r"data\.rate must be a positive number"):
+    with pytest.raises(ValueError, match=r"data\.rate must be greater than 0"):
         table(csv(STEPS), rate=0)
 
 

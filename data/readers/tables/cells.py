@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,16 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables import formats, numbers, times
-from gesturezoo.data.readers.tables.columns import Layout, Options, generated, lay_out, named_like_clock, same_classes
+from gesturezoo.data.readers.tables.columns import (
+    Layout,
+    generated,
+    lay_out,
+    named_like_clock,
+    same_classes,
+    suggests_header,
+)
 from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import NAMES, Table
 from gesturezoo.data.readers.text import ending, is_letter, spelling, tidy
@@ -69,7 +78,7 @@ def _skip_rows(path: Path, cells: pd.DataFrame, options: Options) -> pd.DataFram
 
 def _from_text(path: Path, options: Options) -> tuple[Table, list[int]]:
     """The table, and the numbers of its empty rows."""
-    grid = Grid(path, options.encoding, options.knows, options.key)
+    grid = Grid(path, options.encoding, partial(suggests_header, options), options.key)
     grid.join_header()
     grid.skip_units()
     header = grid.header if grid.named else list(generated(len(grid.header)))
@@ -78,7 +87,7 @@ def _from_text(path: Path, options: Options) -> tuple[Table, list[int]]:
     commas = (cell for *_, cell in seen if "," in cell and numbers.NUMBER.fullmatch(cell))
     comma = any(grid.delimiter == ";" or not numbers.THOUSAND.fullmatch(cell) for cell in commas)
     texts = _text_columns(layout)
-    cells = _skip_rows(path, grid.cells(texts, options.decimal or ("," if comma else ".")), options)
+    cells = _skip_rows(path, grid.cells(texts, options.decimal_mark or ("," if comma else ".")), options)
     last = str(cells.iat[-1, 0])
     if re.fullmatch(r"totals?:?|sum", last, re.IGNORECASE) and (cells[0] == last).sum() == 1:
         raise DataError(f"{path}, row {cells.index[-1]} holds totals, not a frame; remove it")
@@ -116,7 +125,7 @@ def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list
     """Add the columns of numbers. A fault in one is only recorded, since the column may yet be dropped."""
     first, shared, remarks = dict[str, int](), Counter(caseless(header[place]) for place in places), []
     for place in places:
-        name, (values, fault, is_text) = header[place], numbers.column(cells[place], options.decimal)
+        name, (values, fault, is_text) = header[place], numbers.column(cells[place], options.decimal_mark)
         if is_text and not options.keeps(name):
             remarks.append(name)
         elif shared[caseless(name)] > 1 and not fault and pd.Series(values).nunique() <= 1:

@@ -9,7 +9,8 @@ import re
 import numpy as np
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.tables.columns import CLOCK_WORD, Options, named_like_clock, words
+from gesturezoo.data.readers.options import Options
+from gesturezoo.data.readers.tables.columns import CLOCK_WORD, named_like_clock, words
 from gesturezoo.data.readers.tables.table import Table, concatenate, sort_by_time
 from gesturezoo.data.recordings import caseless, listed
 

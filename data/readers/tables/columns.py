@@ -1,19 +1,17 @@
 """The role of each column of a table, from its name and the settings."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import ROLES, Options
 from gesturezoo.data.recordings import caseless, listed
-
-ROLES = ("sequence", "label", "subject", "session", "time")
 
 _SERIAL = r"( ?(id|idx|index|name|no|nr|num|number|code|#))?"
 _UNIT = r"( ?(in )?([mµμun]?s|secs?|(milli|micro|nano)?seconds|millis|utc|unix|epoch|iso|local))*"
@@ -34,40 +32,6 @@ _COUNTER = re.compile(
     r"((.* )?(index|idx|count|counter|packet|samples?|steps?|millis|micros|nanos|\w*seconds|id|no|nr|number)"
     r"|t|ts|n|i|k|[mun]?s|secs?)( [mun]?s| secs?)?"
 )
-
-
-@dataclass(frozen=True)
-class Options:
-    """The settings of conf/data/file.yaml that concern tables, and what a model adds."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)  # role -> name, where the user gave one
-    channels: Sequence[str] = ()  # if any, the only ones
-    ignore: Sequence[str] = ()
-    decimal: str | None = None  # "." or ","
-    encoding: str | None = None
-    row_frames: int | None = None
-    blank_lines: str | None = None
-    skip_rows: int | None = None
-    key: str | None = None
-    axes: list[str] = field(default_factory=list)
-    as_text: bool = False
-    needed: Sequence[str] = ()  # a model's channels
-    model_rate: float | None = None
-    strict: bool = True  # whether each table must have all of `channels` and `ignore`
-    prefix: str = ""  # of a sensor's file, whose column `x` is the channel `Gyroscope_x`
-
-    @cached_property
-    def _kept(self) -> set[str]:
-        return {caseless(name).removeprefix(caseless(self.prefix)) for name in (*self.channels, *self.needed)}
-
-    def keeps(self, name: str) -> bool:
-        """Whether a setting or the model names this very column, so that it is a channel whatever it looks like."""
-        return caseless(name) in self._kept
-
-    def knows(self, name: str) -> bool:
-        """Whether a cell with this text suggests a header."""
-        named = caseless(name) in map(caseless, self.columns.values()) or (self.channels and self.keeps(name))
-        return bool(synonym(name)[0] or named)
 
 
 class Layout(NamedTuple):
@@ -99,6 +63,12 @@ def named_like_clock(name: str) -> bool:
     return bool(CLOCK_WORD.search(words(name)) or _COUNTER.fullmatch(words(name)))
 
 
+def suggests_header(options: Options, cell: str) -> bool:
+    """Whether a cell names a role, or a column that a setting names."""
+    named = caseless(cell) in map(caseless, options.columns.values()) or (options.channels and options.keeps(cell))
+    return bool(synonym(cell)[0] or named)
+
+
 def matching(wanted: str, names: Sequence[str]) -> list[int]:
     """The positions of a name, in any case; failing that, of the names that fit its wildcards `*` and `?`."""
     wanted, folded = caseless(wanted), [*map(caseless, names)]
@@ -113,7 +83,7 @@ def find(path: Path | str, header: list[str], names: Sequence[str], setting: str
     for name in names:
         places = matching(name, header) or matching(name, [options.prefix + each for each in header])
         places = places or [place for place in range(len(header)) if name == str(place)]
-        if options.strict and not places:
+        if not places and (options.strict or setting.startswith("data.columns")):
             raise DataError(f"{path} has no column {name!r}, which {setting} names; it has {listed(header, 30)}")
         found += places
     return [*dict.fromkeys(found)]
@@ -121,10 +91,9 @@ def find(path: Path | str, header: list[str], names: Sequence[str], setting: str
 
 def lay_out(path: Path | str, header: list[str], options: Options) -> Layout:
     """Give each column its role. One named like `participant` or `frame` is a channel only if a setting spells it."""
-    strictly = replace(options, strict=True)
-    roles = {
-        role: find(path, header, [name], f"data.columns.{role}", strictly)[:1] for role, name in options.columns.items()
-    }
+    roles = {}
+    for role, name in options.columns.items():
+        roles[role] = find(path, header, [name], f"data.columns.{role}", options)[:1]
     ignored = find(path, header, options.ignore, "data.ignore", options)
     chosen = find(path, header, options.channels, "data.channels", options)
     spelled = {place for place in chosen if options.keeps(header[place]) or str(place) in options.channels}

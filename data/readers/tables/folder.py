@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables import cells, sensors
 from gesturezoo.data.readers.tables.channels import select_channels
-from gesturezoo.data.readers.tables.columns import Options
 from gesturezoo.data.readers.tables.table import NAMES, Table
 from gesturezoo.data.readers.tables.times import CENTURY
 from gesturezoo.data.readers.text import ending, tidy, without_ending
@@ -42,8 +42,9 @@ def members(root: Path) -> list[Path]:
     return sorted(found, key=lambda path: [natural(part) for part in path.parts])
 
 
-def read(root: Path, files: list[Path], pattern: str | None, options: Options, subject: str | None) -> Table:
+def read(root: Path, files: list[Path], options: Options) -> Table:
     """Read the files that fit `pattern` or, without one, the usual layout for their depth."""
+    pattern = options.pattern
     names = {path: tidy(path.relative_to(root).as_posix()) for path in files}
     found = [path for path in files if not path.name.lower().startswith(_OTHER)]
     found = [path for path in found if "/meta/" not in f"/{names[path]}"]  # phyphox's
@@ -60,7 +61,7 @@ def read(root: Path, files: list[Path], pattern: str | None, options: Options, s
     if pattern is None:
         depth = max(names[path].count("/") for path in found)
         found = [path for path in found if depth < 2 or "/" in names[path]]  # the rest are about the subjects
-        table = _by_layout({path: names[path] for path in found}, depth, options, subject)
+        table = _by_layout({path: names[path] for path in found}, depth, options)
     elif "{sensor}" in pattern:
         table = sensors.read({path: (without_ending(names[path]), fields[path]) for path in found}, options)
     else:
@@ -89,12 +90,13 @@ def _fields(pattern: str, name: str) -> dict[str, str] | None:
     return match.groupdict() if (match := re.fullmatch(form.removesuffix("/"), name, re.IGNORECASE)) else None
 
 
-def _by_layout(names: dict[Path, str], depth: int, options: Options, subject: str | None) -> Table:
+def _by_layout(names: dict[Path, str], depth: int, options: Options) -> Table:
     """Read files by the usual layout for their depth, and refuse two of one person that overlap in time."""
     if depth >= len(layouts := list(_LAYOUTS)):
         deepest = max(names, key=lambda path: names[path].count("/"))
         raise DataError(f"{deepest} lies too deep: say what its folders mean with data.pattern")
     tables = {path: cells.read(path, options, whole=True) for path in names}
+    subject = options.subject
     if depth == 1 and subject is not None and not any(name.startswith(f"{subject}/") for name in names.values()):
         layouts[1] = "{label}/"
     elif depth == 1 and subject is None and "subject" not in (first := next(iter(tables.values()))).titles:

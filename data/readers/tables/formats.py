@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.errors import DataError, check_size
-from gesturezoo.data.readers.tables.columns import ROLES, Options, generated, synonym
+from gesturezoo.data.readers.options import AXES, ROLES, Options
+from gesturezoo.data.readers.tables.columns import generated, synonym
 from gesturezoo.data.readers.text import decoded, ending
 from gesturezoo.data.recordings import caseless, listed
 
-AXES = ("sequence", "frame", "channel")
 _MAX_COORDINATES = 4  # of a landmark: x, y, z and a visibility
 _MIN_FRAMES = 10  # fewer, beside more channels, may be the channels themselves
 

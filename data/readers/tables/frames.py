@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables.cells import build
 from gesturezoo.data.readers.tables.channels import select_channels
-from gesturezoo.data.readers.tables.columns import Options, lay_out
+from gesturezoo.data.readers.tables.columns import lay_out
 from gesturezoo.data.readers.tables.formats import index_as_column
 from gesturezoo.data.readers.tables.table import assemble
 from gesturezoo.data.readers.text import tidy
@@ -43,6 +44,6 @@ def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) 
         sources = np.array([f"sequence {number}" for number in numbers], dtype=object).repeat(sizes)
         tables.append(build(sources, header, cells, layout, options))
         tables[-1].divide(np.repeat(numbers, sizes))
-    recordings = resample_all(assemble(select_channels(tables, options)), None, None)
+    recordings = resample_all(assemble(select_channels(tables, options), options), None, None)
     recordings = recordings.with_channels(options.channels or recordings.channels)
     return replace(recordings, channels=tuple(name.rstrip("\u200b") for name in recordings.channels))

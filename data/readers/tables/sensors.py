@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables import cells, times
 from gesturezoo.data.readers.tables.channels import select_channels
-from gesturezoo.data.readers.tables.columns import Options, matching
+from gesturezoo.data.readers.tables.columns import matching
 from gesturezoo.data.readers.tables.grid import NoData
 from gesturezoo.data.readers.tables.table import Table
 from gesturezoo.data.recordings import listed

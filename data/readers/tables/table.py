@@ -1,7 +1,6 @@
 """Rows of frames from one or more files: putting them in order, and making recordings of them."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.text import without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, counted_notes, listed
 from gesturezoo.data.timing import Timed, chronology, fill_gaps, gaps_note
@@ -105,12 +105,16 @@ def sort_by_time(table: Table) -> None:
     table.keep(np.delete(np.arange(len(ids)), tied[~coarse]))
 
 
-def assemble(table: Table, runs: bool = False, idle: Collection[str] = ()) -> Timed:
-    """Make recordings of an ordered table. Runs of a label become events if labels change, or if `runs` is set."""
+def assemble(table: Table, options: Options) -> Timed:
+    """Make recordings of an ordered table. Runs of a label become events if labels change, or if windows are wanted."""
     rows, edges, channels, notes = table.rows, table.edges(), tuple(table.channels), [*dict.fromkeys(table.notes)]
     frames, starts = np.stack(list(table.channels.values())).T, edges[:-1]
     gaps = _fill(table, frames, edges)
-    labels, marked = ([""] * len(starts), events.runs(rows["label"], edges)) if runs else _labels(table, edges, idle)
+    if options.window or options.events:
+        labels = [""] * len(starts)
+        marked: events.Events | None = events.runs(rows["label"], edges)
+    else:
+        labels, marked = _labels(table, edges, options)
     still = (frames[: edges[1]] == frames[0]).all(0)
     still[still] = (frames[:, still] == frames[starts][:, still].repeat(np.diff(edges), axis=0)).all(0)
     if not still.all() and (fixed := np.array(channels)[still & (np.ptp(frames[starts], axis=0) > 0)].tolist()):
@@ -147,7 +151,7 @@ def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> list[str]:
     return gaps_note(channels, filled, f"{table.place(row)}, column {channels[column]}")
 
 
-def _labels(table: Table, edges: np.ndarray, idle: Collection[str]) -> tuple[list[str], events.Events | None]:
+def _labels(table: Table, edges: np.ndarray, options: Options) -> tuple[list[str], events.Events | None]:
     """A label for each sequence, and events if labels come and go within some. Where labels change, only events."""
     runs, lengths, named = events.runs(table.rows["label"], edges), np.diff(edges), "sequence" in table.titles
     counts, kinds = np.array([(len(own), len({label for *_, label in own})) for own in runs]).T
@@ -165,5 +169,7 @@ def _labels(table: Table, edges: np.ndarray, idle: Collection[str]) -> tuple[lis
     partly = int(((covered > 0) & (covered < lengths)).sum())
     table.counts["gave {} sequences the label that only some of their rows have"] = 0 if changes else partly
     recurs = not named and (streams & (2 * counts <= covered) & (covered <= 0.8 * lengths)).any()
-    marked = [[event for event in own if caseless(event[2]) not in idle] for own in runs] if changes or recurs else None
-    return [own[0][2] if own and not changes else "" for own in runs], marked
+    labels = [own[0][2] if own and not changes else "" for own in runs]
+    if not changes and not recurs:
+        return labels, None
+    return labels, [[event for event in own if not options.is_idle(event[2])] for own in runs]

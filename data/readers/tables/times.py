@@ -11,8 +11,9 @@ from pandas.tseries.api import guess_datetime_format
 
 from gesturezoo.data import rates
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables import numbers
-from gesturezoo.data.readers.tables.columns import Layout, Options, named_like_clock, words
+from gesturezoo.data.readers.tables.columns import Layout, named_like_clock, words
 from gesturezoo.data.readers.tables.table import Table
 
 CENTURY = (946_684_800, 4_102_444_800)  # the Unix times of 2000 and 2100
@@ -85,7 +86,7 @@ def _read(name: str, cells: pd.Series, options: Options, place: Callable[[int], 
         return None, None, 0
     first, period, offset = str(cells.iloc[start]).strip(), 0, _ORIGIN.timestamp()
     if cells.dtype.kind in "iuf" or not _STAMP.search(first):
-        values, fault, _ = numbers.column(cells, options.decimal)
+        values, fault, _ = numbers.column(cells, options.decimal_mark)
         if fault or np.isnan(values).any():
             row, cause = fault or (int(np.isnan(values).argmax()), "the time is missing")
             raise DataError(f"{place(row)}, column {name}: {cause}")

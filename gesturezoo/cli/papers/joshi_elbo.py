@@ -17,7 +17,7 @@ from gesturezoo.cli.job import Job
 from gesturezoo.cli.papers import publish
 from gesturezoo.cli.papers.joshi import needed_protocol
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.evaluation.settings import chosen_folds
+from gesturezoo.evaluation.holdout import chosen_folds
 from gesturezoo.inference.svi.elbo import ELBO, groups_of
 from gesturezoo.report import figures
 from gesturezoo.report.page import styled

@@ -11,7 +11,7 @@ from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
 from gesturezoo.cli.tasks import spotting
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.data.settings import require_whole
+from gesturezoo.data.settings import Several, require
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.evaluation import leakage, suspects
 from gesturezoo.evaluation.scores import table
@@ -28,7 +28,7 @@ def _label_folds(given: Any) -> int:
     if given is None:
         return 0 if HydraConfig.get().mode == RunMode.MULTIRUN else 2
     if given != 0:
-        require_whole("label_folds, unless it is 0,", given, 2)
+        require("label_folds, unless it is 0,", given, Several)
     return given
 
 

@@ -8,6 +8,7 @@ from gesturezoo.cli.objective import PREFIX
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.errors import UsageError
+from gesturezoo.evaluation import leakage
 from gesturezoo.modelfile import container, replacing
 from gesturezoo.spotting.annotated import with_events
 from gesturezoo.spotting.spotter import Spotter
@@ -67,6 +68,8 @@ def evaluate(job: Job) -> dict[str, float]:
     spotter, protocol, seed = _unfitted(job), job.config.option("protocol").build(), job.config["seed"]
     scores, page = job.outputs.path("scores.csv"), job.outputs.path("report.html")
     recordings = _with_events(job, job.sources.recordings())
+    for caution in leakage.copied_subjects_caution(recordings):
+        log.warning("%s", caution)
     validation = protocol.validate(spotter, recordings, seed) if job.validates else {}
     evaluation = protocol.run(spotter, recordings, seed)
     write_sheet(scores, evaluation.by_subject())

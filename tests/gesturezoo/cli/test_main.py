@@ -29,7 +29,7 @@ from tests import toys
         ("model=ihcrf device=cuda", "needs device=cpu"),
         ("model=hbnn model._target_=absent.model", "PYTHONPATH"),
         ("protocol.fold=7", "from 0 to 3"),
-        ("protocol.split=later", "earlier, random, session"),
+        ("protocol.split=later", "'earlier', 'random' or 'session'"),
         ("task=fit protocol.split=random", "protocol.split has no effect on task=fit"),
         ("task=predict", "checkpoint is not set"),
         ("task=predict checkpoint=absent.h5", "no such file"),

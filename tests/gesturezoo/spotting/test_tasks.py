@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -61,6 +62,17 @@ def test_neither_run_nor_validate_trains_on_the_test(subjects, monkeypatch):
     assert "f1" in protocol.validate(quick(), recordings, 0)
     tested = {tuple(frame) for one in tests for frame in one.recording.frames}
     assert tested and not tested & {tuple(frame) for given in seen for x in given.sequences for frame in x}
+
+
+def test_a_person_made_only_of_copies_is_not_tested(monkeypatch):
+    spotter, protocol = fitted(), Spotting(folds="all", fold="all", share=0.33)
+    monkeypatch.setattr(Spotter, "fit", lambda *_: spotter)
+    monkeypatch.setattr(Spotter, "personalize", lambda self, *_: self)
+    honest = together([person(name, 20) for name in ("bo", "cy")])
+    padded = replace(honest.take([0, 1, 0]), subjects=["bo", "cy", "di"], keys=[])
+    wanted, found = protocol.run(quick(), honest, 0), protocol.run(quick(), padded, 0)
+    assert {trial.subject for trial in found.trials} == {"bo", "cy"}
+    assert found.metrics == wanted.metrics
 
 
 @pytest.mark.parametrize(

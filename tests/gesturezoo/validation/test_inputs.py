@@ -8,7 +8,7 @@ import pytest
 from gesturezoo import Classifier, load
 from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
-from gesturezoo.evaluation.settings import without
+from gesturezoo.evaluation.holdout import without
 from tests import toys
 
 SHOULDER = store.shoulder()

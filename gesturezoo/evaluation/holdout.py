@@ -1,12 +1,40 @@
-"""Which folds a protocol runs, and what each may train on."""
+"""What the protocols hold out: which folds run, whom each tests, and what it may train on."""
 
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
+from gesturezoo.data.folds import deal
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.settings import Settings, Several
 from gesturezoo.errors import DataError, UsageError
+
+
+@dataclass(frozen=True)
+class SubjectFolds(Settings):
+    """A protocol that holds out whole subjects: grouped k-fold, or leave-one-subject-out."""
+
+    group = "protocol"
+
+    folds: Several | Literal["all"]
+    fold: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.folds != "all":
+            chosen_folds(self.fold, self.folds)
+
+    def deal(self, subjects: Iterable[str], seed: int) -> dict[int, list[str]]:
+        """The subjects of each chosen fold. One seed's folds hold every subject once, and a lone subject gives none."""
+        names = np.array(sorted(set(subjects)), dtype=object)
+        if len(names) < 2:
+            return {}
+        folds = len(names) if self.folds == "all" else min(self.folds, len(names))
+        dealt = deal(names, folds, np.random.default_rng(seed))
+        return {fold: names[dealt == fold].tolist() for fold in chosen_folds(self.fold, folds)}
 
 
 def chosen_folds(fold: Any, folds: int) -> list[int]:
