@@ -18,6 +18,7 @@ import numpy as np
 import sliding_windows
 import spotting
 from scipy.stats import chi2
+from streams import Stream, read
 from threadpoolctl import threadpool_limits
 
 import gesturezoo
@@ -31,7 +32,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.process_time() - began
 
 
-def first(streams: list[spotting.Stream], frames: float) -> list[np.ndarray]:
+def first(streams: list[Stream], frames: float) -> list[np.ndarray]:
     starts = np.cumsum([0, *(len(stream.frames) for stream in streams)])
     return [s.frames[: int(frames - start)] for s, start in zip(streams, starts, strict=False) if start + 1 < frames]
 
@@ -51,7 +52,7 @@ def measure(path: Path, peer: dict, seed: int) -> dict[str, float]:
     ours = spotting.run(spotter := gesturezoo.Spotter(seed=seed), path)
     spotting.show(path, "sliding MiniRocket ridge", peer)
     spotting.show(path, "gesturezoo", ours)
-    streams, rate = spotting.read(path)
+    streams, rate = read(path)
     held_out = list(dict.fromkeys(stream.subject for stream in streams))[::3][:10]
     tests = [stream.divided()[1] for stream in streams if stream.subject in held_out]
     minutes, alarms = sum(len(stream.frames) for stream in tests) / rate / 60, ours["new person"]["false a minute"]

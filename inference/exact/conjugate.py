@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.exact.linear_gaussian import Variances
+from gesturezoo.inference.exact.linear_gaussian import PriorVariances
 from gesturezoo.models.errors import ModelError
 
 PIECE = 256  # examples of one subject that the approximation to K takes together
@@ -55,7 +55,7 @@ class Designs:
 class Approximation:
     """The preconditioner: K, with the shared part cut to the `rank` main directions and subjects cut into pieces."""
 
-    def __init__(self, designs: Designs, prior: Variances, rank: int) -> None:
+    def __init__(self, designs: Designs, prior: PriorVariances, rank: int) -> None:
         scale = prior.shared.sqrt()[:, None]
         rank = min(rank, sum(designs.sizes), len(scale))
         sketch = scale.new_zeros(len(scale), rank)
@@ -111,7 +111,7 @@ def conjugate_gradients(
     )
 
 
-def solve(designs: Designs, targets: Tensor, prior: Variances, rank: int, tolerance: float) -> Solution:
+def solve(designs: Designs, targets: Tensor, prior: PriorVariances, rank: int, tolerance: float) -> Solution:
     """`targets` are the subjects' one-hot labels, end to end."""
     own = prior.own.new_empty(len(designs.sizes), targets.shape[1], len(prior.own))
 

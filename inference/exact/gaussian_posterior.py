@@ -12,7 +12,7 @@ from gesturezoo.inference import acquisition
 from gesturezoo.inference.acquisition import SHORTLIST
 from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.exact.conjugate import Covariance, Solution
-from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, PriorVariances
 from gesturezoo.models.batch import Inputs, vectors
 
 MOST_VALUES = 2**29  # in the draws of the subjects' weights: 2 GB
@@ -42,7 +42,7 @@ class GaussianPosterior(Posterior):
     """
 
     form: LinearGaussian
-    prior: Variances
+    prior: PriorVariances
     solution: Solution
     sharpness: float  # what the class scores are multiplied by before the softmax
     normals: Tensor  # [draws, classes]: the same for every prediction
@@ -145,7 +145,7 @@ class GaussianPosterior(Posterior):
         return state
 
     @classmethod
-    def restore(cls, form: LinearGaussian, prior: Variances, state: State) -> "GaussianPosterior":
+    def restore(cls, form: LinearGaussian, prior: PriorVariances, state: State) -> "GaussianPosterior":
         covariance = Covariance(*(state[f"covariance/{key}"] for key in Covariance._fields))
         solution = Solution(state["shared"], state["own"], covariance, state["residuals"])
         updates: dict[int, Update | None] = dict.fromkeys(state["updated"].tolist())
@@ -207,6 +207,6 @@ class GaussianPosterior(Posterior):
         return rest.sqrt() * scale * white + basis @ along
 
 
-def variances(prior: Variances) -> Tensor:
+def variances(prior: PriorVariances) -> Tensor:
     """`[3, inputs]`: s², t² and σ²."""
     return torch.stack([prior.shared, prior.own, torch.full_like(prior.own, prior.noise)])

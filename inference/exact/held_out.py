@@ -15,14 +15,14 @@ from torch.nn.functional import one_hot
 
 from gesturezoo.data.folds import NEVER, holdout_groups
 from gesturezoo.inference.base import State
-from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, PriorVariances
 from gesturezoo.inference.optimize import fit_calibration
 from gesturezoo.models.batch import Examples
 
 PRIOR_DRAWS = 50_000  # from which a prior's quantiles are read
 
 
-class Predictions(NamedTuple):
+class HeldOutScores(NamedTuple):
     """Each scored example twice: before and after some of its subject's labels."""
 
     mean: Tensor  # [rows, classes]
@@ -44,7 +44,7 @@ def subsample(examples: Examples, most: int, fewest_each: int) -> Tensor:
     return torch.cat([rows[torch.randperm(len(rows))[:each]] for rows in shuffled])[:most]
 
 
-class CrossValidation:
+class LeaveSubjectOut:
     """A training set small enough for dense algebra, in the groups that are held out in turn."""
 
     def __init__(self, design: Tensor, examples: Examples, labels_each: int, folds: int) -> None:
@@ -63,7 +63,7 @@ class CrossValidation:
             self.grams[name] = shape, [self.design[rows] * shape @ self.design[rows].T for rows in parts]
         return [size * gram for gram in self.grams[name][1]]
 
-    def predictions(self, prior: Variances) -> Predictions:
+    def predictions(self, prior: PriorVariances) -> HeldOutScores:
         [covariance] = self._grams("shared", prior.shared, [slice(None)])
         for rows, block in zip(self.subjects, self._grams("own", prior.own, self.subjects), strict=True):
             covariance[rows[:, None], rows] += block
@@ -80,10 +80,12 @@ class CrossValidation:
                 parts.append((rows[turn], root.diagonal()[:, None] * surprises, root.diagonal().square()))
         rows, errors, variance = (torch.cat(column) for column in zip(*parts, strict=True))
         mean, deviation = self.targets[rows] - errors, (variance - prior.noise).clamp(min=0).sqrt()
-        return Predictions(*(column[self.scored[rows]] for column in (mean.float(), deviation.float(), self.y[rows])))
+        return HeldOutScores(*(column[self.scored[rows]] for column in (mean.float(), deviation.float(), self.y[rows])))
 
 
-def fit_sharpness(form: LinearGaussian, prior: Variances, held: Predictions, normals: Tensor) -> tuple[float, float]:
+def fit_sharpness(
+    form: LinearGaussian, prior: PriorVariances, held: HeldOutScores, normals: Tensor
+) -> tuple[float, float]:
     """The factor on the scores, which `normals` `[draws, classes]` scatter, and its log posterior.
 
     A model that states none predicts by its label's density, which is a softmax of the scores over σ².
@@ -102,7 +104,7 @@ def fit_sharpness(form: LinearGaussian, prior: Variances, held: Predictions, nor
     return fixed, log_likelihood({"sharpness": torch.tensor(fixed)})
 
 
-def at_quantiles(form: LinearGaussian, levels: dict[str, float]) -> Variances:
+def at_quantiles(form: LinearGaussian, levels: dict[str, float]) -> PriorVariances:
     """The model with each scale at that quantile of its prior."""
 
     def quantile(name: str, prior: Distribution) -> Tensor:
@@ -111,10 +113,12 @@ def at_quantiles(form: LinearGaussian, levels: dict[str, float]) -> Variances:
     return form.prior(quantile)
 
 
-def choose_scales(form: LinearGaussian, held: CrossValidation, quantiles: list[float]) -> tuple[Variances, Predictions]:
+def choose_scales(
+    form: LinearGaussian, held: LeaveSubjectOut, quantiles: list[float]
+) -> tuple[PriorVariances, HeldOutScores]:
     """Coordinate ascent: take one scale at a time to the quantile with the best held-out likelihood times prior."""
 
-    def score(levels: dict[str, float]) -> tuple[float, dict[str, float], Variances, Predictions]:
+    def score(levels: dict[str, float]) -> tuple[float, dict[str, float], PriorVariances, HeldOutScores]:
         prior = at_quantiles(form, levels)
         found = held.predictions(prior)
         _, log_posterior = fit_sharpness(form, prior, found, found.mean.new_zeros(1, 1))

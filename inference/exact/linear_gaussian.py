@@ -28,7 +28,7 @@ PROBE = 1e3  # the size of made-up weights and scores: large, so that clamping o
 match = Matcher("exact")
 
 
-class Variances(NamedTuple):
+class PriorVariances(NamedTuple):
     """The model at one value of its scales."""
 
     scales: dict[str, Tensor]
@@ -105,7 +105,7 @@ class LinearGaussian:
         with pyro.validation_enabled(False):  # it was on when the model was read
             return _design(self._run(lambda name, _: scales[name], batch, probe=False))[0]
 
-    def prior(self, choose: Choose) -> Variances:
+    def prior(self, choose: Choose) -> PriorVariances:
         return self._read(self._run(choose, self.program.blank, probe=True))
 
     def verify(self, x: Tensor) -> None:
@@ -127,7 +127,7 @@ class LinearGaussian:
         if not same(_design(other), _design(first), 1e-4):
             match.refuse(self.own, "the design that it multiplies must be a fixed function of each example's features")
 
-    def _read(self, run: Run) -> Variances:
+    def _read(self, run: Run) -> PriorVariances:
         match.require_plain(run, [LABEL])
         match.require_observed(run, LABEL)
         for name in self.scales:
@@ -144,7 +144,7 @@ class LinearGaussian:
             match.refuse(LABEL, "its standard deviation must be the same for every example")
         scales = {name: run.sites[name]["value"] for name in self.scales}
         log_density = sum(float(run.sites[name]["fn"].log_prob(v) + v.log()) for name, v in scales.items())
-        return Variances(scales, log_density, s.square(), t.square(), float(noise[0]) ** 2)
+        return PriorVariances(scales, log_density, s.square(), t.square(), float(noise[0]) ** 2)
 
 
 def _one_hot_normal(site: Any) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from gesturezoo.data.settings import Count, Fraction, Several
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, State, part
 from gesturezoo.inference.exact import conjugate, held_out
 from gesturezoo.inference.exact.gaussian_posterior import GaussianPosterior, variances
-from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, Variances, match
+from gesturezoo.inference.exact.linear_gaussian import LinearGaussian, PriorVariances, match
 from gesturezoo.inference.runtime.program import Program, blank_batch
 from gesturezoo.inference.terms import Pairs, antithetic_normals
 from gesturezoo.models.batch import LABEL, Examples, Model
@@ -46,18 +46,18 @@ class Exact(Inference):
             raise ModelError(f"site {LABEL!r} has too little noise beside the weights' scales to solve for") from error
         return GaussianPosterior(form, prior, solution, sharpness, normals, {})
 
-    def choose(self, form: LinearGaussian, examples: Examples, normals: Tensor) -> tuple[Variances, float]:
+    def choose(self, form: LinearGaussian, examples: Examples, normals: Tensor) -> tuple[PriorVariances, float]:
         """The prior and the sharpness, by cross-validation in subsamples of the examples."""
         scales = held_out.at_quantiles(form, dict.fromkeys(form.scales, 0.5)).scales  # the design is the same at any
 
-        def subsample() -> held_out.CrossValidation:
+        def subsample() -> held_out.LeaveSubjectOut:
             few = examples.take(held_out.subsample(examples, self.held_out, self.fewest_each))
-            return held_out.CrossValidation(form.design(few.x, scales), few, self.labels_each, self.folds)
+            return held_out.LeaveSubjectOut(form.design(few.x, scales), few, self.labels_each, self.folds)
 
         prior, first = held_out.choose_scales(form, subsample(), self.quantiles)
         rounds = min(len(examples.y) // self.held_out, self.rounds)
         more = [subsample().predictions(prior) for _ in range(1, rounds)]
-        predictions = held_out.Predictions(*map(torch.cat, zip(first, *more, strict=True)))
+        predictions = held_out.HeldOutScores(*map(torch.cat, zip(first, *more, strict=True)))
         return prior, held_out.fit_sharpness(form, prior, predictions, normals)[0]
 
     def restore(self, model: Model, guide: Any, state: State) -> GaussianPosterior:

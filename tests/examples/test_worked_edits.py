@@ -143,11 +143,11 @@ def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
 
 @pytest.mark.slow
 def test_a_hidden_markov_model_for_each_class_predicts_by_bayes_rule(use):
-    settings = ["inference.personalize_epochs=10"]
-    fitted, new = use("model=hmm", "hmm.hmm", *settings, personalize=False), toys.gestures(["other"], seed=1)
+    fitted, new = use("model=hmm", "hmm.hmm", personalize=False), toys.gestures(["other"], seed=1)
     assert fitted.score(new, new.labels) > 0.8
-    shift = fitted.personalize(new, None, "other").posterior(50)["shift"][0, :, -1]
-    assert shift.std(0).mean() < 0.25  # half the prior's, from no labels at all
+    mine = (fitted.personalize(new, labels, "other") for labels in (new.labels, None))
+    labelled, unlabelled = (one.posterior(50)["shift"][0, :, -1].mean(0) for one in mine)
+    assert np.linalg.norm(unlabelled - labelled) < 0.4 * np.linalg.norm(labelled)
     noise = np.random.default_rng(0).normal(size=(10, 15, 2))
     assert np.median(fitted.familiarity(noise, "other")) < 0.1 < np.median(fitted.familiarity(new))
     np.testing.assert_allclose(fitted.predict_proba(new.take([0])), fitted.predict_proba(new)[:1], atol=1e-4)

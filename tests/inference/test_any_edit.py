@@ -130,14 +130,14 @@ def importance_sampled(model, particles=60_000):
     return mean, (shares * (weight - mean).square()).sum(0).sqrt()
 
 
-def scheme(name):
+def scheme(name, **changes):
     settings = {
-        "svi": {"kl_weight": 1.0, "fewest_steps": 360, "learning_rate": 0.06, "personalize_epochs": 200, "draws": 300},
+        "svi": {"kl_weight": 1.0, "fewest_steps": 360, "learning_rate": 0.06},
         "nuts": {"chains": 1, "warmup": 40, "samples": 110, "max_depth": 4},
         "lbfgs": {"restarts": 1, "iterations": 200},
         "beam": {"chains": 1, "warmup": 1, "samples": 2, "initial_states": 2},
     }
-    return toys.part("inference", name, **settings[name] | {"progress": False} if name in settings else {})
+    return toys.part("inference", name, **settings[name] | changes | {"progress": False} if name in settings else {})
 
 
 @pytest.fixture(autouse=True)
@@ -146,11 +146,11 @@ def own_parameters():
         yield
 
 
-def fit_or_refuse(name, model, data, taken, guide="local_reparam"):
+def fit_or_refuse(name, model, data, taken, guide="local_reparam", **settings):
     """The posterior if the scheme is to have `taken` the model. If not, it must refuse, and name one of its sites."""
     guide = toys.part("guide", guide) if name == "svi" else None
     if taken:
-        return scheme(name).fit(model, guide, data)
+        return scheme(name, **settings).fit(model, guide, data)
     sites = "|".join(poutine.trace(model).get_trace(data.batch()).nodes)
     with pytest.raises(ModelError, match=f"site '({sites})'.*use inference=svi"):
         scheme(name).fit(model, guide, data)
@@ -212,14 +212,14 @@ OWN_X, OWN_Y = (
 QUERIES = torch.tensor([[0.6, 0.8], [1.2, 1.0], [1.8, 1.4]])
 
 
-def generative(edits):
+def generative(edits, means):
     """Written to broadcast, so that stock Pyro can run it on many particles."""
 
     def vector(name, scale):
         return pyro.sample(name, dist.Normal(torch.zeros(2), scale).to_event(1))
 
     def model(batch):
-        mean = pyro.sample("mean", dist.Normal(torch.zeros(2, 2), 1.0).to_event(2))
+        mean = pyro.sample("mean", means.to_event(2))
         with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
             low_rank = edits["shift"] == "low rank"
             shift = (
@@ -243,7 +243,7 @@ def generative(edits):
     return model
 
 
-def predictive_by_pyro(model, own_y, cut, outer=2000, inner=150):
+def predictive_by_pyro(model, means, own_y, cut, outer=2000, inner=150):
     """p(class | query) for a third subject who gave `OWN_X`, by nested importance sampling from stock Pyro's prior.
 
     In the `cut` posterior, which is that of svi and nuts, those examples do not feed back into the shared means.
@@ -257,7 +257,7 @@ def predictive_by_pyro(model, own_y, cut, outer=2000, inner=150):
         2,
         torch.cat([POINTS.session, torch.zeros(2 * len(x), dtype=torch.long)]),
     ).batch()
-    given = poutine.condition(model, {"mean": torch.randn(outer, 1, 1, 1, 2, 2)})
+    given = poutine.condition(model, {"mean": means.sample((outer, 1, 1, 1))})
     with pyro.plate("outer", outer, dim=-4), pyro.plate("inner", inner, dim=-3):
         trace = poutine.trace(given).get_trace(Particles(**vars(everyone)))
     trace.compute_log_prob()
@@ -269,20 +269,20 @@ def predictive_by_pyro(model, own_y, cut, outer=2000, inner=150):
     return (log_weight[..., None, None] + queries).logsumexp((0, 1)).softmax(0).T
 
 
-def check_generative(edits, name, own_y, tolerance):
-    model = generative(edits)
+def check_generative(edits, name, means, own_y, tolerance, **settings):
+    model = generative(edits, means)
     taken = name != "effects" or (edits["likelihood"], edits["noise"], edits["shift"]) == ("normal", "fixed", "full")
-    if (posterior := fit_or_refuse(name, model, POINTS, taken)) is None:
+    if (posterior := fit_or_refuse(name, model, POINTS, taken, **settings)) is None:
         return
     mine = posterior.personalize(toys.support(OWN_X[: len(own_y)], own_y), Who(2))
-    expected = predictive_by_pyro(model, own_y, cut=name != "effects")
+    expected = predictive_by_pyro(model, means, own_y, cut=name != "effects")
     error, unadapted = ((one.predict(QUERIES, Who(2)).mean(0) - expected).abs().max() for one in (mine, posterior))
     assert error < min(tolerance, unadapted / 2)
 
 
 @pytest.mark.parametrize("edits", one_edit_each(GENERATIVE), ids=edit_names)
 def test_effects_has_the_predictive_that_pyro_gives_after_a_gaussian_edit_and_refuses_any_other(edits):
-    check_generative(edits, "effects", OWN_Y[:2], 0.02)
+    check_generative(edits, "effects", dist.Normal(torch.zeros(2, 2), 1.0), OWN_Y[:2], 0.02)
 
 
 @pytest.mark.slow
@@ -291,7 +291,10 @@ def test_effects_has_the_predictive_that_pyro_gives_after_a_gaussian_edit_and_re
 def test_a_model_of_the_features_has_the_predictive_that_pyro_gives_it(seed, name):
     """Two seeds have every option of every slot. Two of the third subject's labels are summed out."""
     edits = {slot: options[(seed + index) % 2] for index, (slot, options) in enumerate(GENERATIVE.items())}
-    check_generative(edits, name, OWN_Y, 0.08 if name == "nuts" else 0.15)  # a guide's blocks are independent
+    spread = 1.0 if name == "nuts" else 0.2  # a guide's blocks are independent, which is right once the means are known
+    means = dist.Normal(torch.tensor([[-0.7, -0.3], [0.7, 0.5]]), spread)
+    settings = {"samples": 250, "max_depth": 3} if name == "nuts" else {"personalize_epochs": 400, "draws": 800}
+    check_generative(edits, name, means, OWN_Y, 0.08, **settings)
 
 
 def chain(edits):

@@ -10,6 +10,7 @@ import torch
 from gesturezoo import Spotter, load
 from gesturezoo.errors import DataError
 from gesturezoo.modelfile import container, migrations
+from gesturezoo.models import hgauss
 from tests import toys
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -60,6 +61,16 @@ def test_a_released_default_model_gives_its_other_answers_as_it_did(name):
     assert classifier.suggest(X, 3, "stranger").tolist() == then["suggested"]
     mine = classifier.personalize(X[:4], [classifier.classes_[0], None, None, None], "new")
     np.testing.assert_allclose(mine.predict_proba(X, "new"), then["personalized"], atol=ROUNDING)
+
+
+def test_the_file_of_a_copy_of_the_default_opens_with_the_updated_copy(tmp_path):
+    old = container.read(FIXTURES / "model-v2-hgauss.h5", container.MODEL, 2, "cpu")
+    old.header["options"]["model"] |= {"name": "own", "own": "mine.hgauss"}
+    container.write(tmp_path / "own.h5", container.MODEL, old)
+    classifier = load(tmp_path / "own.h5", model=toys.edited(hgauss).func)
+    assert_as_then(classifier, X, "new", ANSWERS["model-v2-hgauss"]["probs"]["new"])
+    with pytest.raises(ValueError, match="'evenness' has changed"):
+        load(tmp_path / "own.h5", model=toys.edited(hgauss, ("LogNormal(1.0, 1.5)", "LogNormal(0.0, 1.5)")).func)
 
 
 @pytest.mark.parametrize("name", ["hbnn", "hbmr-centred"])

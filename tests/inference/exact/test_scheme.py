@@ -14,7 +14,7 @@ from gesturezoo import Classifier
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import Who
 from gesturezoo.inference.exact import conjugate, held_out
-from gesturezoo.inference.exact.linear_gaussian import Variances
+from gesturezoo.inference.exact.linear_gaussian import PriorVariances
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.one_hot import OneHotNormal
@@ -119,8 +119,8 @@ def test_draws_of_the_weights_give_the_scores_mean_and_variance():
 
 def test_held_out_predictions_are_those_of_a_fit_without_the_subject():
     data = people(3, 6, classes=2, features=5)
-    prior = Variances({}, 0.0, torch.rand(6), torch.rand(6), 0.3)
-    found = held_out.CrossValidation(design(data.x), data, 3, 8).predictions(prior)
+    prior = PriorVariances({}, 0.0, torch.rand(6), torch.rand(6), 0.3)
+    found = held_out.LeaveSubjectOut(design(data.x), data, 3, 8).predictions(prior)
     before = dense(prior, take(data, data.subject > 0), data.x[:6], 2)
     after = dense(prior, joined(take(data, data.subject > 0), data.x[:4], data.y[:4]), data.x[4:5], 2)
     for rows, expected in ((slice(6), before), (slice(10, 11), after)):

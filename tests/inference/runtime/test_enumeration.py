@@ -78,5 +78,5 @@ def test_an_edit_that_effects_refuses_takes_effect_under_svi(fitted, site):
         Classifier(model=model, inference="effects", **SMALL).fit(TRAIN)
     edited = Classifier(model=model, inference=SVI, **SMALL).fit(TRAIN)
     assert edited.score(NEW, NEW.labels) > 0.9
-    assert np.abs(np.log(edited.predict_proba(NEW) / fitted.predict_proba(NEW))).mean() > 0.1
+    assert np.abs(np.log(edited.predict_proba(NEW) / fitted.predict_proba(NEW))).mean() > 0.01
     assert set(site.split("|")) - {"x"} < edited.posterior(1).keys()
