@@ -25,31 +25,25 @@ class BeamKernel(MCMCKernel):
 
     A draw holds every latent site, `temperature`, `log_likelihood` and `states`, the number K of visited states.
     Each β and π is padded to the cap: K weights, then all but zeros, then the remainder, so that the model can take it.
-    `subject` gives each example's subject, so that the search can hold out whole subjects; left out, each row of the
-    batch is one. `copies` is as in `Examples`.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        initial_states: int,
-        subject: Tensor | None = None,
-        copies: Tensor | None = None,
-        how: search.Search | None = None,
-    ) -> None:
-        self.model, self.initial_states, self.subject, self.copies = model, initial_states, subject, copies
-        self.how = how or search.Search()
+    def __init__(self, model: Model, initial_states: int, how: search.Search | None = None) -> None:
+        self.model, self.initial_states, self.how = model, initial_states, how or search.Search()
         self.transforms: dict[str, Any] = {}
 
     def setup(self, warmup_steps: int, batch: Batch) -> None:
-        [self.seed] = seeds(1)
-        subject = batch.mask.nonzero()[:, 0] if self.subject is None else self.subject
+        """Each row of the batch is a subject, whom the search holds out whole."""
+        subject = batch.mask.nonzero()[:, 0]
         y: Any = None if batch.y is None else batch.y[batch.mask]
-        examples = Examples(batch.x[batch.mask], y, subject, int(subject.max()) + 1, batch.n_classes)
-        self.form = form.read(self.model, examples)
-        f, copies = self.form.f, None if self.copies is None else self.copies.numpy()
-        lengths = f.lengths[0].numpy().copy()
-        self.data = Data(as_array(f.packed()), lengths, y.numpy(), subject.numpy(), batch.n_classes, copies)
+        examples = Examples(batch.x[batch.mask], y, subject, len(batch.mask), batch.n_classes)
+        self.begin(warmup_steps, form.read(self.model, examples), examples, *seeds(1))
+
+    def begin(self, warmup_steps: int, read: form.BeamForm, examples: Examples, seed: int) -> None:
+        """`setup`, for a model that has been read already on these examples."""
+        self.form, self.seed = read, seed
+        y, subject, copies = (column.numpy() for column in (examples.y, examples.subject, examples.copies))
+        lengths = read.f.lengths[0].numpy().copy()
+        self.data = Data(as_array(read.f.packed()), lengths, y, subject, examples.n_classes, copies)
         self.warmup_steps = warmup_steps
         self.history: list[dict[str, float]] = []
         self.draws: list[State] = []  # those of `step` after the warm-up, each cut to its own K

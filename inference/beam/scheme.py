@@ -10,7 +10,6 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from gesturezoo.data.seeding import seeded
 from gesturezoo.data.settings import Count, Whole
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, nest, part
 from gesturezoo.inference.beam import form
@@ -43,7 +42,7 @@ class Beam(Search, Inference):
         # Processes, even inside another joblib worker: threads would share Pyro's stack of handlers.
         pool = Parallel(min(self.jobs, self.chains), backend="loky", max_nbytes=None)
         run = delayed(self._run_chain)
-        chains = pool(run(model, examples, checkpointer, index, seed) for index, seed in enumerate(seeds(self.chains)))
+        chains = pool(run(read, examples, checkpointer, index, seed) for index, seed in enumerate(seeds(self.chains)))
 
         largest = max(int(draws["states"].max()) for draws, _ in chains)
         samples = stacked([_compact(draws, largest) for draws, _ in chains])
@@ -64,12 +63,12 @@ class Beam(Search, Inference):
         return [*lines, "temperature: fitted on held-out sequences", "label: paths are beam sampled under the link"]
 
     def _run_chain(
-        self, model: Model, examples: Examples, checkpointer: Checkpointer, index: int, seed: int
+        self, read: form.BeamForm, examples: Examples, checkpointer: Checkpointer, index: int, seed: int
     ) -> tuple[State, State]:
         """One chain's draws and traces. On one thread, so that sums round the same way in any process."""
-        kernel = BeamKernel(model, self.initial_states, examples.subject, examples.copies, how=self)
-        with seeded(seed, examples.y.device), threadpool_limits(1):
-            kernel.setup(self.warmup, examples.pooled().batch())
+        kernel = BeamKernel(read.model, self.initial_states, how=self)
+        with threadpool_limits(1):
+            kernel.begin(self.warmup, read, examples, seed)
             drive(kernel, self.warmup + self.samples, checkpointer, f"beam-{index}", self.progress)
         traces = {
             f"concentration/{name}" if name in CONCENTRATIONS else name: torch.tensor(trace)
