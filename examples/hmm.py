@@ -3,7 +3,9 @@
 PYTHONPATH=examples gesturezoo --config-dir examples/conf model=hmm
 
 It models the frames given the label, so it predicts by Bayes' rule, learns from unlabelled sequences and has a
-familiarity. The schemes enumerate the label, and `DiscreteHMM` sums over the states.
+familiarity. The schemes enumerate the label, and `DiscreteHMM` sums over the states. From Python:
+
+Classifier(model=partial(hmm, states=5, subject_scale=0.5), features="frames", calibration="temperature")
 """
 
 import pyro

@@ -100,7 +100,7 @@ class Posterior(ABC):
 
     def add_class(self, given: Support, who: Who, model: Model) -> "Posterior":
         """As `personalize`, with examples of the first unused class index. `model` knows that class's name."""
-        raise Unsupported("cannot add a class: fit again with it, or use the default model and inference")
+        raise Unsupported("cannot add a class, which only inference=effects can; fit again with that class")
 
     def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[Inputs, Who], Tensor]) -> list[int]:
         """The `n` examples most worth labelling, best first. `predict` gives the calibrated probabilities."""

@@ -29,13 +29,17 @@ def hgauss(
     y ~ Categorical(shares[g])
     x ~ Normal(mean[y] + shift[g] + style[g, y] + session_shift[g, s] + session_style[g, s, y], noise[y])
 
-    Each scale has a half-normal prior and a value for each feature. Under `projection=ridge_pca` the features are
-    `batch.n_scores` class scores and then principal components. Classes are predicted by Bayes' rule.
+    Each scale has a value for each feature, with a half-normal prior whose size is one of the first four settings.
+    Some have a floor, and the styles' and the noise have a log-normal factor for each class. Under
+    `projection=ridge_pca` the features are `batch.n_scores` class scores and then principal components.
+
+    The function gives p(x, y). Bayes' rule turns that into class probabilities under `calibration=none`; the default,
+    `calibration=stacking`, weighs its terms first.
     """
     n_classes, n_features, n_scores = batch.n_classes, batch.n_features, batch.n_scores
 
     def scale(name: str, size: float) -> Tensor:
-        """`[features]`."""
+        """The site NAME_scale, `[features]`."""
         return pyro.sample(f"{name}_scale", dist.HalfNormal(size).expand([n_features]).to_event(1))
 
     def class_factor(name: str) -> Tensor:
@@ -57,23 +61,23 @@ def hgauss(
     is_component = torch.arange(n_features) >= n_scores
     noise = at_least(scale("noise", noise_scale) * class_factor("noise"), least_noise * is_component)
     style_factor = class_factor("style")
-    shift_scale = scale("shift", subject_scale)
-    style_scale = at_least(scale("style", subject_scale), least_style) * style_factor
-    session_shift_scale = scale("session_shift", session_scale)
-    session_style_scale = scale("session_style", session_scale) * style_factor
-    separation = at_least(scale("mean", mean_scale), mean_scale / 2)
+    shift_std = scale("shift", subject_scale)
+    style_std = at_least(scale("style", subject_scale), least_style) * style_factor
+    session_shift_std = scale("session_shift", session_scale)
+    session_style_std = scale("session_style", session_scale) * style_factor
+    mean_std = at_least(scale("mean", mean_scale), mean_scale / 2)
 
-    mean = effect("mean", separation.expand(n_classes, -1))  # [classes, features]
+    mean = effect("mean", mean_std.expand(n_classes, -1))  # [classes, features]
     with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
         evenness = pyro.sample("evenness", dist.LogNormal(1.0, 1.5))
         shares = pyro.sample("shares", dist.Dirichlet(evenness[..., None].expand(-1, -1, n_classes)))
-        shift = effect("shift", shift_scale)  # [subjects, 1, features]
-        style = effect("style", style_scale)  # [subjects, 1, classes, features]
+        shift = effect("shift", shift_std)  # [subjects, 1, features]
+        style = effect("style", style_std)  # [subjects, 1, classes, features]
         means = mean + shift[..., None, :] + style
 
         with pyro.plate("sessions", batch.n_sessions, dim=-1):
-            session_shift = effect("session_shift", session_shift_scale)
-            session_style = effect("session_style", session_style_scale)
+            session_shift = effect("session_shift", session_shift_std)
+            session_style = effect("session_style", session_style_std)
             means = means + session_shift[..., None, :] + session_style  # [subjects, sessions, classes, features]
 
         with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):

@@ -42,3 +42,8 @@ def test_no_module_is_in_an_import_cycle():
 def test_no_public_class_name_has_two_meanings():
     names = Counter(node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
     assert not [name for name, count in names.items() if count > 1 and not name.startswith("_")]
+
+
+def test_only_one_function_forks_the_random_stream():
+    """Any other would forget the device's generator."""
+    assert [name for name, tree in TREES.items() if "fork_rng" in ast.dump(tree)] == ["gesturezoo.data.seeding"]

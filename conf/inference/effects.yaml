@@ -11,7 +11,7 @@ inference:
 
   subjects: 24  # the most that the scales are fitted to
   steps: 13     # of L-BFGS, for the scales
-  draws: 16     # of the classes' densities, averaged in a prediction; an even number
+  draws: 16     # that scatter a prediction by the uncertainty of the class means, for its epistemic part; even
 
   # Unlabelled examples get pseudo-labels by annealed EM
   annealing: [0.5, 0.6, 0.75, 0.9, 1.0]  # the inverse temperature of each round

@@ -14,7 +14,7 @@ model:
     inference: [effects, svi, nuts]
 
   # Scales of half-normal priors. The projection makes the scatter among one person's repetitions about 1.
-  mean_scale: 2.0     # on how far apart the classes are
+  mean_scale: 2.0     # on how far apart the classes are; half of it is also a floor
   subject_scale: 1.0  # on how people differ
   session_scale: 0.8  # on how one person's sessions differ
   noise_scale: 1.5    # on that scatter itself

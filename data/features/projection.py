@@ -96,7 +96,8 @@ class _RidgePCAFit(CrossFit):
         labels, rng = y.cpu().numpy(), numpy_generator()
         rows = _whole_subjects(labels, groups, settings.examples, rng)
         super().__init__(x, y, groups, rows)
-        self.settings, self.y = settings, y[self.rows]
+        self.shrinkage, self.y = settings.shrinkage, y[self.rows]
+        self.n_components = max(1, min(settings.components, settings.rank, x.shape[1], len(rows) // 2))
         session = groups.session * (not groups.sessions_name_classes(labels))
         self.cell = torch.as_tensor(codes(groups.subject[rows], session[rows], labels[rows]), device=y.device)
 
@@ -143,20 +144,19 @@ class _RidgePCAFit(CrossFit):
         together, so people differ independently in each component, and most in the first.
         """
         y, cell, z = self.y[inside], self.cell[inside], self.z[inside]
-        size = max(1, min(self.settings.components, self.settings.rank, len(self.z) // 2))
         centre = z.mean(0)
         z -= centre
         some = z[stratified_sample(y.cpu().numpy(), PCA_EXAMPLES, numpy_generator())]
-        sketch = some @ (some.T @ torch.randn(len(some), size).to(z))
+        sketch = some @ (some.T @ torch.randn(len(some), self.n_components).to(z))
         subspace = torch.linalg.qr(some.T @ torch.linalg.qr(sketch).Q).Q
-        subspace = pad(subspace, (0, size - subspace.shape[1]))
+        subspace = pad(subspace, (0, self.n_components - subspace.shape[1]))
         z = z @ subspace
 
         (in_cell, df), (in_class, _) = _within(z, cell), _within(z, y)
         within = (in_cell.T @ in_cell).double() / max(df, 1)
         between = (in_class.T @ in_class).double() / len(z)
         prior = z.square().mean() * (1e-3 + 1 / (1 + df))  # all that there is, where nobody repeated a class
-        floor = self.settings.shrinkage * within.diagonal().mean() + prior + 1e-12
+        floor = self.shrinkage * within.diagonal().mean() + prior + 1e-12
         within.diagonal().add_(floor)
         between.diagonal().add_(BETWEEN_SHRINKAGE * floor)
         whiten = torch.linalg.inv(torch.linalg.cholesky(within)).T

@@ -77,7 +77,7 @@ class Fitted:
                 yield
         except Unsupported as error:
             model, inference = (self.options[group].name for group in ("model", "inference"))
-            raise UsageError(f"model={model} {error} (inference={inference})") from error
+            raise UsageError(f"under inference={inference}, model={model} {error}") from error
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -82,6 +82,8 @@ class Pipeline(NamedTuple):
             return resuming.checkpointer_for(resume, self.chosen, self.seed, examples, model.class_names)
 
         def refit(fewer: Examples) -> Posterior:
+            if inference.refits:
+                log.info("Fitting again to %d of the sequences, to calibrate on the others", len(fewer.y))
             with isolated(self.seed, "refit", self.device):  # a resumed one would leave the generator elsewhere
                 return inference.refit(posterior, model, guide, fewer, checkpointer(fewer))
 

@@ -103,7 +103,9 @@ class Option:
             first = [None] if self.is_partial or self.group in ("model", "task") else []  # a batch, a job or a model
             inspect.signature(target).bind(*first, **self.settings)
         except TypeError as error:
-            raise UsageError(f"the settings of {self.group}={self.name} do not fit {self.label}: {error}") from error
+            advice = "; give it with functools.partial" * (self.lender is not None)
+            fault = f"the settings of {self.group}={self.name} do not fit {self.label}: {error}{advice}"
+            raise UsageError(fault) from error
         return partial(target, **self.settings)
 
 

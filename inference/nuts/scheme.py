@@ -53,7 +53,8 @@ class NUTS(Inference):
         if size > self.max_values:
             raise ModelError(
                 f"inference=nuts would sample {size:,} values, above inference.max_values={self.max_values}. "
-                "Shrink the model (for example features=resample features.size=24), raise it, or use inference=svi"
+                "Shrink the model (with features=resample features.size=24, or projection.components=4 if it has a "
+                "projection), raise it, or use inference=svi"
             )
         return program
 

@@ -54,6 +54,10 @@ def probing() -> Iterator[None]:
         raise
     except ValueError as error:  # Pyro's and torch's word for invalid arguments and shapes
         raise ModelError(f"the model does not run with these settings: {error}") from error
+    except AttributeError as error:
+        if isinstance(error.obj, Tensor) and error.name in (*vars(Ragged), *Ragged.__annotations__):
+            raise ModelError(f"the model reads batch.x.{error.name}, so it needs features=frames") from error
+        raise
 
 
 def is_flat(prior: Distribution) -> bool:

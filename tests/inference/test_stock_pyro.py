@@ -81,3 +81,14 @@ def test_the_beam_kernel_gives_draws_and_r_hat(monkeypatch, capsys):
     given = poutine.condition(poutine.substitute(clf.model_, {"temperature": last["temperature"]}), last)
     label = poutine.trace(given).get_trace(batch).nodes["label"]
     assert label["fn"].log_prob(batch.y).sum().item() == pytest.approx(last["log_likelihood"].item(), abs=1e-3)
+
+
+def test_pyro_infers_the_labels_of_a_model_of_the_features():
+    data = toys.gestures()
+    fitted = Classifier(features="resample").fit(data)
+    draw = {name: torch.tensor(values[0, 0]) for name, values in fitted.posterior(1).items()}
+    draw |= {name: draw[name][:, None] for name in ("evenness", "shares", "shift", "style")}
+    given = pyro.infer.config_enumerate(pyro.poutine.condition(fitted.model_, draw))
+    best = pyro.infer.infer_discrete(given, first_available_dim=-3, temperature=0)
+    labels = pyro.poutine.trace(best).get_trace(fitted.batch(data)).nodes["label"]["value"]
+    assert torch.equal(labels, fitted.batch(data, data.labels).y)

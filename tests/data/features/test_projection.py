@@ -42,6 +42,7 @@ def test_it_learns_from_no_copy_and_from_all_of_a_rare_class():
     assert len(fit.rows) == len(set(copies[fit.rows])) == 100
     assert y[fit.rows].sum() == 4
     assert torch.equal(fit.x, fit.x[copies])
+    assert fit.x.shape[1] == 2 + 5  # no more components than features
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def answers(*changes):
     ],
 )
 def test_an_edit_takes_effect(change):
-    unused = [('shift = effect("shift", shift_scale)', "")] * ("shift" in change[0])
+    unused = [('shift = effect("shift", shift_std)', "")] * ("shift" in change[0])
     assert np.abs(answers(change, *unused) - answers()).max() > 0.01
 
 
@@ -65,7 +65,7 @@ def test_a_class_of_another_name_with_the_same_density_is_taken():
         ("obs=batch.x", "obs=batch.x.tanh()", "x"),
         ("poutine.mask(mask=batch.mask)", "poutine.mask(mask=batch.mask), poutine.scale(scale=0.5)", "label"),
         ("mask=batch.mask)", "mask=batch.mask & (batch.x[..., 0] > 0))", "label"),
-        ('effect("shift", shift_scale)', 'effect("shift", shift_scale * mean[0].exp())', "shift"),
+        ('effect("shift", shift_std)', 'effect("shift", shift_std * mean[0].exp())', "shift"),
         ("dist.Categorical(shares)", "dist.Categorical(shares.square())", "label"),
         ("-1, n_classes)))", "-1, n_classes) + batch.x.new_tensor([0, 1, 2])))", "shares"),
         (FLOORS, f'    pyro.param("bias", batch.x.new_zeros(1))\n{FLOORS}', "bias"),

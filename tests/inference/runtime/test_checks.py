@@ -90,3 +90,8 @@ def test_lbfgs_refuses_a_subject_plate():
 def test_a_scheme_that_predicts_from_the_label_alone_refuses_a_model_of_the_features():
     with pytest.raises(ModelError, match=r"site 'label': another site depends on it.*inference=svi"):
         toys.part("inference", "exact").check(toys.part("model", "hgauss"), None, toys.examples(features=4))
+
+
+def test_a_model_of_frames_that_is_given_vectors_asks_for_frames(fit):
+    with pytest.raises(ModelError, match="needs features=frames"):
+        fit(edited(inputs=lambda batch: batch.x.padded()[0]), toys.examples())

@@ -18,7 +18,7 @@ SVI = {"name": "svi", "fewest_steps": 120, "fewest_epochs": 1, "learning_rate": 
 SMALL = {"features": {"name": "resample", "size": 16}, "projection": {"name": "ridge_pca", "components": 3}}
 TRAIN, NEW = toys.gestures("abcd", each=10), toys.gestures(["new"], seed=1)
 X = "dist.Normal(loc, noise[y])"
-SHIFT = 'shift = effect("shift", shift_scale)'
+SHIFT = 'shift = effect("shift", shift_std)'
 EDITS = {
     "x": [(X, "dist.StudentT(2.0, loc, noise[y])")],
     "own_noise|x": [
@@ -26,7 +26,7 @@ EDITS = {
         (X, "dist.Normal(loc, noise[y] * own_noise[..., None])"),
     ],
     "loadings|factors": [
-        ("    mean = effect", '    loadings = effect("loadings", shift_scale.expand(2, -1))\n    mean = effect'),
+        ("    mean = effect", '    loadings = effect("loadings", shift_std.expand(2, -1))\n    mean = effect'),
         (SHIFT, 'shift = effect("factors", torch.ones(2)) @ loadings'),
     ],
 }
