@@ -21,6 +21,8 @@ UNNAMED = "unnamed"  # the subject of recordings that name none
 _TEXT = ("labels", "subjects", "sessions", "names")
 _PER_SEQUENCE = (*_TEXT, "order", "windows", "keys", "files")
 _MARKED = ("events", "ignore")
+_FLOAT32_SPAN = 1e-4  # the least range, for its size, that float32 resolves into about a thousand steps
+_FLOAT32_SIZE = 1e30  # well within its largest value
 
 
 def _unset() -> np.ndarray:
@@ -61,7 +63,7 @@ class Recordings:
             put("order", np.arange(len(self)))
         if not len(self.windows):
             put("windows", np.tile([-1, 0], (len(self), 1)))
-        for name in (*_PER_SEQUENCE, *self._marked()):
+        for name in (*_PER_SEQUENCE, *self.marked()):
             count = len(getattr(self, name))
             if count != len(self) and (count or name != "keys"):
                 raise DataError(f"there are {len(self)} sequences but {count} {name}")
@@ -73,7 +75,8 @@ class Recordings:
     def __len__(self) -> int:
         return len(self.sequences)
 
-    def _marked(self) -> dict[str, Events]:
+    def marked(self) -> dict[str, Events]:
+        """Whichever of `events` and `ignore` are set."""
         return {name: getattr(self, name) for name in _MARKED if getattr(self, name) is not None}
 
     def ids(self) -> np.ndarray:
@@ -85,8 +88,11 @@ class Recordings:
         index = np.asarray(rows)
         index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64)
         picked = {name: getattr(self, name)[index] for name in _PER_SEQUENCE}
-        picked |= {name: [marks[row] for row in index] for name, marks in self._marked().items()}
+        picked |= {name: [marks[row] for row in index] for name, marks in self.marked().items()}
         return replace(self, sequences=[self.sequences[row] for row in index], **picked)
+
+    def noting(self, *notes: str) -> "Recordings":
+        return replace(self, notes=(*self.notes, *notes))
 
     def at_rate(self, rate: float | None, sources: Sequence[float | None] = ()) -> "Recordings":
         """Resampled to `rate`, by the rules of `rates.factor`, from their own or from one of `sources` each.
@@ -122,36 +128,35 @@ class Recordings:
 
     def compact(self) -> "Recordings":
         """In float32, unless that would blur a channel that varies little for its size, as a GPS position does."""
-        low, high = np.concatenate([(np.stack(extremes(*block))) for block in blocks(self.sequences)], axis=1)
+        low, high = np.concatenate([np.stack(extremes(*block)) for block in blocks(self.sequences)], axis=1)
         size = np.maximum(-low, high).max(0)
         span = np.median(high - low, axis=0)
         span = np.where(span > 0, span, high.max(0) - low.min(0))
-        if ((size > 1e30) | ((span > 0) & (span < np.maximum(size * 1e-4, 1e-30)))).any():
+        blurred = (span > 0) & (span < np.maximum(size * _FLOAT32_SPAN, 1 / _FLOAT32_SIZE))
+        if blurred.any() or size.max() > _FLOAT32_SIZE:
             return self
         return replace(self, sequences=[x.astype(np.float32, order="C") for x in self.sequences])
 
     def summary(self) -> str:
         """What was read, and what was filled or dropped."""
         lengths = [len(x) for x in self.sequences] or [0]
-        counts = Counter(self.labels)
-        unlabelled = counts.pop("", 0)
-        classes = [f"{label} ({counts[label]})" for label in sorted(counts, key=natural)]
+        labels = [label for label in self.labels if label]
+        unlabelled = len(self) - len(labels)
         subjects = sorted(set(self.subjects), key=natural)
         spread = f"{min(lengths)} to {max(lengths)} frames, median {np.median(lengths):g}"
         lines = [
             f"Read {_counted(len(self), 'sequence')}" + (f", {unlabelled} of them unlabelled" if unlabelled else ""),
-            f"  {_counted(len(subjects), 'subject')}: {listed(subjects)}",
-            f"  {_counted(len(classes), 'class')}" + (f": {listed(classes)}" if classes else ""),
-            f"  {_counted(len(self.channels), 'channel')}: {listed(self.channels)}",
-            f"  lengths: {spread if min(lengths) < max(lengths) else f'{lengths[0]} frames'}",
+            f"{_counted(len(subjects), 'subject')}: {listed(subjects)}",
+            _counted(len(set(labels)), "class") + _tally(labels),
+            f"{_counted(len(self.channels), 'channel')}: {listed(self.channels)}",
+            f"lengths: {spread if min(lengths) < max(lengths) else f'{lengths[0]} frames'}",
         ]
         if self.rate is not None:
-            lines.append(f"  rate: {self.rate:.4g} frames a second")
+            lines.append(f"rate: {self.rate:.4g} frames a second")
         if self.events is not None:
-            marked = Counter(str(label) for own in self.events for *_, label in own)
-            kinds = listed(f"{label} ({marked[label]})" for label in sorted(marked, key=natural))
-            lines.append(f"  {_counted(marked.total(), 'event')}" + (f": {kinds}" if marked else ""))
-        return "\n".join(lines + [f"  {note}" for note in (*self.notes, *self._shared_copies())])
+            marked = [str(label) for own in self.events for *_, label in own]
+            lines.append(_counted(len(marked), "event") + _tally(marked))
+        return "\n  ".join([*lines, *self.notes, *self._shared_copies()])
 
     def _shared_copies(self) -> list[str]:
         """A note on the sequences that are exact copies of another subject's, if there are any."""
@@ -162,20 +167,34 @@ class Recordings:
     def digest(self) -> str:
         """A hash of everything that can change a result."""
         described = [self.channels, *(getattr(self, name).tolist() for name in (*_TEXT, "order", "windows"))]
-        described += [[len(x) for x in self.sequences], self.rate, self._marked()]
+        described += [[len(x) for x in self.sequences], self.rate, self.marked()]
         digest = hashlib.sha256(json.dumps(described, default=str).encode())
         for x in self.sequences:
             digest.update(np.ascontiguousarray(x, dtype="<f8").data)
         return digest.hexdigest()
 
 
+def without_copied_subjects(recordings: Recordings) -> Recordings:
+    """Leave out each subject who has only copies of others' sequences. Of two who are alike, the first stays."""
+    twins, subjects = copies(recordings.sequences), recordings.subjects
+    held = {subject: set(twins[subjects == subject]) for subject in dict.fromkeys(subjects)}
+    owners, kept = Counter(twin for own in held.values() for twin in own), np.ones(len(recordings), dtype=bool)
+    for subject in sorted(reversed(held), key=lambda subject: len(held[subject])):
+        if all(owners[twin] > 1 for twin in held[subject]):
+            owners.subtract(held[subject])
+            kept &= subjects != subject
+    return recordings if kept.all() else recordings.take(kept)
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def counted_notes(counts: Counter[str]) -> list[str]:
-    """Fill each count into its key, such as "dropped {} frames", leaving out those that are zero."""
-    return [wording.format(count) for wording, count in counts.items() if count]
+def _tally(labels: list[str]) -> str:
+    """Each label with its count, after a colon; or nothing."""
+    counts = Counter(labels)
+    each = listed(f"{label} ({counts[label]})" for label in sorted(counts, key=natural))
+    return f": {each}" if each else ""
 
 
 def caseless(name: str) -> str:

@@ -72,8 +72,7 @@ def apply_labels(
         labels[place], given[place] = label, row
     if not given:
         raise DataError(f"{sheet} has no labels: fill in its label column and save it as CSV")
-    notes = (*recordings.notes, f"took {len(given)} labels from {sheet.name}", *changes)
-    return replace(recordings, labels=labels, notes=notes)
+    return replace(recordings, labels=labels).noting(f"took {len(given)} labels from {sheet.name}", *changes)
 
 
 def meanings(typed: str, classes: Iterable[str]) -> list[str]:

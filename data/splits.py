@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.folds import codes, places
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
 
@@ -40,12 +41,11 @@ def divide(
     twins = copies(own.sequences)
     offered, reserved = [], []
     for members in classes:
-        if split != "session":
-            members = members[np.sort(np.unique(twins[members], return_index=True)[1])]
         if split == "session":
             ranked = np.concatenate([members[closed[members]], members[~closed[members]]])
             count = int(closed[members].sum())
         else:
+            members = members[places(twins[members]) == 0]
             ranked = _by_progress(own, members) if split == "earlier" else _shuffled(own, members, rng)
             count = min(max(round(share * len(members)), 1), len(members) - 1)
         offered.append(np.sort(ranked[:count]))
@@ -55,7 +55,7 @@ def divide(
     labelable = np.zeros(len(own), dtype=bool)
     for members in offered:
         members = members[~blocked[members]]
-        turn = _places(own.sessions[members])[0] if split == "earlier" else rng.permutation(len(members))
+        turn = places(own.sessions[members]) if split == "earlier" else rng.permutation(len(members))
         labelable[members[np.argsort(turn, kind="stable")][:per_class]] = True
     copied = np.isin(twins, twins[labelable])
     if per_class is None and split != "session":
@@ -64,18 +64,11 @@ def divide(
     return np.sort(index[labelable]), np.sort(index[test])
 
 
-def _places(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's place within its group, and that group's size."""
-    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    places = np.empty(len(groups), dtype=np.int64)
-    places[np.argsort(codes, kind="stable")] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return places, sizes[codes]
-
-
 def _by_progress(own: Recordings, members: np.ndarray) -> np.ndarray:
     """Order by how far through its session each is, so that any prefix holds the start of every session."""
-    places, sizes = _places(own.sessions[members])
-    return members[np.argsort((places + 0.5) / sizes, kind="stable")]
+    session = codes(own.sessions[members])
+    progress = (places(session) + 0.5) / np.bincount(session)[session]
+    return members[np.argsort(progress, kind="stable")]
 
 
 def _shuffled(own: Recordings, members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -95,22 +88,23 @@ def _shuffled(own: Recordings, members: np.ndarray, rng: np.random.Generator) ->
 
 def _closed_sessions(own: Recordings, classes: list[np.ndarray], rng: np.random.Generator, share: float) -> np.ndarray:
     """Mark the sequences of the sessions that the test gives up."""
-    names, codes = np.unique(own.sessions, return_inverse=True)
+    session = codes(own.sessions)
+    n_sessions = session.max() + 1
     refusal = f"protocol.split=session cannot work for subject {own.subjects[0]}"
-    if len(names) < 2:
+    if n_sessions < 2:
         raise DataError(f"{refusal}, who has only one session; use earlier or random")
-    counts = np.stack([np.bincount(codes[members], minlength=len(names)) for members in classes], axis=1)
+    counts = np.stack([np.bincount(session[members], minlength=n_sessions) for members in classes], axis=1)
     total = counts.sum(0)
-    taken, closed = np.zeros_like(total), np.zeros(len(names), dtype=bool)
-    for session in rng.permutation(len(names)):
-        after = taken + counts[session]
+    taken, closed = np.zeros_like(total), np.zeros(n_sessions, dtype=bool)
+    for candidate in rng.permutation(n_sessions):
+        after = taken + counts[candidate]
         adds_class = ((taken == 0) & (after > 0)).any()
         nearer = np.abs(after / total - share).sum() < np.abs(taken / total - share).sum()
         if (after < total).all() and (adds_class or nearer):
-            taken, closed[session] = after, True
+            taken, closed[candidate] = after, True
     if not closed.any():
         raise DataError(f"{refusal}: each session holds a class that no other has; use earlier or random")
-    return closed[codes]
+    return closed[session]
 
 
 def overlapping(own: Recordings, chosen: np.ndarray) -> np.ndarray:

@@ -36,19 +36,19 @@ def write(path: str | Path, recordings: Recordings) -> None:
         "notes": _text(recordings.notes),
         "files": _text(recordings.files),
     }
-    marked = {key: marks for key in ("events", "ignore") if (marks := getattr(recordings, key)) is not None}
-    tables = {key: [(row, *event) for row, own in enumerate(marks) for event in own] for key, marks in marked.items()}
-    coded = {"label": recordings.labels, "subject": recordings.subjects, "session": recordings.sessions}
-    for key, values in coded.items():
-        found = set(values)
-        if key == "label":
-            found = (found - {""}) | {str(event[-1]) for table in tables.values() for event in table}
-        names = sorted(found, key=natural)
-        codes = {name: code for code, name in enumerate(names)}
-        for name, table in tables.items() if key == "label" else ():
-            arrays[name] = np.array([(*span, codes[str(label)]) for *span, label in table], np.int32).reshape(-1, 4)
+    marked = recordings.marked()
+    labels = {*recordings.labels, *(str(label) for marks in marked.values() for own in marks for *_, label in own)}
+    for key, values, names in (
+        ("subject", recordings.subjects, set(recordings.subjects)),
+        ("session", recordings.sessions, set(recordings.sessions)),
+        ("label", recordings.labels, labels - {""}),  # last, since events share its codes
+    ):
+        codes = {name: code for code, name in enumerate(sorted(names, key=natural))}
         arrays[key] = np.array([codes.get(value, -1) for value in values], dtype=np.int32)
-        arrays[f"{key}_names"] = _text(names)
+        arrays[f"{key}_names"] = _text(codes)
+    for key, marks in marked.items():
+        rows = [(row, *span, codes[str(label)]) for row, own in enumerate(marks) for *span, label in own]
+        arrays[key] = np.array(rows, np.int32).reshape(-1, 4)
     check_size(path, sum(array.nbytes for array in arrays.values()), "would hold")
     with created(path) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
@@ -149,6 +149,7 @@ def _decoded(file: h5py.File, key: str, count: int, lowest: int) -> np.ndarray:
 
 
 def _events(file: h5py.File, key: str, lengths: np.ndarray) -> events.Events | None:
+    """Each recording's events, from a table of recording, start, stop and label."""
     if key not in file:
         return None
     table, names = _array(file, key, "integers", None, 4), _array(file, "label_names", "text", None)
@@ -163,6 +164,7 @@ def _events(file: h5py.File, key: str, lengths: np.ndarray) -> events.Events | N
 
 
 def _sessions(file: h5py.File, count: int) -> np.ndarray:
+    """A file without `session_names` may number its sessions, where all zeros means unknown."""
     if "session_names" in file:
         return _decoded(file, "session", count, lowest=0)
     numbers = _array(file, "session", "integers", count) if "session" in file else np.zeros(count)

@@ -1,7 +1,6 @@
 """What timestamps give: sampling rates, pauses, the order of recording, and interpolation in time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.data import events, rates
-from gesturezoo.data.recordings import Recordings, listed, natural
+from gesturezoo.data.recordings import Recordings, natural
 from gesturezoo.data.windows import cut
 
 PAUSE = 5  # a step longer than this many median steps
 SENSORS = (0.95, 100_000)  # the rates that sensors have
+_STEADY = 0.9  # the share of steps near the median one, from which the others are dropped frames
 _OTHER_DEVICE = 1.2  # a steady recording whose rate is this far from the usual one was not merely jittered
 
 
@@ -41,7 +41,7 @@ def estimate_rates(timed: Timed, rate: float | None) -> RateEstimate:
     """Estimate each recording's sampling rate and find its pauses. A given `rate` overrides what the times say.
 
     A rate is steps over time, from the first tick of the clock to its last and leaving out pauses, so a clock that is
-    coarser than the frames does no harm. Where nine steps in ten are near the median, the rest are dropped frames.
+    coarser than the frames does no harm.
     """
     count, rate = len(timed.recordings), rate or timed.recordings.rate
     given = RateEstimate(rate, np.full(count, rate or np.nan), np.zeros(count, dtype=bool), np.zeros(0, dtype=np.int64))
@@ -65,11 +65,10 @@ def estimate_rates(timed: Timed, rate: float | None) -> RateEstimate:
         return pd.Series(np.where(chosen, steps, np.nan)).groupby(owners).median().to_numpy()
 
     usual, packets = median(ticks), np.zeros(count, dtype=bool)
-    if (long := steps > np.repeat(PAUSE * usual, lengths)).any():  # frames that arrive in packets are not pausing
-        many, between = total(long), median(long)
-        brief = (50 * many > lengths) & (usual <= 0.002) & (between < 0.25)  # as Bluetooth delivers them
-        at_once = (between < 1) & (between * many > 10 * usual * lengths) & (usual < 0.001)  # a packet takes no time
-        packets = (many >= 10) & ((6 * many > lengths) | brief | at_once)
+    long = steps > np.repeat(PAUSE * usual, lengths)
+    if long.any():
+        between = median(long)
+        packets = _in_packets(lengths, usual, total(long), between)
         long = steps > np.repeat(PAUSE * np.where(packets, between, usual), lengths)
     if rate is not None:
         return given._replace(pauses=np.flatnonzero(long))
@@ -77,7 +76,8 @@ def estimate_rates(timed: Timed, rate: float | None) -> RateEstimate:
     typical = np.repeat(usual, lengths)
     near = np.abs(steps - typical) < 0.5 * typical
     counted = near
-    if not (steady := ~packets & (total(near) >= 0.9 * (lengths - 1 - total(long)))).all():
+    steady = ~packets & (total(near) >= _STEADY * (lengths - 1 - total(long)))
+    if not steady.all():
         passed: np.ndarray = np.cumsum(ticks) - ticks
         passed -= np.repeat(passed[starts], lengths)
         within = (passed > 0) & (passed < np.repeat(total(ticks), lengths)) & ~long & (steps >= 0)
@@ -85,11 +85,20 @@ def estimate_rates(timed: Timed, rate: float | None) -> RateEstimate:
     found = total(counted) / np.maximum(total(np.where(counted, steps, 0)), 1e-30)
     plausible = (found >= SENSORS[0]) & (found <= SENSORS[1]) & (lengths > 2) & (20 * total(steps < 0) < lengths)
     found = np.array([float(f"{each:.4g}") for each in np.where(plausible & ~unknown[starts], found, np.nan)])
-    if 2 * lengths[known := ~np.isnan(found)].sum() < lengths.sum():
+    known = ~np.isnan(found)
+    if 2 * lengths[known].sum() < lengths.sum():
         return given._replace(pauses=np.flatnonzero(long))
     middle = float(np.quantile(found[known], 0.5, method="lower"))
     note = f"took the rate, {middle:g} frames a second, from column {timed.column}; data.rate overrides it"
     return RateEstimate(middle, found, steady & (lengths > 10), np.flatnonzero(long), (note,))
+
+
+def _in_packets(lengths: np.ndarray, usual: np.ndarray, count: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Whether each recording's `count` long steps, of median `between`, part packets of frames and are no pauses."""
+    frequent = 6 * count > lengths  # more often than anyone pauses
+    brief = (50 * count > lengths) & (usual <= 0.002) & (between < 0.25)  # as Bluetooth delivers them
+    at_once = (between < 1) & (between * count > 10 * usual * lengths) & (usual < 0.001)  # a packet takes no time
+    return (count >= 10) & (frequent | brief | at_once)
 
 
 def _resampling_plan(
@@ -115,9 +124,8 @@ def resample_all(timed: Timed, rate: float | None, target: float | None) -> Reco
     """The recordings at the rate `target`, or else at their usual one. They keep the identifiers that they have."""
     recordings = timed.recordings
     result, sources, notes = _resampling_plan(estimate_rates(timed, rate), target, singly=False)
-    if not any(sources):
-        return replace(recordings, rate=result, notes=recordings.notes + notes)
-    return replace(recordings.at_rate(result, sources), notes=recordings.notes + notes)
+    resampled = recordings.at_rate(result, sources) if any(sources) else recordings
+    return replace(resampled, rate=result, notes=recordings.notes + notes)
 
 
 def resample_and_cut(timed: Timed, rate: float | None, target: float | None, window: int, stride: int) -> Recordings:
@@ -163,22 +171,6 @@ def interpolated(values: np.ndarray, time: np.ndarray, wanted: np.ndarray) -> tu
     return np.stack(columns, axis=1), order[before], recorded
 
 
-def fill_gaps(frames: np.ndarray, time: np.ndarray | None) -> np.ndarray:
-    """Interpolate over NaN in place, holding the nearest value at the ends. Return the count for each channel."""
-    missing = np.isnan(frames)
-    axis = time if time is not None and (np.diff(time) > 0).all() else np.arange(len(frames))
-    for column in np.flatnonzero(missing.any(0)):
-        gaps = missing[:, column]
-        frames[gaps, column] = np.interp(axis[gaps], axis[~gaps], frames[~gaps, column])
-    return missing.sum(0)
-
-
-def gaps_note(channels: Sequence[str], counts: np.ndarray, first: str) -> list[str]:
-    """What `fill_gaps` did, if anything, and the place of the `first` gap."""
-    each = listed(f"{name} ({count})" for name, count in zip(channels, counts, strict=True) if count)
-    return [f"filled {counts.sum()} missing values by interpolation: {each}; the first is in {first}"] if each else []
-
-
 def chronology(subjects: np.ndarray, sessions: np.ndarray, names: np.ndarray, spans: list[list[float]]) -> np.ndarray:
     """Rank each subject's sequences by time, where it runs on; or else by number, or else as they come."""
 
@@ -197,11 +189,11 @@ def chronology(subjects: np.ndarray, sessions: np.ndarray, names: np.ndarray, sp
         numbered = len({tuple(key[0][::2]) for key in keys.values()}) == 1
         return sorted(rows, key=lambda row: keys[texts[row]]) if numbered else rows
 
-    def by_session(rows: list[int]) -> list[int]:
-        return [
-            row for own in grouped(by_name(rows, sessions), sessions) for row in by_time(own) or by_name(own, names)
-        ]
-
-    return np.argsort(
-        [row for own in grouped(list(range(len(spans))), subjects) for row in by_time(own) or by_session(own)]
-    )
+    ranked = []
+    for subject in grouped(list(range(len(spans))), subjects):
+        if timed := by_time(subject):
+            ranked += timed
+            continue
+        for session in grouped(by_name(subject, sessions), sessions):
+            ranked += by_time(session) or by_name(session, names)
+    return np.argsort(ranked)

@@ -20,7 +20,7 @@ from gesturezoo.data.readers.tables.folder import members
 from gesturezoo.data.readers.tables.grid import Grid, Rows
 from gesturezoo.data.readers.tables.numbers import check_marks, number
 from gesturezoo.data.readers.tables.times import CENTURY, clock, unit
-from gesturezoo.data.readers.text import ending, lines, spelling, tidy, without_ending
+from gesturezoo.data.readers.text import ending, lines, respelled, spelling, tidy, without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.data.timing import Timed, estimate_rates
 
@@ -32,6 +32,7 @@ _COLUMNS = {
     "sequence": r"file( ?name)?|observation id",
     "": r"tier.*|file path|annotator",
 }
+_SAME_RATE = 0.1  # the share by which data.rate may differ from the times' own, and leave them in force
 _TIME = re.compile(r"[-+]?\d[\d.,:eE+-]*$")
 
 
@@ -53,45 +54,45 @@ def tables(path: Path) -> list[Path]:
 
 def add_events(timed: Timed, path: Path, options: Options) -> Timed:
     """The recordings with events in place of their labels. In a folder, each table is named after its recording."""
-    recordings, rows, units = timed.recordings, list[Row](), set[str | None]([options.events_unit])
-    rate = options.rate
+    recordings, rate = timed.recordings, options.rate
+    rows: list[Row] = []
+    counted_in: str | None = options.events_unit
     for file in tables(path):
         found_in, written = _rows(file, options) if file.stat().st_size else ([], None)
         name = {"sequence": without_ending(file.relative_to(path).as_posix())} if path.is_dir() else {}
         rows += [row._replace(owner=name | row.owner) for row in found_in]
-        if len(units := (units | {written}) - {None}) > 1:
+        counted_in = counted_in or written
+        if written not in (None, counted_in):
             raise DataError(f"{file} gives its events in {written}, unlike data.events_unit or another table")
     if not any(row.label for row in rows):
         raise DataError(f"{path} holds no events: it needs rows with a start, an end and a label")
-    if not any(units) and all(row.start.is_integer() and row.end.is_integer() for row in rows):
+    if not counted_in and all(row.start.is_integer() and row.end.is_integer() for row in rows):
         raise DataError(f"{path} may count seconds or frames: set data.events_unit=seconds or data.events_unit=frames")
     owned = _by_recording(recordings, rows, options)
     lengths = [len(x) for x in recordings.sequences]
     marked = [[(row.start, row.end, row.label) for row in own] for own in owned]
-    if "frames" not in units:
+    if counted_in != "frames":
         estimate, ends = estimate_rates(timed, None), np.cumsum(lengths)
         for place, own in enumerate(owned):
             span = slice(ends[place] - lengths[place], ends[place])
             seconds = np.full(1, np.nan) if timed.seconds is None else timed.seconds[span]
-            # A given rate overrides times that contradict it.
-            if np.isnan(estimate.rates[place]) or (rate and abs(estimate.rates[place] / rate - 1) > 0.1):
+            if np.isnan(estimate.rates[place]) or (rate and abs(estimate.rates[place] / rate - 1) > _SAME_RATE):
                 seconds = np.arange(lengths[place]) / (rate or estimate.usual or np.nan)
             marked[place] = [*_in_frames(path, own, seconds)]  # type: ignore[list-item]
     found = events.checked(marked, lengths, lambda place, event: owned[place][event].where)
-    notes = (*recordings.notes, f"took {sum(map(len, found))} events from {path.name}")
-    return timed._replace(recordings=replace(recordings, events=found, labels=np.full(len(found), ""), notes=notes))
+    recordings = replace(recordings, events=found, labels=np.full(len(found), ""))
+    return timed._replace(recordings=recordings.noting(f"took {sum(map(len, found))} events from {path.name}"))
 
 
 def _by_recording(recordings: Recordings, rows: list[Row], options: Options) -> list[list[Row]]:
     """Sort the rows into their recordings, without the `idle` labels. Two spellings of a label are refused."""
-    spelled: dict[str, Row] = {}
+    if pair := respelled((row.label for row in rows), are_labels=True):
+        row, first = rows[pair[0]], rows[pair[1]]
+        raise DataError(f"{row.where}: {row.label!r} is spelled {first.label!r} in {first.where}")
     owned: list[list[Row]] = [[] for _ in range(len(recordings))]
     owners: dict[str, int] = {}
     several = len({row.owner.get("sequence") for row in rows}) > 1
     for row in rows:
-        first = spelled.setdefault(spelling(row.label) if len(row.label) > 2 else row.label, row)
-        if first.label != row.label:
-            raise DataError(f"{row.where}: {row.label!r} is spelled {first.label!r} in {first.where}")
         if (key := str(row.owner)) not in owners:
             owners[key] = _recording(recordings, row.owner, row.where, several)
         if row.label and (options.window or not options.is_idle(row.label)):
@@ -178,9 +179,8 @@ def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
     table = list(grid.rows(pad=True))
     if not options.decimal:
         check_marks(path, [(n, grid.header[at], row[at]) for n, row in table for at in edges], grid.delimiter)
-    labels = find(path, grid.header, options.events_label, "data.events_label", options) or _label_columns(
-        grid, places, table
-    )
+    labels = find(path, grid.header, options.events_label, "data.events_label", options)
+    labels = labels or _label_columns(grid, places, table)
     rows = []
     for line, cells in table:
         start, end = (_time(cells[at], f"{path}, row {line}, column {grid.header[at]}", size, options) for at in edges)

@@ -96,8 +96,8 @@ def _of_subject(source: Path, recordings: Recordings, person: str) -> Recordings
     present = sorted(set(recordings.subjects))
     if len(present) == 1:
         renamed = () if present[0] in (person, UNNAMED) else (f"renamed the subject {present[0]} to {person}",)
-        return replace(recordings, subjects=np.full(len(recordings), person), notes=recordings.notes + renamed)
+        return replace(recordings, subjects=np.full(len(recordings), person)).noting(*renamed)
     if person not in present:
         raise DataError(f"data.subject={person} is not among the subjects of {source}: {listed(present)}")
     own = recordings.take(recordings.subjects == person)
-    return replace(own, notes=(*own.notes, f"left out {len(recordings) - len(own)} sequences of other subjects"))
+    return own.noting(f"left out {len(recordings) - len(own)} sequences of other subjects")

@@ -4,13 +4,12 @@ import codecs
 import gzip
 import re
 import unicodedata
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from gesturezoo.data.errors import DataError, check_size
+from gesturezoo.data.errors import DataError, check_size, reading
 
 
 def ending(path: Path) -> str:
@@ -26,17 +25,15 @@ def without_ending(name: str) -> str:
 def decoded(path: Path, encoding: str | None) -> str:
     """The text of a file, gzipped or not, in Unicode or `encoding`, with every line ending in a line feed."""
     try:
-        other = codecs.lookup(str(encoding or "cp1252")).name
-        check_size(path, path.stat().st_size, "holds")
-        read = UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", other])
+        other = codecs.lookup(encoding or "cp1252").name
     except LookupError:
         raise DataError(f"data.encoding={encoding} is not a known encoding") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    with reading(path, f"cannot read {path}"):
+        read = UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", other])
     if read.contains_replacement_characters or not (read.original_encoding or "utf").startswith(("utf", other)):
         raise DataError(f"{path} is not text in UTF-8, UTF-16 or {other}: name its encoding with data.encoding")
-    text = read.unicode_markup or ""
-    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text or "\0" in text else text
+    text = (read.unicode_markup or "").replace("\0", "")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _content(path: Path) -> bytes:
@@ -63,6 +60,17 @@ def spelling(name: str) -> str:
 def is_letter(label: str) -> bool:
     """Whether a label is so short that its case tells classes apart: a and A are different letters to write."""
     return sum(map(str.isalpha, label)) < 3
+
+
+def respelled(names: Iterable[str], are_labels: bool) -> tuple[int, int] | None:
+    """The position of the first name that spells an earlier one differently, and that of the earlier one."""
+    firsts: dict[str, tuple[int, str]] = {}
+    for place, name in enumerate(names):
+        key = name if are_labels and is_letter(name) else spelling(name)
+        earlier, spelled = firsts.setdefault(key, (place, name))
+        if spelled != name:
+            return place, earlier
+    return None
 
 
 def tidy(name: str) -> str:

@@ -10,12 +10,11 @@ from sklearn.base import clone
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.recordings import Recordings, without_copied_subjects
 from gesturezoo.data.settings import Count, Fraction, Settings
 from gesturezoo.data.splits import Split, divide
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.holdout import chosen_folds, without
-from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial
 
 log = logging.getLogger(__name__)

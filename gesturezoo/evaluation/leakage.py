@@ -1,28 +1,13 @@
 """What in the recordings would flatter a score: subjects made of copies, and channels that tell the time."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from gesturezoo.data.identity import copies
-from gesturezoo.data.recordings import Recordings, listed
+from gesturezoo.data.recordings import Recordings, listed, without_copied_subjects
 
 _MIN_CORRELATION = 0.7  # at which the order explains half of a channel's variance within classes
 _MAX_P_VALUE = 1e-4  # low, since there may be hundreds of channels
-
-
-def without_copied_subjects(recordings: Recordings) -> Recordings:
-    """Leave out each subject who has only copies of others' sequences. Of two who are alike, the first stays."""
-    twins, subjects = copies(recordings.sequences), recordings.subjects
-    held = {subject: set(twins[subjects == subject]) for subject in dict.fromkeys(subjects)}
-    owners, kept = Counter(twin for own in held.values() for twin in own), np.ones(len(recordings), dtype=bool)
-    for subject in sorted(reversed(held), key=lambda subject: len(held[subject])):
-        if all(owners[twin] > 1 for twin in held[subject]):
-            owners.subtract(held[subject])
-            kept &= subjects != subject
-    return recordings if kept.all() else recordings.take(kept)
 
 
 def drifting_channels(recordings: Recordings) -> list[str]:

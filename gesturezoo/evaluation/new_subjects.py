@@ -9,11 +9,10 @@ from sklearn.base import clone
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.recordings import Recordings, listed
+from gesturezoo.data.recordings import Recordings, listed, without_copied_subjects
 from gesturezoo.data.settings import Count, Fraction, Whole
 from gesturezoo.data.splits import Split, divide
 from gesturezoo.evaluation.holdout import SubjectFolds, without
-from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
 
 log = logging.getLogger(__name__)

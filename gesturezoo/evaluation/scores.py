@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,9 @@ BINS = 10
 FLOOR = 1e-6  # on the true class's probability, so that one sequence cannot make the NLL infinite
 
 
-@dataclass(frozen=True)
-class Predictions:
+class Predictions(NamedTuple):
+    """An entry for each sequence tested."""
+
     truth: np.ndarray  # labels
     predicted: np.ndarray
     confidence: np.ndarray  # the probability of the predicted label
@@ -31,10 +33,10 @@ class Predictions:
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        return cls(*(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: np.ndarray) -> "Predictions":
-        return Predictions(*(column[rows] for column in vars(self).values()))
+        return Predictions(*(column[rows] for column in self))
 
     def reliability(self) -> pd.DataFrame:
         """The mean confidence, the accuracy and the count in each occupied bin of confidence."""

@@ -3,7 +3,7 @@
 Each gets class probabilities p from a model that saw neither it, its copies nor its subject. A low p of its label is
 either a slip or the person's own style, and their other recordings tell which: a style has neighbours with that label.
 
-    belief[c] ∝ p[c] × (support[c] + 0.1)³
+    belief[c] ∝ p[c] × (support[c] + _SMOOTHING) ** _POWER
 
 `support[c]` is how many of the person's nearest recordings, in log p, are labelled c, over how many could be.
 """
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 NEIGHBOURS = 5
 LIKELY = 0.001  # a label with less belief than this is called likely wrong
+_SMOOTHING, _POWER = 0.1, 3  # so a label that all neighbours share outweighs odds of 11³, about 1300, against it
 _FLOOR = 1e-12
 _BLOCK = 256  # recordings whose distances are in memory at once
 
@@ -77,14 +78,15 @@ def ranked(recordings: Recordings, probs: np.ndarray) -> Suspects:
     has = np.eye(len(classes), dtype=bool)[y]
     judged, belief = ~np.isnan(probs[has]), np.nan_to_num(probs) + _FLOOR
     misread = belief.max(1) > belief[has]  # as when someone swaps two gestures throughout, and so supports each slip
-    takes, twins = _label_runs(recordings), copies(recordings.sequences)
+    runs, twins = _label_runs(recordings), copies(recordings.sequences)
     for subject in set(recordings.subjects[judged]):
         own = np.flatnonzero(judged & (recordings.subjects == subject))
-        belief[own] *= (_support(np.log(belief[own]), y[own], takes[own], twins[own]) + 0.1) ** 3
+        belief[own] *= (_support(np.log(belief[own]), y[own], runs[own], twins[own]) + _SMOOTHING) ** _POWER
     belief /= belief.sum(1, keepdims=True)
     rows = np.flatnonzero(judged & (misread | (belief.max(1) > belief[has])))
     rows = rows[np.argsort(belief[has][rows], kind="stable")]
-    rivals, share = classes[(belief * ~has)[rows].argmax(1)], misread[judged].sum() / max(judged.sum(), 1)
+    rivals = classes[(belief * ~has)[rows].argmax(1)]
+    share = misread[judged].sum() / max(judged.sum(), 1)
     return Suspects(rows, rivals, belief[has][rows], int((~judged).sum()), float(share))
 
 
@@ -96,17 +98,17 @@ def _label_runs(recordings: Recordings) -> np.ndarray:
     return np.r_[0, begins.cumsum()][np.argsort(order)]
 
 
-def _support(scores: np.ndarray, y: np.ndarray, takes: np.ndarray, twins: np.ndarray) -> np.ndarray:
+def _support(scores: np.ndarray, y: np.ndarray, runs: np.ndarray, twins: np.ndarray) -> np.ndarray:
     """`[one person's recordings, classes]`. It is 1 where they have no other of a class, as nothing speaks against it.
 
-    A recording's copies and the windows of its own take do not vouch for it.
+    A recording's copies and the windows of its own run do not vouch for it.
     """
     scores, labelled = scores - scores.mean(1, keepdims=True), np.eye(scores.shape[1])[y]
     k = min(NEIGHBOURS, int(np.median(np.unique(y, return_counts=True)[1])))
     support = np.empty_like(scores)
     for start in range(0, len(y), _BLOCK):
         block = slice(start, start + _BLOCK)
-        others = (takes[block, None] != takes) & (twins[block, None] != twins)
+        others = (runs[block, None] != runs) & (twins[block, None] != twins)
         nearest = np.where(others, cdist(scores[block], scores), np.inf).argpartition(k - 1)[:, :k]
         votes = (labelled[nearest] * np.take_along_axis(others, nearest, 1)[..., None]).sum(1)
         possible = np.minimum(others @ labelled, k)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from omegaconf import OmegaConf
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
@@ -14,7 +13,7 @@ from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
 from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import figures, mistakes
-from gesturezoo.report.page import Section, write_page
+from gesturezoo.report.page import Section, write_run_page
 from gesturezoo.report.sheet import SuspectSheet
 from gesturezoo.report.verdict import Verdict
 
@@ -27,24 +26,17 @@ def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Secti
     if (scores["setting"] == "active").any():
         rule = evaluation.classifier.rule_
         lead = "k per class is k × classes picks, made without seeing labels. Bars are standard errors over subjects."
-        yield Section(
-            "Scores by labels", lead, [figures.learning_curves(scores, f"active ({rule})")], [evaluation.summary]
-        )
+        curves = figures.learning_curves(scores, f"active ({rule})")
+        yield Section("Scores by labels", lead, [curves], [evaluation.summary])
     elif len(evaluation.summary) > 1:
         lead = "NBMA and WBMA are not told the subject." if (scores["setting"] == "nbma").any() else ""
         yield Section("Scores by setting", lead, tables=[evaluation.summary])
     each = table(evaluation.headline, evaluation.split).groupby(["split", "subject"], as_index=False)
-    yield Section(
-        "Scores by subject",
-        "As in the first table.",
-        tables=[each[["labels", "tested", *SCORES]].mean().astype({"labels": int, "tested": int})],
-    )
+    means = each[["labels", "tested", *SCORES]].mean().astype({"labels": int, "tested": int})
+    yield Section("Scores by subject", "As in the first table.", tables=[means])
     together = Predictions.joined([trial.predictions for trial in evaluation.headline])
-    yield Section(
-        "Confusion and reliability",
-        "The same tests together. A calibrated model lies on the diagonal; numbers count sequences.",
-        [figures.confusion(together), figures.reliability(together)],
-    )
+    lead = "The same tests together. A calibrated model lies on the diagonal; numbers count sequences."
+    yield Section("Confusion and reliability", lead, [figures.confusion(together), figures.reliability(together)])
 
 
 def _familiarity(evaluation: Evaluation) -> Iterator[Section]:
@@ -71,9 +63,8 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
             groups.setdefault(group, {})[rest] = values
     scales = groups.pop("subject", {})
     for group, series in groups.items():
-        lead = (
-            "The ELBO is the log likelihood less inference.kl_weight × KL. " * ("elbo" in series) + "Of the last fold."
-        )
+        elbo = "The ELBO is the log likelihood less inference.kl_weight × KL. " if "elbo" in series else ""
+        lead = f"{elbo}Of the last fold."
         yield Section(f"{group.capitalize()}s" if group else "Inference", lead, [figures.traces(series)])
     if scales:
         n_trained = len(classifier.trained_subjects_)
@@ -91,11 +82,8 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
 def write_report(
     path: Path, verdict: Verdict, doubts: SuspectSheet | None, metrics: dict[str, float], record: dict[str, Any]
 ) -> None:
-    evaluation, recordings, config = verdict.evaluation, verdict.recordings, record["config"]
+    evaluation, recordings = verdict.evaluation, verdict.recordings
     checked = doubts.sentence() if doubts else "The labels were not checked for mistakes; label_folds=2 does that."
-    settings = {key: config[key] for key in config["task"]["uses"]} | {
-        key: record[key] for key in ("data_sha256", "versions")
-    }
     sections = [
         Section("Verdict", "", points=[*verdict.sentences(), checked]),
         *_scores(evaluation, metrics),
@@ -103,7 +91,5 @@ def write_report(
         *mistakes.mistakes(mistakes.tests(evaluation, recordings), recordings),
         *([mistakes.doubtful(doubts)] if doubts else []),
         *_inference(evaluation.classifier, recordings),
-        Section("Data", "", text=recordings.summary()),
-        Section("Settings", "", text=OmegaConf.to_yaml(settings)),
     ]
-    write_page(path, f"{config['model']['name']} on {config['data']['name']}, {config['protocol']['name']}", sections)
+    write_run_page(path, sections, recordings, record)

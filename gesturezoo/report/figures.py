@@ -1,5 +1,6 @@
 """The figures of reports and summaries."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,14 @@ MOST_TICKS = 60  # names along one axis
 def panels(columns: int, rows: int = 1, width: float = 3.3, height: float = 2.7) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(width * columns, height * rows))
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def _wrapped_panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    """Just `count` panels, in rows of up to three."""
+    figure, grid = panels(min(count, 3), math.ceil(count / 3), height=height)
+    for axes in grid[count:]:
+        axes.remove()
+    return figure, grid[:count]
 
 
 def title(name: str) -> str:
@@ -88,9 +97,8 @@ def reliability(predictions: Predictions) -> Figure:
 @styled
 def traces(series: Mapping[str, np.ndarray]) -> Figure:
     """A panel for each `[iteration]` or `[chain, iteration]`."""
-    columns = min(len(series), 3)
-    figure, grid = panels(columns, -(-len(series) // columns), height=2.3)
-    for axes, (name, values) in zip(grid, series.items(), strict=False):
+    figure, grid = _wrapped_panels(len(series), height=2.3)
+    for axes, (name, values) in zip(grid, series.items(), strict=True):
         for chain, trace in enumerate(np.atleast_2d(values)):
             axes.plot(np.arange(1, len(trace) + 1), trace, linewidth=1.2, label=f"chain {chain + 1}")
         axes.set(xlabel="epoch" if "elbo" in series else "iteration", title=title(name))
@@ -98,8 +106,6 @@ def traces(series: Mapping[str, np.ndarray]) -> Figure:
         if name == "states":
             axes.yaxis.set_major_locator(MaxNLocator(integer=True))
             axes.legend(fontsize=7)
-    for axes in grid[len(series) :]:
-        axes.remove()
     return figure
 
 
@@ -120,18 +126,15 @@ def by_subject(name: str, subjects: Sequence[Any], values: np.ndarray, n_trained
 @styled
 def states(sequences: Sequence[np.ndarray], paths: Sequence[np.ndarray], labels: Sequence[str]) -> Figure:
     """Each sequence's most variable channels, over its states as bands of colour."""
-    columns = min(len(sequences), 3)
-    figure, grid = panels(columns, -(-len(sequences) // columns), height=1.7)
+    figure, grid = _wrapped_panels(len(sequences), height=1.7)
     visited = np.unique(np.concatenate(paths))
     shown = np.argsort(-np.concatenate(sequences).std(0))[:3]
-    for axes, x, path, label in zip(grid, sequences, paths, shortened(labels), strict=False):
+    for axes, x, path, label in zip(grid, sequences, paths, shortened(labels), strict=True):
         axes.plot(x[:, shown], color="black", linewidth=0.7)
         bands = colormaps["tab20"](np.searchsorted(visited, path)[None] * 7 % 20)
         extent = (-0.5, len(x) - 0.5, *axes.get_ylim())
         axes.imshow(bands, aspect="auto", extent=extent, alpha=0.6, interpolation="nearest")
         axes.set(title=label, xlabel="frame")
-    for axes in grid[len(sequences) :]:
-        axes.remove()
     return figure
 
 

@@ -21,7 +21,7 @@ def tests(evaluation: Evaluation, recordings: Recordings) -> pd.DataFrame:
     rows = pd.Index(recordings.ids()).get_indexer(np.concatenate([trial.ids for trial in evaluation.headline]))
     together = Predictions.joined([trial.predictions for trial in evaluation.headline])
     wrong = together.truth != together.predicted
-    return pd.DataFrame(vars(together) | {"row": rows, "subject": recordings.subjects[rows], "wrong": wrong})
+    return pd.DataFrame(together._asdict() | {"row": rows, "subject": recordings.subjects[rows], "wrong": wrong})
 
 
 def by_class(tested: pd.DataFrame) -> pd.DataFrame:

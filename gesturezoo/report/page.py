@@ -12,8 +12,10 @@ import jinja2
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
+from omegaconf import OmegaConf
 
 from gesturezoo.data.files import replacing
+from gesturezoo.data.recordings import Recordings
 
 STYLE: Any = {
     "text.parse_math": False,  # a label may hold dollar signs
@@ -68,6 +70,16 @@ def render(figure: Figure, kind: str) -> bytes:
 
 def _data_uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(render(figure, "svg")).decode()
+
+
+def write_run_page(path: Path, sections: Sequence[Section], recordings: Recordings, record: dict[str, Any]) -> None:
+    """Write a protocol's report, which ends in what is needed to repeat the run."""
+    config = record["config"]
+    settings = {key: config[key] for key in config["task"]["uses"]}
+    settings |= {key: record[key] for key in ("data_sha256", "versions")}
+    ending = [Section("Data", "", text=recordings.summary()), Section("Settings", "", text=OmegaConf.to_yaml(settings))]
+    title = f"{config['model']['name']} on {config['data']['name']}, {config['protocol']['name']}"
+    write_page(path, title, [*sections, *ending])
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.recordings import Recordings, without_copied_subjects
 from gesturezoo.evaluation import intervals, leakage
 from gesturezoo.evaluation.intervals import Interval
 from gesturezoo.evaluation.scores import Evaluation, Trial, rejection, table
@@ -21,9 +21,9 @@ def _people(count: int) -> str:
     return "one person" if count == 1 else f"{count} people"
 
 
-def _between(spread: Interval, digits: int = 2) -> tuple[float, float]:
-    """The ends of an interval, rounded outwards."""
-    return math.floor(spread.low * 10**digits) / 10**digits, math.ceil(spread.high * 10**digits) / 10**digits
+def _between(spread: Interval) -> tuple[float, float]:
+    """The ends of an interval, rounded outwards to hundredths."""
+    return math.floor(spread.low * 100) / 100, math.ceil(spread.high * 100) / 100
 
 
 def _percent(share: float) -> str:
@@ -69,7 +69,8 @@ class Verdict:
         return Interval(min(low, figure), max(high, figure), low_quantile)
 
     def headline(self) -> str:
-        metrics, (low, high) = self.evaluation.metrics, _between(self.spread("f1"))
+        metrics = self.evaluation.metrics
+        low, high = _between(self.spread("f1"))
         whom = _people(self.people) + ", for that person alone" * (not self.new and self.people == 1)
         return (
             f"F1 {metrics['f1']:.3f} (95% interval {low:.2f} to {high:.2f}, from {whom}), NLL {metrics['nll']:.3f}. "
@@ -88,12 +89,12 @@ class Verdict:
             who = f"a new person who labels {labels:.0f} suggested recordings" if labels else "a new person"
         else:
             who = "the person in the training set" if self.people == 1 else "someone in the training set"
-        tail = (
-            "" if math.isnan(spread.low_quantile) else f" One in ten may get less than {_percent(spread.low_quantile)}."
-        )
-        flatters = " The random split flatters this: its tests were recorded between the labelled recordings."
-        flatters *= bool(self.evaluation.split == "random" and labels)
-        return f"For {who}, expect {right} to be recognised.{tail}{flatters}"
+        text = f"For {who}, expect {right} to be recognised."
+        if not math.isnan(spread.low_quantile):
+            text += f" One in ten may get less than {_percent(spread.low_quantile)}."
+        if self.evaluation.split == "random" and labels:
+            text += " The random split flatters this: its tests were recorded between the labelled recordings."
+        return text
 
     def _sureness(self, spread: Interval) -> str:
         interval = "between {:.0%} and {:.0%} (a 95% interval)".format(*_between(spread))
@@ -102,7 +103,7 @@ class Verdict:
         text = f"That rests on {_people(self.people)}: the average of people like them lies {interval}."
         if self.people < FEW:
             text += " So few cannot show how much people differ, so this assumes that they differ as is usual."
-        counted = leakage.without_copied_subjects(self.recordings)
+        counted = without_copied_subjects(self.recordings)
         if self.people < (everyone := len(set(counted.subjects))) and self.new:
             return f"{text} To be surer, test all {everyone} with protocol.fold=all."
         return text + " To be surer, record more people." * (self.people < FEW)

@@ -47,8 +47,8 @@ class Reader:
         self.dated: bool | None = None  # whether times are dates or clock times, once one has been read
 
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
-        begun, faults = False, list[str]()  # the first of the present run of faults
-        count = 0
+        begun, count = False, 0
+        fault = ""  # the first of the present run of faults
         for place, line in enumerate(lines, 1):
             if not (cells := _cells(line)):
                 continue
@@ -58,33 +58,33 @@ class Reader:
                 if self._is_header(cells):
                     continue
                 count += 1
-                if not faults:
+                if not fault:
                     log.warning("Line %d %s; leaving it out, and any like it that follow", place, error)
-                    faults.append(f"line {place} {error}")
+                    fault = f"line {place} {error}"
                 if not begun and count >= PATIENCE:
                     break
-                yield from [Row(place, None)] * (begun or any(math.isfinite(number(cell, None)) for cell in cells))
+                if begun or any(map(_is_number, cells)):  # else it is a device's greeting
+                    yield Row(place, None)
             else:
-                begun, faults = True, []
+                begun, fault = True, ""
                 yield row
         if not begun:
-            raise DataError(f"no frame could be read: {faults[0] if faults else 'the input is empty'}")
+            raise DataError(f"no frame could be read: {fault or 'the input is empty'}")
         if count:
             log.warning("Left out %d lines that could not be read", count)
 
     def _is_header(self, cells: list[str]) -> bool:
         """Whether a line names the channels. If so, later lines are read by its columns."""
         named, cells = self.expects.channels or (), _trimmed(cells, 0)
-        if any(math.isfinite(number(cell, None)) for cell in cells if cell not in named):
+        if any(_is_number(cell) for cell in cells if cell not in named):
             return False
         if missing := [name for name in named if caseless(name) not in map(caseless, cells)]:
             if len(cells) == self.width and any(synonym(cell)[0] == "time" for cell in cells):
                 raise DataError(f"the header lacks the channels {listed(missing)}; it has {listed(cells)}")
             return False
         layout = lay_out("the stream", cells, Options(needed=named))
-        exact = {caseless(cell): place for place, cell in enumerate(cells)} | {
-            x: place for place, x in enumerate(cells)
-        }
+        exact = {caseless(cell): place for place, cell in enumerate(cells)}
+        exact |= {cell: place for place, cell in enumerate(cells)}
         columns = [exact[name if name in exact else caseless(name)] for name in named] or layout.channels
         if len(columns) != self.expects.n_channels or not any(math.isinf(number(cell, None)) for cell in cells):
             return False
@@ -112,6 +112,10 @@ class Reader:
         if self.dated is None and math.isfinite(value):
             self.dated = dated
         return value if dated == self.dated else math.nan
+
+
+def _is_number(cell: str) -> bool:
+    return math.isfinite(number(cell, None))
 
 
 def _trimmed(cells: list[str], width: int) -> list[str]:

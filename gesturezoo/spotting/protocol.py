@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gesturezoo.data.recordings import Recordings, listed
+from gesturezoo.data.recordings import Recordings, listed, without_copied_subjects
 from gesturezoo.data.settings import Fraction
 from gesturezoo.errors import DataError
 from gesturezoo.evaluation.holdout import SubjectFolds, without
-from gesturezoo.evaluation.leakage import without_copied_subjects
 from gesturezoo.spotting import annotated
 from gesturezoo.spotting.annotated import AnnotatedRecording, minutes
 from gesturezoo.spotting.operating import Scored

@@ -10,11 +10,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from omegaconf import OmegaConf
 
 from gesturezoo.data.recordings import Recordings, natural
 from gesturezoo.report.figures import panels, shortened
-from gesturezoo.report.page import Section, styled, write_page
+from gesturezoo.report.page import Section, styled, write_run_page
 from gesturezoo.spotting.operating import THRESHOLDS, OperatingPoint
 from gesturezoo.spotting.protocol import SAME, SpottingEvaluation
 from gesturezoo.spotting.rule import LATEST, Outcome, scores
@@ -101,7 +100,7 @@ def _by_class(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 
 def write_report(path: Path, evaluation: SpottingEvaluation, recordings: Recordings, record: dict[str, Any]) -> None:
-    config, setting = record["config"], evaluation.settings[0]
+    setting = evaluation.settings[0]
     outcomes, busiest = evaluation.outcomes(setting), {}
     for one in sorted(outcomes, key=lambda one: len(one.recording.events) + len(one.false)):
         busiest[one.recording.subject] = one
@@ -111,8 +110,6 @@ def write_report(path: Path, evaluation: SpottingEvaluation, recordings: Recordi
         f"comes within {LATEST:g} s of that event's end. Every other report is a false alarm."
     )
     where = f"{setting.capitalize()}: the stretch of each subject's busiest recording that has the most mistakes."
-    settings = {key: config[key] for key in config["task"]["uses"]}
-    settings |= {key: record[key] for key in ("data_sha256", "versions")}
     sections = [
         Section("Scores", rule, tables=[evaluation.summary()], points=verdict(evaluation)),
         Section(
@@ -123,7 +120,5 @@ def write_report(path: Path, evaluation: SpottingEvaluation, recordings: Recordi
         Section("Timelines", where, [timelines(shown, evaluation.rate)]),
         Section("Scores by class", f"{setting.capitalize()}.", tables=[_by_class(outcomes)]),
         Section("Scores by subject", "", tables=[evaluation.by_subject()]),
-        Section("Data", "", text=recordings.summary()),
-        Section("Settings", "", text=OmegaConf.to_yaml(settings)),
     ]
-    write_page(path, f"{config['model']['name']} on {config['data']['name']}, spotting", sections)
+    write_run_page(path, sections, recordings, record)

@@ -84,13 +84,6 @@ def test_copies_have_their_own_ids_in_any_order(table):
 
 @pytest.mark.slow
 def test_reading_does_not_import_torch():
-    modules = [
-        "readers.file",
-        "readers.public.msrc12",
-        "readers.public.natops",
-        "readers.public.chalearn2013",
-        "sheets",
-        "splits",
-    ]
+    modules = ["readers.file", "readers.public", "sheets", "splits"]
     code = "".join(f"import gesturezoo.data.{name}\n" for name in modules) + "import sys; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

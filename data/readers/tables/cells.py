@@ -22,13 +22,14 @@ from gesturezoo.data.readers.tables.columns import (
 )
 from gesturezoo.data.readers.tables.grid import Grid, NoData
 from gesturezoo.data.readers.tables.table import NAMES, Table
-from gesturezoo.data.readers.text import ending, is_letter, spelling, tidy
+from gesturezoo.data.readers.text import ending, respelled, tidy
 from gesturezoo.data.recordings import caseless, listed
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 OPENSIM = (".trc", ".mot", ".sto")
 ENDINGS = (*TEXT, *OPENSIM, ".log", ".xlsx", *formats.READERS)
 _FAR = 100  # times the size of all later values, at which a first row may be no frame
+_LARGEST_PART = 0.75  # of a file's rows; if more lie between two empty lines, those only frame the table
 
 
 def read(path: Path, options: Options, whole: bool = False) -> Table:
@@ -102,15 +103,11 @@ def _from_text(path: Path, options: Options) -> tuple[Table, list[int]]:
 
 def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, options: Options) -> Table:
     """Read the columns of `cells`, which are numbered by position. `source` names their file, or each row's."""
-    table = Table({"row": cells.index.to_numpy(), "id": np.zeros(len(cells), np.int64)}, notes=[*layout.notes])
-    table.header = header
-    for key, value in {"file": source, "time": np.nan, "seconds": np.nan, **dict.fromkeys(NAMES, "")}.items():
-        table.put(key, value)
+    table = Table.of(cells.index.to_numpy(), file=source)
+    table.header, table.notes = header, [*layout.notes]
     _channels(table, header, cells, layout.channels, options)
     if not table.channels:
-        raise NoData(
-            f"{table.rows['file'][0]} has no column of numbers to use as a channel, among {listed(header, 30)}"
-        )
+        raise NoData(f"{table.file} has no column of numbers to use as a channel, among {listed(header, 30)}")
     other_clocks = times.add_clock(table, header, cells, layout, options)
     if layout.other_labels and not same_classes(cells[places := layout.roles["label"] + layout.other_labels]):
         names = listed(header[place] for place in places)
@@ -125,14 +122,15 @@ def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list
     """Add the columns of numbers. A fault in one is only recorded, since the column may yet be dropped."""
     first, shared, remarks = dict[str, int](), Counter(caseless(header[place]) for place in places), []
     for place in places:
-        name, (values, fault, is_text) = header[place], numbers.column(cells[place], options.decimal_mark)
+        name = header[place]
+        values, fault, is_text = numbers.column(cells[place], options.decimal_mark)
         if is_text and not options.keeps(name):
             remarks.append(name)
         elif shared[caseless(name)] > 1 and not fault and pd.Series(values).nunique() <= 1:
             table.notes.append(f"dropped columns named {name} that never vary")
-        elif (other := first.setdefault(caseless(name), place) + 1) != place + 1:
-            cause = f"columns {other} and {place + 1} are both named {name}; rename one, or list it in data.ignore"
-            table.faults[caseless(name)] = f"{table.rows['file'][0]}: {cause}"
+        elif (other := first.setdefault(caseless(name), place)) != place:
+            cause = f"columns {other + 1} and {place + 1} are both named {name}; rename one, or list it in data.ignore"
+            table.faults[caseless(name)] = f"{table.file}: {cause}"
         else:
             table.channels[name] = values
             if fault:
@@ -150,14 +148,14 @@ def _names(table: Table, role: str, cells: pd.DataFrame, title: str) -> None:
     if not any(texts):
         return
     merged, names = pd.factorize(np.array(texts, dtype=object))
-    codes, seen = merged[codes], dict[str, int]()
-    for code, name in enumerate(names):
-        letter = role == "label" and is_letter(name)
-        other = code if letter else seen.setdefault(spelling(name), code)
-        if other != code or (not name and role in ("subject", "sequence")):
-            spelled = f"{name!r} is spelled {names[other]!r} in row {table.rows['row'][(codes == other).argmax()]}"
-            cause = f"{spelled}; use one spelling" if name else f"the {role} is missing, although other rows have one"
-            raise DataError(f"{table.place((codes == code).argmax())}, column {title}: {cause}")
+    codes = merged[codes]
+    if role in ("subject", "sequence") and "" in names:
+        where = table.place((names == "")[codes].argmax())
+        raise DataError(f"{where}, column {title}: the {role} is missing, although other rows have one")
+    if pair := respelled(names, are_labels=role == "label"):
+        row, earlier = ((codes == code).argmax() for code in pair)
+        cause = f"{names[pair[0]]!r} is spelled {names[pair[1]]!r} in row {table.rows['row'][earlier]}"
+        raise DataError(f"{table.place(row)}, column {title}: {cause}; use one spelling")
     table.rows[role], table.titles[role] = names[codes], title
     if role != "label":
         table.divide(codes)
@@ -179,10 +177,11 @@ def _check_first_row(table: Table) -> None:
 
 def _split(table: Table, blanks: list[int], asked: bool, whole: bool) -> None:
     """End a sequence at each run of empty lines, if `asked`, or if they recur and no column names the sequences."""
-    sizes = np.bincount(parts := pd.factorize(np.searchsorted(blanks, table.rows["row"]))[0])
+    parts = pd.factorize(np.searchsorted(blanks, table.rows["row"]))[0]
+    sizes = np.bincount(parts)
     if not asked:
         twice = len(sizes) == 2 and sizes[0] == sizes[1] and blanks[-1] > table.rows["row"][-1]
-        recur = (len(sizes) > 2 or twice) and np.median(sizes) > 1 and sizes.max() <= 0.75 * len(parts)
+        recur = (len(sizes) > 2 or twice) and np.median(sizes) > 1 and sizes.max() <= _LARGEST_PART * len(parts)
         if not recur or "sequence" in table.titles:
             return
         if whole:
@@ -220,11 +219,11 @@ def _number(table: Table, parts: np.ndarray) -> None:
 def _unfold(table: Table, frames: int) -> None:
     """Make each row a sequence: frame after frame or, if the header says so, channel after channel."""
     names = [name for name, x in table.channels.items() if len(table.channels) % frames == 0 or not np.isnan(x).all()]
-    if table.faults or len(names) % frames or not names:
-        cause = f"{table.rows['file'][0]}: {len(names)} columns do not make data.row_frames={frames} equal frames"
-        raise DataError(
-            next(iter(table.faults.values()), f"{cause}; if the first is a label, set data.columns.label=0")
-        )
+    if table.faults:
+        raise DataError(next(iter(table.faults.values())))
+    if len(names) % frames or not names:
+        cause = f"{table.file}: {len(names)} columns do not make data.row_frames={frames} equal frames"
+        raise DataError(f"{cause}; if the first is a label, set data.columns.label=0")
     stems = np.array([re.sub(r"\d+", "", name) for name in names]).reshape(-1, frames)
     order: Any = "F" if len(set(stems.flat)) > 1 and (stems == stems[:, :1]).all() else "C"
     values = np.stack([table.channels[name] for name in names], axis=1).reshape(len(table), frames, -1, order=order)
@@ -237,7 +236,7 @@ def _unfold(table: Table, frames: int) -> None:
         table.put(key, np.nan)
 
 
-def apply_path(table: Table, fields: dict[str, str], name: str, certain: bool = True) -> Table:
+def apply_path(table: Table, fields: dict[str, str], name: str, certain: bool = True) -> None:
     """Fill in the roles that a file's path gives. Where those are `certain`, no column may contradict them."""
     for role, value in fields.items():
         if role in ("sequence", "sensor"):
@@ -249,6 +248,6 @@ def apply_path(table: Table, fields: dict[str, str], name: str, certain: bool = 
             where = f"{table.place(differs.argmax())}, column {table.titles[role]}"
             cause = f"the {role} is {table.rows[role][differs.argmax()]!r}, but the folder says {value!r}"
             raise DataError(f"{where}: {cause}; move the file, or say what its path means with data.pattern")
-    name, (codes, inner) = fields.get("sequence", name), pd.factorize(table.rows["sequence"])
+    name = fields.get("sequence", name)
+    codes, inner = pd.factorize(table.rows["sequence"])
     table.rows["sequence"] = np.array([f"{name}/{each}" if each else name for each in inner], dtype=object)[codes]
-    return table

@@ -18,6 +18,7 @@ _AXIS = re.compile(r"(.* |.|acc|accel|gyro?|mag|pos)?[xyz]( .*|\d+)?|(c|ch|f|dim
 _BATTERY = re.compile(r"\b(battery|v?batt|vbat)\d*\b")
 _MIN_STEPS = 30  # fewer can be equal by chance
 _EXACT_SHARE = 0.9  # of a counter's steps; at the others it wraps, or packets were lost
+_RISES_PER_WRAP = 19  # a counter that wraps falls at no more than one step in twenty
 
 
 def select_channels(tables: list[Table], options: Options, alone: bool = True) -> Table:
@@ -28,7 +29,7 @@ def select_channels(tables: list[Table], options: Options, alone: bool = True) -
     empty = [name for name, x in judged.items() if np.isnan(x).all()]
     empty = [name for name in empty if caseless(name) not in table.faults or named_like_clock(name)]
     if alone and len(empty) == len(table.channels):
-        raise DataError(f"{table.rows['file'][0]} has no column of numbers to use as a channel")
+        raise DataError(f"{table.file} has no column of numbers to use as a channel")
     clocks = [name for name, x in judged.items() if name not in empty and _is_clock(name, x, table)]
     if alone and len(clocks + empty) == len(table.channels):
         clocks = []
@@ -65,7 +66,7 @@ def _is_clock(name: str, values: np.ndarray, table: Table) -> bool:
     elif named_like_clock(name):
         if not steps.any():  # a date, or a serial number
             return bool(CLOCK_WORD.search(plain) or np.ptp(values))
-        if (steps > 0).sum() >= 19 * (steps < 0).sum():  # it may wrap
+        if (steps > 0).sum() >= _RISES_PER_WRAP * (steps < 0).sum():
             return True
     step = np.median(steps[:1000])
     return bool(len(steps) >= _MIN_STEPS and (np.abs(steps - step) < 1e-3 * abs(step)).mean() >= _EXACT_SHARE)

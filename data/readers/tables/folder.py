@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -35,9 +36,8 @@ def members(root: Path) -> list[Path]:
     found = []
     for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
-        folders[:] = [
-            name for name in filter(shown, folders) if not here.resolve().is_relative_to((here / name).resolve())
-        ]
+        looping = {name for name in folders if here.resolve().is_relative_to((here / name).resolve())}
+        folders[:] = [name for name in folders if shown(name) and name not in looping]
         found += [here / name for name in filter(shown, files)]
     return sorted(found, key=lambda path: [natural(part) for part in path.parts])
 
@@ -52,8 +52,10 @@ def read(root: Path, files: list[Path], options: Options) -> Table:
     if found and not fields:
         raise DataError(f"data.pattern={pattern} fits no file in {root}, such as {names[found[0]]}")
     found = [path for path in fields if path.suffix.lower() != ".gz" or path.with_suffix("") not in fields]
-    kinds = ([path for path in found if ending(path) in kind] for kind in _KINDS[bool(pattern) :])
-    if not (found := found if options.as_text and pattern else next(filter(None, kinds), [])):
+    if not (options.as_text and pattern):
+        kinds = ([path for path in found if ending(path) in kind] for kind in (_KINDS[1:] if pattern else _KINDS))
+        found = next(filter(None, kinds), [])
+    if not found:
         raise DataError(
             f"{root} holds no recordings: none of its files{' that fit data.pattern' * bool(pattern)} ends in "
             f"{', '.join(cells.ENDINGS)}. For text tables with another ending, set data.pattern and data.as_text=true"
@@ -66,9 +68,9 @@ def read(root: Path, files: list[Path], options: Options) -> Table:
         table = sensors.read({path: (without_ending(names[path]), fields[path]) for path in found}, options)
     else:
         tables = {path: cells.read(path, options, whole="sequence" in fields[path]) for path in found}
-        table = select_channels(
-            [cells.apply_path(own, fields[path], without_ending(names[path])) for path, own in tables.items()], options
-        )
+        for path, table in tables.items():
+            cells.apply_path(table, fields[path], without_ending(names[path]))
+        table = select_channels(list(tables.values()), options)
     if skipped := sorted(names[path] for path in set(files) - set(found)):
         table.notes.append(f"skipped other files: {listed(skipped, 5)}; data.pattern says which are recordings")
     return table
@@ -92,11 +94,11 @@ def _fields(pattern: str, name: str) -> dict[str, str] | None:
 
 def _by_layout(names: dict[Path, str], depth: int, options: Options) -> Table:
     """Read files by the usual layout for their depth, and refuse two of one person that overlap in time."""
-    if depth >= len(layouts := list(_LAYOUTS)):
+    layouts, subject = list(_LAYOUTS), options.subject
+    if depth >= len(layouts):
         deepest = max(names, key=lambda path: names[path].count("/"))
         raise DataError(f"{deepest} lies too deep: say what its folders mean with data.pattern")
     tables = {path: cells.read(path, options, whole=True) for path in names}
-    subject = options.subject
     if depth == 1 and subject is not None and not any(name.startswith(f"{subject}/") for name in names.values()):
         layouts[1] = "{label}/"
     elif depth == 1 and subject is None and "subject" not in (first := next(iter(tables.values()))).titles:
@@ -104,26 +106,31 @@ def _by_layout(names: dict[Path, str], depth: int, options: Options) -> Table:
     labels = [set(table.rows["label"]) - {""} for table in tables.values()]
     if max(map(len, labels)) > 1 and not {path.parent.name for path in names} & set.union(*labels):
         layouts[2] = "{subject}/{session}/"  # no folder can be the label of a file that holds several
+    for path, table in tables.items():
+        fields = _fields(layouts[names[path].count("/")] + "*", names[path]) or {}
+        cells.apply_path(table, fields, without_ending(names[path]), certain=depth > 1)
+    if pair := _simultaneous(tables):
+        one, other = pair
+        layout = layouts[names[one].count("/")]
+        shared = re.sub(r"[^-_ .]*$", "", os.path.commonprefix([one.stem, other.stem]))  # noqa: RUF071
+        after = "_*" * min(path.stem[len(shared) :].count("_") for path in pair)
+        joining = f"{layout}{'{sequence}' * bool(shared)}{shared[-1:]}{{sensor}}{after}{one.suffix}"
+        raise DataError(
+            f"{one} and {other.name} were recorded at the same time. If they are two sensors, join them with "
+            f'\'data.pattern="{joining}"\'; if they are two recordings, use "{layout}*{one.suffix}"'
+        )
+    return select_channels(list(tables.values()), options)
+
+
+def _simultaneous(tables: dict[Path, Table]) -> tuple[Path, Path] | None:
+    """Two files of one folder and person that overlap in absolute time, if there are any."""
     spans = []
     for path, table in tables.items():
-        layout = layouts[names[path].count("/")]
-        cells.apply_path(
-            table, _fields(layout + "*", names[path]) or {}, without_ending(names[path]), certain=depth > 1
-        )
         if table.rows["seconds"][0] > CENTURY[0]:
-            own = (
-                pd.Series(table.rows["seconds"]).groupby([table.rows["id"], table.rows["subject"]]).agg(["min", "max"])
-            )
-            spans += [((path.parent, who), start, end, path, layout) for (_, who), start, end in own.itertuples()]
-    for (owner, _, end, one, layout), (same, start, _, other, _) in zip(
-        spans := sorted(spans), spans[1:], strict=False
-    ):
+            sequences = pd.Series(table.rows["seconds"]).groupby([table.rows["id"], table.rows["subject"]])
+            for (_, subject), start, end in sequences.agg(["min", "max"]).itertuples():
+                spans.append(((path.parent, subject), start, end, path))
+    for (owner, _, end, one), (same, start, _, other) in pairwise(sorted(spans)):
         if owner == same and start < end and one != other:
-            shared = re.sub(r"[^-_ .]*$", "", os.path.commonprefix([one.stem, other.stem]))  # noqa: RUF071
-            after = "_*" * min(path.stem[len(shared) :].count("_") for path in (one, other))
-            joining = f"{layout}{'{sequence}' * bool(shared)}{shared[-1:]}{{sensor}}{after}{one.suffix}"
-            raise DataError(
-                f"{one} and {other.name} were recorded at the same time. If they are two sensors, join them with "
-                f"""'data.pattern="{joining}"'; if they are two recordings, use "{layout}*{one.suffix}" """.strip()
-            )
-    return select_channels(list(tables.values()), options)
+            return one, other
+    return None

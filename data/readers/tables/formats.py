@@ -1,40 +1,21 @@
 """Files other than delimited text, as data frames: Parquet, NumPy, Edge Impulse's and CreateAI's JSON, and Excel."""
 
 import json
-import zipfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from numbers import Real
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from gesturezoo.data.errors import DataError, check_size
+from gesturezoo.data.errors import DataError, reading
 from gesturezoo.data.readers.options import AXES, ROLES, Options
 from gesturezoo.data.readers.tables.columns import generated, synonym
-from gesturezoo.data.readers.text import decoded, ending
+from gesturezoo.data.readers.text import decoded
 from gesturezoo.data.recordings import caseless, listed
 
 _MAX_COORDINATES = 4  # of a landmark: x, y, z and a visibility
 _MIN_FRAMES = 10  # fewer, beside more channels, may be the channels themselves
-
-
-@contextmanager
-def _reading(path: Path, kind: str, extra: str = "") -> Iterator[None]:
-    """Check a file's unpacked size, and turn whatever a library raises on it into a DataError."""
-    try:
-        check_size(path, path.stat().st_size, "holds")
-        if ending(path) in (".npz", ".xlsx"):
-            with zipfile.ZipFile(path) as archive:
-                check_size(path, sum(member.file_size for member in archive.infolist()))
-        yield
-    except DataError:
-        raise
-    except ImportError as error:
-        raise DataError(f"{path} is {kind}: install gesturezoo[{extra}] to read it") from error
-    except Exception as error:
-        raise DataError(f"cannot read {path} as {kind} ({type(error).__name__}: {error})") from error
 
 
 def _chosen(path: Path, key: str | None, names: Collection[str], likely: list[str]) -> str:
@@ -48,7 +29,7 @@ def _chosen(path: Path, key: str | None, names: Collection[str], likely: list[st
 
 def workbook_text(path: Path, key: str | None) -> str:
     """A sheet as CSV, since it may have the same titles, units and empty rows."""
-    with _reading(path, "an Excel workbook", "excel"):
+    with reading(path, f"cannot read {path} as an Excel workbook", extra="excel"):
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     filled = [name for name, sheet in sheets.items() if sheet.size] or [*sheets][:1]
     numeric = [name for name in filled if any(isinstance(cell, Real) for cell in sheets[name].to_numpy().flat)]
@@ -63,16 +44,17 @@ def index_as_column(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parquet(path: Path, options: Options) -> pd.DataFrame:
-    with _reading(path, "a Parquet file", "parquet"):
+    with reading(path, f"cannot read {path} as a Parquet file", extra="parquet"):
         frame = index_as_column(pd.read_parquet(path, engine="pyarrow"))
+    frame.attrs = {}  # the file's own are not what `READERS` mean by them
     if frame.columns.nlevels > 1:
         frame.columns = ["_".join(filter(None, map(str, levels))) for levels in frame.columns]
-    return frame.astype({name: str for name, dtype in frame.dtypes.items() if dtype.kind == "O"})
+    return frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"})
 
 
 def _json(path: Path, options: Options) -> pd.DataFrame:
     """One sample of Edge Impulse's, or CreateAI's list of actions with their recordings."""
-    with _reading(path, "the JSON of Edge Impulse or micro:bit CreateAI"):
+    with reading(path, f"cannot read {path} as the JSON of Edge Impulse or micro:bit CreateAI"):
         content = json.loads(decoded(path, options.encoding))
         if isinstance(content, dict):
             payload = content["payload"]
@@ -81,31 +63,25 @@ def _json(path: Path, options: Options) -> pd.DataFrame:
                 frame.attrs["label"] = path.name.partition(".")[0]
             return frame.assign(time_ms=np.arange(len(frame)) * float(payload["interval_ms"]))
         takes = [(action["name"], take["data"]) for action in content for take in action["recordings"]]
-        return pd.concat(
-            pd.DataFrame(data).assign(sequence=number, label=label) for number, (label, data) in enumerate(takes, 1)
-        )
+        parts = [pd.DataFrame(data).assign(label=label) for label, data in takes]
+        return pd.concat(parts, keys=range(1, len(parts) + 1), names=["sequence"]).reset_index("sequence")
 
 
 def _numpy(path: Path, options: Options) -> pd.DataFrame:
     """One array of frames, and any others that are named for a role; or arrays that are the columns of a table."""
-    with _reading(path, "NumPy arrays of numbers or text; pickled objects are never loaded"), path.open("rb") as file:
+    refusal = f"cannot read {path} as NumPy arrays of numbers or text; pickled objects are never loaded"
+    with reading(path, refusal), path.open("rb") as file:
         loaded = np.load(file, allow_pickle=False)
         arrays = {path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
         arrays = {name: _decoded(x) for name, x in arrays.items()}
         columns = {name: x for name, x in arrays.items() if x.ndim == 1}
-        likely = [name for name, x in arrays.items() if x.ndim > 1]
-        if not likely and len(columns) > 1 and options.key is None:
-            used, frame = [*columns], pd.DataFrame(columns)
-        else:
-            key = _chosen(path, options.key, arrays, likely or [*columns])
-            beside = {name: role for name in columns if name != key and (role := _column_name(name, options))}
-            used = [key, *beside]
-            frame = _unstacked(path, arrays[key], {role: columns[name] for name, role in beside.items()}, options)
-        for name, x in arrays.items():
-            if not x.ndim and (role := _column_name(name, options)):
-                used.append(name)
-                frame[role] = x.item()
-    if unused := [name for name in arrays if name not in used]:
+        roles = _roles(arrays, options)
+        likely = [name for name, x in arrays.items() if x.ndim > 1 and name not in roles.values()]
+        is_table = not likely and len(columns) > 1 and options.key is None
+        used = [*columns] if is_table else [_chosen(path, options.key, arrays, likely or [*columns] or [*arrays])]
+        beside = {role: arrays[name].squeeze() for role, name in roles.items() if name not in used}
+        frame = pd.DataFrame(columns | beside) if is_table else _unstacked(path, arrays[used[0]], beside, options)
+    if unused := [name for name in arrays if name not in (*used, *roles.values())]:
         frame.attrs.setdefault("notes", []).append(f"skipped the arrays {listed(unused)}; data.columns can name one")
     return frame
 
@@ -114,17 +90,23 @@ def _decoded(array: np.ndarray) -> np.ndarray:
     return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
 
 
-def _column_name(array: str, options: Options) -> str:
-    """The column that an array beside the frames becomes, or "" if its name gives it no role."""
-    if caseless(array) in map(caseless, options.columns.values()):
-        return array
-    role = {"y": "label", "t": "time"}.get(caseless(array), "")
-    return role or next((name for name in (array, array.removesuffix("s")) if synonym(name)[0] in ROLES), "")
+def _roles(arrays: dict[str, np.ndarray], options: Options) -> dict[str, str]:
+    """The arrays of one value or one column that are named for a role, under the column that each becomes."""
+    roles, named = {}, [*map(caseless, options.columns.values())]
+    lengths = {len(x) for x in arrays.values() if x.ndim > 1}
+    for name, x in sorted(arrays.items(), key=lambda item: len(item[0])):  # so that `labels` overrides `y`
+        column = {"y": "label", "t": "time"}.get(caseless(name), name if synonym(name)[0] else name.removesuffix("s"))
+        is_legend = caseless(name).endswith("names") and x.size not in lengths  # as `class_names` lists the classes
+        if caseless(name) in named:
+            roles[name] = name
+        elif synonym(column)[0] in ROLES and x.shape[1:] in ((), (1,)) and not is_legend:
+            roles[column] = name
+    return roles
 
 
 def _usual_axes(path: Path, shape: tuple[int, ...], roles: dict[str, np.ndarray]) -> list[str]:
     """Frames then channels, perhaps for each sequence. A shape that is as likely to mean something else is refused."""
-    labelled = any(synonym(name)[0] != "time" and len(x) == shape[0] for name, x in roles.items())
+    labelled = any(synonym(name)[0] != "time" and x.shape == shape[:1] for name, x in roles.items())
     clear = len(shape) == 2 or (len(shape) == 3 and (labelled or shape[2] > _MAX_COORDINATES))
     if not clear or shape[-2] < _MIN_FRAMES <= shape[-1]:
         raise DataError(
@@ -146,9 +128,9 @@ def _unstacked(path: Path, values: np.ndarray, roles: dict[str, np.ndarray], opt
     frame = pd.DataFrame(values.reshape(count * length, -1), columns=generated(values.shape[2]), dtype=np.float64)
     for name, x in roles.items():
         per_frame = "sequence" not in axes or synonym(name)[0] == "time"
-        if len(x) != (length if per_frame else count):
+        if x.ndim and len(x) != (length if per_frame else count):
             raise DataError(f"{path}: {name} has {len(x)} values, for {count} sequences of {length} frames")
-        frame[name] = np.tile(x, count) if per_frame else x.repeat(length)
+        frame[name] = np.broadcast_to(x if per_frame else x[..., None], (count, length)).ravel()
     if not options.axes:
         frame.attrs["notes"] = [f"took the axes for {', '.join(axes)}; data.axes says otherwise"]
     if "sequence" not in axes:
@@ -164,9 +146,5 @@ def unpadded(values: np.ndarray) -> np.ndarray:
     return present
 
 
-READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
-    ".parquet": _parquet,
-    ".npy": _numpy,
-    ".npz": _numpy,
-    ".json": _json,
-}
+# A frame's `attrs` may hold "notes", and a "label" for all its rows.
+READERS = {".parquet": _parquet, ".npy": _numpy, ".npz": _numpy, ".json": _json}

@@ -1,6 +1,6 @@
 """Data frames passed from Python, read by a file's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -18,21 +18,24 @@ from gesturezoo.data.readers.text import tidy
 from gesturezoo.data.recordings import Recordings, caseless, listed
 from gesturezoo.data.timing import resample_all
 
+_NO_WIDTH = "\u200b"  # a space that cannot be seen
+
+
+def _told_apart(names: Iterable[object]) -> dict[str, str]:
+    """A form of each name that differs from the others in more than case, which a file's rules ignore."""
+    known = sorted({*map(str, names)})
+    folded = [*map(caseless, known)]
+    return {name: name + _NO_WIDTH * folded[:at].count(folded[at]) for at, name in enumerate(known)}
+
 
 def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) -> Recordings:
     """One unlabelled sequence for each data frame. Given a model's `channels`, those are read and no others."""
-    known = sorted({*map(str, channels or frames[0].columns)})  # x and X are told apart by spaces of no width
-    apart = {
-        name: name + "\u200b" * [*map(caseless, known[:at])].count(caseless(name)) for at, name in enumerate(known)
-    }
+    apart = _told_apart(channels or frames[0].columns)
     options, tables = Options(channels=[apart[name] for name in channels or ()]), []
     for columns, alike in groupby(enumerate(map(index_as_column, frames)), lambda item: list(item[1].columns)):
         numbers, parts = zip(*alike, strict=True)
-        header, source, sizes = (
-            [tidy(apart.get(name, str(name))) for name in columns],
-            f"sequence {numbers[0]}",
-            [*map(len, parts)],
-        )
+        header = [tidy(apart.get(name, str(name))) for name in columns]
+        source, sizes = f"sequence {numbers[0]}", [*map(len, parts)]
         if 0 in sizes:
             raise DataError(f"sequence {numbers[sizes.index(0)]} has no frames")
         if missing := [name for name in options.channels if caseless(name) not in map(caseless, header)]:
@@ -46,4 +49,4 @@ def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) 
         tables[-1].divide(np.repeat(numbers, sizes))
     recordings = resample_all(assemble(select_channels(tables, options), options), None, None)
     recordings = recordings.with_channels(options.channels or recordings.channels)
-    return replace(recordings, channels=tuple(name.rstrip("\u200b") for name in recordings.channels))
+    return replace(recordings, channels=tuple(name.rstrip(_NO_WIDTH) for name in recordings.channels))

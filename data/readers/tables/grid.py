@@ -108,15 +108,17 @@ class Grid:
         again = self.named and text.find(self._heading, start) >= 0
         if plain and mark != decimal and not again and not odd.search(text, max(start - 1, 0)):
             with suppress(pd.errors.ParserError):  # pandas fills short rows, which only the separators' count reveals
-                (content := io.BytesIO(encoded := text.encode())).seek(offset := len(text[:start].encode()))
-                cells, parts = (
-                    parsed(content, mark),
-                    np.array_split(np.frombuffer(encoded, "u1", offset=offset), 1 + len(text) // 2**19),
-                )
+                encoded, offset = text.encode(), len(text[:start].encode())
+                content = io.BytesIO(encoded)
+                content.seek(offset)
+                cells = parsed(content, mark)
+                blocks = np.array_split(np.frombuffer(encoded, "u1", offset=offset), 1 + len(text) // 2**19)
+                separators = sum(np.count_nonzero(block == ord(mark)) for block in blocks)  # faster than str.count
                 whole = '"' not in text or len(cells) == text.count("\n", start) + (text[-1] != "\n")
-                if whole and sum(np.count_nonzero(part == ord(mark)) for part in parts) == len(cells) * places[-1]:
+                if whole and separators == len(cells) * places[-1]:
                     return cells.set_axis(np.arange(len(cells)) + self._skip + 1)
-        numbers, clean = [], io.TextIOWrapper(content := io.BytesIO(), "utf-8", newline="", write_through=True)
+        numbers, content = [], io.BytesIO()
+        clean = io.TextIOWrapper(content, "utf-8", newline="", write_through=True)
         writer = csv.writer(clean, delimiter="\x1f", lineterminator="\n")
         for number, row in self.rows():
             numbers.append(number)

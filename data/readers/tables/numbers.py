@@ -16,6 +16,7 @@ GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "
 NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 THOUSAND = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")  # or three decimals
 
+_WORDS_PER_NUMBER = 9  # above which a column holds remarks, and is no channel with faults
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}\s']\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"}
 # Meant as a number, though unreadable: "1.5 g", "$3", "(2.5)", "1,234,567"; not a date or a version
 _MEANT = re.compile(
@@ -57,10 +58,10 @@ def column(cells: pd.Series, decimal: str | None) -> Column:
     cell, mend = texts[codes[faults.argmax()]], "mend it, or list the column in data.ignore"
     if not decimal and any(pattern.fullmatch(cell) for pattern in _GROUPED.values()):
         mend = "to allow thousands separators, set data.decimal=point or data.decimal=comma"
-    is_text = words > 9 * (np.count_nonzero(~np.isnan(values)) - words) or (len(distinct) == 1 and faults.sum() > 2)
-    return Column(
-        np.where(faults, np.nan, values), (int(faults.argmax()), f"{cell!r} is not a number; {mend}"), is_text
-    )
+    mostly_words = words > _WORDS_PER_NUMBER * (np.count_nonzero(~np.isnan(values)) - words)
+    one_word = len(distinct) == 1 and faults.sum() > 2  # as a firmware's version
+    fault = int(faults.argmax()), f"{cell!r} is not a number; {mend}"
+    return Column(np.where(faults, np.nan, values), fault, mostly_words or one_word)
 
 
 def _last_mark(text: str) -> str:

@@ -4,7 +4,6 @@ import filecmp
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,8 @@ from gesturezoo.data.readers.tables.grid import NoData
 from gesturezoo.data.readers.tables.table import Table
 from gesturezoo.data.recordings import listed
 from gesturezoo.data.timing import interpolated
+
+_AS_FAST = 0.9  # the share of the most frames from which sensors count as equal, so that the first by name leads
 
 Files = dict[Path, tuple[str, dict[str, str]]]  # each one's name below the root, and the fields of the pattern
 
@@ -77,7 +78,7 @@ def _check_clocks(first: Table, table: Table) -> None:
     for name in sorted(first.offsets.keys() & table.offsets.keys()):
         offsets, ticks = zip(first.offsets[name], table.offsets[name], strict=True)
         if np.ptp(offsets) > max(ticks):
-            how = f"they align it with {first.rows['file'][0]} {np.ptp(offsets):.3g} s apart"
+            how = f"they align it with {first.file} {np.ptp(offsets):.3g} s apart"
             raise times.disagreement(table, name, how)
 
 
@@ -98,12 +99,11 @@ def _join(tables: dict[str, Table]) -> Table:
         if np.isnan(table.rows[key]).any():
             file = table.rows["file"][np.isnan(table.rows[key]).argmax()]
             raise DataError(f"{file} has no times to join it on; set data.columns.time, or data.ignore=[{sensor}]")
-        owners = zip(
-            *(table.rows[role][table.edges()[:-1]] for role in ("recording", "subject", "session", "sequence")),
-            strict=True,
-        )
-        spans[sensor] = dict(zip(owners, (slice(*span) for span in pairwise(table.edges())), strict=True))
-    fastest = next(sensor for sensor, table in tables.items() if len(table) >= 0.9 * max(map(len, tables.values())))
+        edges = table.edges()
+        names = [table.rows[role][edges[:-1]] for role in ("recording", "subject", "session", "sequence")]
+        spans[sensor] = dict(zip(zip(*names, strict=True), map(slice, edges[:-1], edges[1:]), strict=True))
+    most = max(map(len, tables.values()))
+    fastest = next(sensor for sensor, table in tables.items() if len(table) >= _AS_FAST * most)
     lead, channels = tables[fastest], dict[str, np.ndarray]()
     covered, labels = np.ones(len(lead), dtype=bool), np.array(lead.rows["label"])
     for sensor, table in tables.items():
@@ -126,6 +126,6 @@ def _join(tables: dict[str, Table]) -> Table:
         channels |= {f"{sensor}_{name}": column for name, column in zip(table.channels, joined.T, strict=True)}
         lead.titles, lead.notes = table.titles | lead.titles, lead.notes + table.notes
     lead.channels, lead.rows["label"] = channels, labels
-    lead.counts["dropped {} frames at times that some sensor did not record"] = int((~covered).sum())
+    lead.note("dropped {} frames at times that some sensor did not record", (~covered).sum())
     lead.keep(np.flatnonzero(covered))
     return lead

@@ -1,9 +1,9 @@
 """Rows of frames from one or more files: putting them in order, and making recordings of them."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.text import without_ending
-from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, counted_notes, listed
-from gesturezoo.data.timing import Timed, chronology, fill_gaps, gaps_note
+from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
+from gesturezoo.data.timing import Timed, chronology
 
 NAMES = ("subject", "session", "sequence", "label")
+_MOST_COVERED = 0.8  # of a recording by events; a label on more of its rows is its own, with gaps
 
 
 @dataclass
@@ -27,10 +28,22 @@ class Table:
     titles: dict[str, str] = field(default_factory=dict)  # what the file calls those of `rows` that it has
     faults: dict[str, str] = field(default_factory=dict)  # by folded name: the refusal that using a channel brings
     notes: list[str] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)  # more notes, under their wording
     header: list[str] = field(default_factory=list)  # of a single file
     period: int = 0  # after which a clock without a date starts again
     offsets: dict[str, tuple[float, float]] = field(default_factory=dict)  # seconds: each other clock's lead and tick
+
+    @classmethod
+    def of(cls, numbers: np.ndarray, **known: str | np.ndarray) -> "Table":
+        """One sequence of rows with these numbers, and no channels yet."""
+        table = cls({"row": numbers, "id": np.zeros(len(numbers), np.int64)})
+        unknown: dict[str, Any] = {"time": np.nan, "seconds": np.nan, **dict.fromkeys(NAMES, "")}
+        for key, value in (unknown | known).items():
+            table.put(key, value)
+        return table
+
+    @property
+    def file(self) -> str:
+        return self.rows["file"][0]
 
     def keep(self, rows: np.ndarray) -> None:
         """Keep only these rows, in this order."""
@@ -39,6 +52,11 @@ class Table:
     def put(self, key: str, value: str | float | np.ndarray) -> None:
         """Set a column of `rows`, repeating a single value."""
         self.rows[key] = np.broadcast_to(np.array(value, object if isinstance(value, str) else None), len(self))
+
+    def note(self, wording: str, count: int | np.integer) -> None:
+        """Add a note such as "dropped {} frames", unless its count is zero."""
+        if count:
+            self.notes.append(wording.format(count))
 
     def divide(self, codes: np.ndarray) -> None:
         """Split the sequences further, wherever their rows' codes differ. Ids follow the order of appearance."""
@@ -72,11 +90,11 @@ def concatenate(tables: list[Table]) -> Table:
             table.titles, table.faults = each.titles | table.titles, each.faults | table.faults
             table.notes += each.notes
     if (np.diff(ids := table.rows["id"]) < 0).any():
-        table.keep(order := np.argsort(ids, kind="stable"))
-        apart = set(ids[order][1:][(np.diff(order) != 1) & (np.diff(ids[order]) == 0)])
-        table.counts["joined the scattered rows of {} sequences in file order"] = len(apart) * (
-            "time" not in table.titles
-        )
+        order = np.argsort(ids, kind="stable")
+        table.keep(order)
+        if "time" not in table.titles:
+            rejoined = (np.diff(order) != 1) & (np.diff(ids[order]) == 0)
+            table.note("joined the scattered rows of {} sequences in file order", len(set(ids[order][1:][rejoined])))
     if table.period:
         table.rows["time"] = table.rows["seconds"] = np.unwrap(table.rows["time"], period=table.period)
     sort_by_time(table)
@@ -86,10 +104,12 @@ def concatenate(tables: list[Table]) -> Table:
 def sort_by_time(table: Table) -> None:
     """Sort each sequence by time, and drop the rows that repeat another."""
     ids, steps = table.rows["id"], np.diff(table.rows["time"])
-    if not ((inside := ids[1:] == ids[:-1]) & (steps <= 0)).any():
+    inside = ids[1:] == ids[:-1]
+    if not (inside & (steps <= 0)).any():
         return
-    table.counts["sorted the rows of {} sequences by time"] += len(np.unique(ids[1:][inside & (steps < 0)]))
-    table.keep(order := np.lexsort((table.rows["time"], ids)))
+    table.note("sorted the rows of {} sequences by time", len(np.unique(ids[1:][inside & (steps < 0)])))
+    order = np.lexsort((table.rows["time"], ids))
+    table.keep(order)
     tied = np.flatnonzero(inside & (np.diff(table.rows["time"]) == 0)) + 1
     copies = np.all([np.isclose(x[tied], x[tied - 1], 0, 0, equal_nan=True) for x in table.channels.values()], axis=0)
     if len(apart := tied[~copies & (order[tied] != order[tied - 1] + 1)]):
@@ -98,18 +118,19 @@ def sort_by_time(table: Table) -> None:
             "same time in the same sequence, but other values. If they are different recordings, name the column that "
             "tells them apart, with data.columns.sequence or data.columns.session"
         )
-    mostly = 2 * np.bincount(ids[tied], minlength=ids[-1] + 1) > np.bincount(ids)
-    coarse = np.isin(ids[tied], ids[tied[~copies]]) | mostly[ids[tied]]
-    table.counts["dropped {} rows that repeat another, time and all"] += int((~coarse).sum())
-    table.counts["kept {} rows in file order that have the time of the row before"] += int(coarse.sum())
+    # Under a clock that is coarser than the frames, equal rows are frames too.
+    mostly_tied = 2 * np.bincount(ids[tied], minlength=ids[-1] + 1) > np.bincount(ids)
+    coarse = np.isin(ids[tied], ids[tied[~copies]]) | mostly_tied[ids[tied]]
+    table.note("dropped {} rows that repeat another, time and all", (~coarse).sum())
+    table.note("kept {} rows in file order that have the time of the row before", coarse.sum())
     table.keep(np.delete(np.arange(len(ids)), tied[~coarse]))
 
 
 def assemble(table: Table, options: Options) -> Timed:
     """Make recordings of an ordered table. Runs of a label become events if labels change, or if windows are wanted."""
-    rows, edges, channels, notes = table.rows, table.edges(), tuple(table.channels), [*dict.fromkeys(table.notes)]
+    rows, edges, channels = table.rows, table.edges(), tuple(table.channels)
     frames, starts = np.stack(list(table.channels.values())).T, edges[:-1]
-    gaps = _fill(table, frames, edges)
+    _fill(table, frames, edges)
     if options.window or options.events:
         labels = [""] * len(starts)
         marked: events.Events | None = events.runs(rows["label"], edges)
@@ -117,38 +138,45 @@ def assemble(table: Table, options: Options) -> Timed:
         labels, marked = _labels(table, edges, options)
     still = (frames[: edges[1]] == frames[0]).all(0)
     still[still] = (frames[:, still] == frames[starts][:, still].repeat(np.diff(edges), axis=0)).all(0)
-    if not still.all() and (fixed := np.array(channels)[still & (np.ptp(frames[starts], axis=0) > 0)].tolist()):
-        notes.append(f"kept channels that change only between sequences: {listed(fixed)}; data.ignore drops them")
+    fixed = listed(np.array(channels)[still & (np.ptp(frames[starts], axis=0) > 0)])
+    if fixed and not still.all():
+        table.notes.append(f"kept channels that change only between sequences: {fixed}; data.ignore drops them")
     subjects, sessions, names, files = (rows[key][starts] for key in ("subject", "session", "sequence", "file"))
     if marked is None and not names.any() and len(set(files)) == 1:
-        notes.append("found no sequence column, so took each recording whole; data.window cuts it into windows")
+        table.notes.append("found no sequence column, so took each recording whole; data.window cuts it into windows")
     subjects = np.where(subjects == "", UNNAMED, subjects)
     names = np.where(names == "", without_ending(Path(files[0]).name), names)
-    notes += counted_notes(table.counts)
     spans = rows["time"][[starts, edges[1:] - 1]].T * (np.nan if table.period else 1)
     recordings = Recordings(
         [frames[start:stop] for start, stop in pairwise(edges.tolist())],
-        np.array(labels), subjects, sessions, names, channels, (*notes, *gaps),
+        np.array(labels), subjects, sessions, names, channels, tuple(dict.fromkeys(table.notes)),
         order=chronology(subjects, sessions, names, spans.tolist()), files=files, events=marked,
     )  # fmt: skip
     return Timed(recordings, rows["time"], rows["seconds"], table.titles.get("seconds", ""))
 
 
-def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> list[str]:
-    """Fill the gaps in place, and say so."""
+def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:
+    """Interpolate over the gaps in place, holding the nearest value at a sequence's ends, and say so."""
     if not (missing := np.isnan(frames)).any():
-        return []
-    channels, filled = list(table.channels), np.zeros(frames.shape[1], dtype=np.int64)
-    for start, stop in np.stack([edges[:-1], edges[1:]], 1)[np.logical_or.reduceat(missing.any(1), edges[:-1])]:
+        return
+    channels = list(table.channels)
+    gapped = np.logical_or.reduceat(missing.any(1), edges[:-1])
+    for start, stop in zip(edges[:-1][gapped], edges[1:][gapped], strict=True):
         if (empty := missing[start:stop].all(0)).any():
             file, name = table.rows["file"][start], channels[empty.argmax()]
             cause = f"{table.place(start)}, column {name}: the channel has no values in the sequence that starts here"
             if missing[table.rows["file"] == file, empty.argmax()].all():
                 cause = f"{file} has no numbers for the channel {name} (data.pattern joins the files of sensors)"
             raise DataError(f"{cause}; remove it, or list the column in data.ignore")
-        filled += fill_gaps(frames[start:stop], table.rows["time"][start:stop])
+        time = table.rows["time"][start:stop]
+        time = time if (np.diff(time) > 0).all() else np.arange(stop - start)
+        for column in np.flatnonzero(missing[start:stop].any(0)):
+            values, gaps = frames[start:stop, column], missing[start:stop, column]
+            values[gaps] = np.interp(time[gaps], time[~gaps], values[~gaps])
+    each = listed(f"{name} ({count})" for name, count in zip(channels, missing.sum(0), strict=True) if count)
     row, column = divmod(missing.argmax(), len(channels))
-    return gaps_note(channels, filled, f"{table.place(row)}, column {channels[column]}")
+    first = f"{table.place(row)}, column {channels[column]}"
+    table.notes.append(f"filled {missing.sum()} missing values by interpolation: {each}; the first is in {first}")
 
 
 def _labels(table: Table, edges: np.ndarray, options: Options) -> tuple[list[str], events.Events | None]:
@@ -157,8 +185,10 @@ def _labels(table: Table, edges: np.ndarray, options: Options) -> tuple[list[str
     counts, kinds = np.array([(len(own), len({label for *_, label in own})) for own in runs]).T
     covered = np.array([sum(stop - start for start, stop, _ in own) for own in runs])
     streams = (counts > 1) & ((covered < lengths) | (kinds < counts))
-    if (changes := (kinds > 1).any()) and named and 2 * streams.sum() < (counts > 0).sum():
-        own, start, title = runs[(kinds > 1).argmax()], edges[(kinds > 1).argmax()], table.titles["label"]
+    changes = (kinds > 1).any()
+    if changes and named and 2 * streams.sum() < (counts > 0).sum():  # most are cut gestures, so this is a slip
+        first = (kinds > 1).argmax()
+        own, start, title = runs[first], edges[first], table.titles["label"]
         second = next(event for event in own if event[2] != own[0][2])
         raise DataError(
             f"{table.place(start + second[0])}, column {title}: {second[2]!r} is a second label in a sequence that row "
@@ -166,9 +196,10 @@ def _labels(table: Table, edges: np.ndarray, options: Options) -> tuple[list[str
             "data.window, name the sequences' column with data.columns.sequence, or, if their numbers restart for "
             f"each label, set data.columns.session={title}"
         )
-    partly = int(((covered > 0) & (covered < lengths)).sum())
-    table.counts["gave {} sequences the label that only some of their rows have"] = 0 if changes else partly
-    recurs = not named and (streams & (2 * counts <= covered) & (covered <= 0.8 * lengths)).any()
+    if not changes:
+        partly = (covered > 0) & (covered < lengths)
+        table.note("gave {} sequences the label that only some of their rows have", partly.sum())
+    recurs = not named and (streams & (2 * counts <= covered) & (covered <= _MOST_COVERED * lengths)).any()
     labels = [own[0][2] if own and not changes else "" for own in runs]
     if not changes and not recurs:
         return labels, None

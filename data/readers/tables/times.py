@@ -75,7 +75,7 @@ def compare_clocks(table: Table, others: dict[str, np.ndarray]) -> None:
 def disagreement(table: Table, other: str, how: str) -> DataError:
     """The refusal of a table with two clocks."""
     return DataError(
-        f"{table.rows['file'][0]}: the clocks {table.titles['seconds']!r} and {other!r} disagree: {how}. "
+        f"{table.file}: the clocks {table.titles['seconds']!r} and {other!r} disagree: {how}. "
         "Choose one with data.columns.time, by its name or its position from 0"
     )
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.io import savemat
 
 from gesturezoo.data.errors import DataError
-from gesturezoo.data.readers.public import chalearn2013
+from gesturezoo.data.readers import public
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_chalearn2013(read, original, tmp_path):
     assert (Counter(ours.subjects), len(set(ours.labels))) == ({"007": 20, "7": 39}, 20)
     firsts = [(ours.labels[row], len(ours.sequences[row])) for row in (0, 20, 39)]
     assert firsts == [("sonostufo", 27), ("daccordo", 59 - 3), ("freganiente", 54)]
-    videos = [chalearn2013._video(path)[0] for path in sorted(original("chalearn2013").iterdir())]
+    videos = [public._video(path)[0] for path in sorted(original("chalearn2013").iterdir())]
     assert [len(frames) for frames in videos] == [1608, 1146, 1835]
     np.testing.assert_allclose([frames[99, 2] for frames in videos], [1.703020, 1.595890, 2.873149], atol=1e-6)
     np.testing.assert_allclose(ours.sequences[0], videos[0][47:74], atol=1e-6)

@@ -5,6 +5,7 @@ import pytest
 
 from gesturezoo import Classifier
 from gesturezoo.data import store
+from gesturezoo.data.recordings import without_copied_subjects
 from gesturezoo.evaluation import leakage
 from gesturezoo.report.verdict import Verdict
 from tests import toys
@@ -41,7 +42,7 @@ def test_real_sets_need_no_caution(shared_data, name):
 
 def test_only_a_subject_with_nothing_of_their_own_is_left_out():
     recordings = with_copy(with_copy(toys.gestures("bcd"), "c", "a", count=5), "b", "d", count=2)
-    assert set(leakage.without_copied_subjects(recordings).subjects) == set("bcd")
+    assert set(without_copied_subjects(recordings).subjects) == set("bcd")
     assert "copies under two names: 5 of a's are also c's, 2 of d's are also b's" in recordings.summary()
 
 

@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 import sys
 
 import numpy as np
@@ -46,6 +47,30 @@ def test_arrays_beside_the_frames_give_labels_and_subjects(read, tmp_path):
     assert (list(found.labels), list(found.subjects), set(found.sessions)) == ([*"202"], [*"aab"], {"mon"})
     assert [x.tolist() for x in found.sequences] == [X[0].tolist(), X[1, :9].tolist(), X[2].tolist()]
     assert "skipped the arrays age" in found.summary()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "skipped"),
+    [
+        ({"y": [[1], [0], [1]]}, None),
+        ({"y": [1, 0, 1], "class_names": ["rest", "wave"]}, "class_names"),
+        ({"label_names": [*"101"]}, None),
+        ({"labels": [1, 0, 1], "y": [5, 5, 7]}, "y"),
+    ],
+)
+def test_labels_are_found_as_users_save_them(read, tmp_path, arrays, skipped):
+    np.savez(tmp_path / "d.npz", X=X, **arrays)
+    found = read(tmp_path / "d.npz")
+    assert list(found.labels) == [*"101"]
+    assert re.findall(r"skipped the arrays (\w+)", found.summary()) == ([skipped] if skipped else [])
+
+
+def test_the_attributes_of_a_parquet_file_change_no_label(read, table, tmp_path):
+    rows = ROWS.copy()
+    rows.attrs = {"label": "pilot study", "notes": "second day"}
+    rows.to_parquet(tmp_path / "t.parquet")
+    found, wanted = read(tmp_path / "t.parquet"), table(ROWS.to_csv(index=False))
+    assert (list(found.labels), found.notes) == (["NA", "7", ""], wanted.notes)
 
 
 def test_a_folder_of_arrays_is_laid_out_like_one_of_tables(read, tmp_path):

@@ -1,1 +1,0 @@
-"""Published sets, in the formats in which they are distributed."""
