@@ -19,10 +19,10 @@ def identify(sequences: Sequence[np.ndarray], columns: np.ndarray, owners: Seque
     """Hash each sequence, with its channels in the order `columns`. Copies are numbered in the order of `owners`."""
     ids = np.empty(len(sequences), dtype=object)
     seen: Counter[str] = Counter()
-    fingerprints = (
-        fingerprint for frames, starts in blocks(sequences) for fingerprint in _fingerprints(frames, starts, columns)
-    )
-    keys = [hashlib.blake2b(fingerprint, digest_size=8).hexdigest().translate(_LETTERS) for fingerprint in fingerprints]
+    keys = []
+    for frames, starts in blocks(sequences):
+        for fingerprint in _fingerprints(frames, starts, columns):
+            keys.append(hashlib.blake2b(fingerprint, digest_size=8).hexdigest().translate(_LETTERS))
     for row in sorted(range(len(sequences)), key=owners.__getitem__):
         key = keys[row]
         seen[key] += 1

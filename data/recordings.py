@@ -178,7 +178,8 @@ def without_copied_subjects(recordings: Recordings) -> Recordings:
     """Leave out each subject who has only copies of others' sequences. Of two who are alike, the first stays."""
     twins, subjects = copies(recordings.sequences), recordings.subjects
     held = {subject: set(twins[subjects == subject]) for subject in dict.fromkeys(subjects)}
-    owners, kept = Counter(twin for own in held.values() for twin in own), np.ones(len(recordings), dtype=bool)
+    owners = Counter(twin for own in held.values() for twin in own)
+    kept = np.ones(len(recordings), dtype=bool)
     for subject in sorted(reversed(held), key=lambda subject: len(held[subject])):
         if all(owners[twin] > 1 for twin in held[subject]):
             owners.subtract(held[subject])

@@ -21,8 +21,9 @@ def cut(
     A window has a label if all its frames have that label. Where windows lie never depends on the labels, so labelling
     more frames changes no identifier.
     """
-    breaks = zip(recordings.sequences, pauses or [np.zeros(0)] * len(recordings), strict=True)
-    spans = [(row, *span) for row, (x, own) in enumerate(breaks) for span in pairwise([0, *own, len(x)])]
+    spans = []
+    for row, x in enumerate(recordings.sequences):
+        spans += [(row, *span) for span in pairwise([0, *(pauses[row] if pauses else ()), len(x)])]
     owners, firsts, lasts = np.array(spans).T
     lengths, paused = lasts - firsts, len(spans) - len(recordings)
     if window > lengths.max():

@@ -189,7 +189,9 @@ def _rows(path: Path, options: Options) -> tuple[list[Row], str | None]:
         end += 0 if places["end"] else start
         rows += [Row(f"{path}, row {line}", start, end, tidy(cells[at]), owner) for at in labels]
     clocks = any(":" in cells[edges[0]] for _, cells in table)
-    return rows, "seconds" if size or clocks else "frames" if re.search(r"frame|sample", title) else None
+    if size or clocks:
+        return rows, "seconds"
+    return rows, "frames" if re.search(r"frame|sample", title) else None
 
 
 def _label_columns(grid: Grid, places: dict[str | None, list[int]], table: Rows) -> list[int]:

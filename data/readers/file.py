@@ -80,12 +80,15 @@ def _read_source(source: Path, events: Path | None, options: Options) -> Timed:
 
 def _selected(recordings: Recordings, options: Options) -> Recordings:
     """Apply `channels` and `ignore` to a format in which every column is a channel."""
-    names, found = recordings.channels, {}
-    for setting, wanted in (("data.channels", options.channels), ("data.ignore", options.ignore)):
+    names = recordings.channels
+
+    def find(wanted: Sequence[str], setting: str) -> list[str]:
         if absent := [name for name in wanted if not matching(name, names)]:
             raise DataError(f"the recordings lack the channels {listed(absent)} ({setting}); they have {listed(names)}")
-        found[setting] = dict.fromkeys(names[place] for name in wanted for place in matching(name, names))
-    kept = [name for name in found["data.channels"] or names if name not in found["data.ignore"]]
+        return [names[place] for name in wanted for place in matching(name, names)]
+
+    chosen, ignored = find(options.channels, "data.channels"), find(options.ignore, "data.ignore")
+    kept = [name for name in dict.fromkeys(chosen or names) if name not in ignored]
     if not kept:
         raise DataError("data.ignore leaves no channel")
     return recordings.with_channels(kept)

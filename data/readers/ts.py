@@ -62,12 +62,13 @@ def _sequences(path: Path, encoding: str | None) -> Iterator[tuple[int, np.ndarr
         if says("@classlabel"):
             line, _, label = line.rpartition(":")
             label, classes = tidy(label), header["@classlabel"][1:]
-            if label in ("", "?") and label not in classes:
+            declared = [name for name in classes if name.casefold() == label.casefold()]
+            if label in ("", "?") and not declared:
                 label = ""
-            elif not line or (classes and label.casefold() not in map(str.casefold, classes)):
+            elif not line or (classes and not declared):
                 raise DataError(f"{where}: it ends in {label[:30]!r}, not in a label among {listed(classes)}")
-            elif label not in classes:
-                label = next((name for name in classes if name.casefold() == label.casefold()), label)
+            elif declared and label not in declared:
+                label = declared[0]
         if says("@timestamps"):
             line = re.sub(r"\([^(),]*,([^(),]*)\)", r"\1", line)
         yield row, _frames(where, line.removesuffix(":").split(":"), header), label

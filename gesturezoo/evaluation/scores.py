@@ -14,6 +14,7 @@ from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 
 SCORES = ["f1", "accuracy", "nll", "ece"]
 BINS = 10
+_COLUMNS = ("fold", "repeat", "subject", "setting", "per_class", "labels")
 FLOOR = 1e-6  # on the true class's probability, so that one sequence cannot make the NLL infinite
 
 
@@ -98,11 +99,8 @@ def rejection(trials: Sequence[Trial]) -> dict[str, float]:
 
 def table(trials: Sequence[Trial], split: str) -> pd.DataFrame:
     """A row for each trial."""
-    rows = [
-        {"split": split}
-        | {name: value for name, value in vars(trial).items() if name not in ("predictions", "ids", "familiarity")}
-        | {"tested": len(trial.predictions.truth)}
-        | trial.predictions.scores()
-        for trial in trials
-    ]
+    rows = []
+    for trial in trials:
+        row = {name: getattr(trial, name) for name in _COLUMNS}
+        rows.append({"split": split, **row, "tested": len(trial.ids), **trial.predictions.scores()})
     return pd.DataFrame(rows).astype({"per_class": "Int64"})

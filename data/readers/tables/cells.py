@@ -109,7 +109,8 @@ def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, o
     if not table.channels:
         raise NoData(f"{table.file} has no column of numbers to use as a channel, among {listed(header, 30)}")
     other_clocks = times.add_clock(table, header, cells, layout, options)
-    if layout.other_labels and not same_classes(cells[places := layout.roles["label"] + layout.other_labels]):
+    places = layout.roles.get("label", []) + layout.other_labels
+    if layout.other_labels and not same_classes(cells[places]):
         names = listed(header[place] for place in places)
         raise DataError(f"{source}: the label could be any of the columns {names}; choose with data.columns.label")
     for role in filter(layout.roles.get, NAMES):
@@ -120,7 +121,8 @@ def build(source: Any, header: list[str], cells: pd.DataFrame, layout: Layout, o
 
 def _channels(table: Table, header: list[str], cells: pd.DataFrame, places: list[int], options: Options) -> None:
     """Add the columns of numbers. A fault in one is only recorded, since the column may yet be dropped."""
-    first, shared, remarks = dict[str, int](), Counter(caseless(header[place]) for place in places), []
+    shared = Counter(caseless(header[place]) for place in places)
+    first, remarks = dict[str, int](), []
     for place in places:
         name = header[place]
         values, fault, is_text = numbers.column(cells[place], options.decimal_mark)

@@ -53,12 +53,14 @@ class Grid:
         self.named = place is not None
         self.notes = ["skipped the lines above the header"] if place else []
         self._skip, self._titles = (self._comments, []) if place is None else sample[place]
-        if _width(self._titles) == 1 and self._shape(sample)[1] > 2:  # a title above rows that have no header
+        _, width, top = self._shape(sample)
+        if _width(self._titles) == 1 and width > 2:  # a title above rows that have no header
             self.named, self._titles = False, []
-            self._skip = max(number for number, row in sample[: self._shape(sample)[2] + 1] if _width(row) == 1)
+            self._skip = max(number for number, row in sample[: top + 1] if _width(row) == 1)
         self._heading = head[self._skip - 1]
         self.sample = [(number, row) for number, row in sample if number > self._skip]
-        self.header = [*map(tidy, self._titles)] or [""] * max((_width(row) for _, row in self.sample[:3]), default=0)
+        widest = max((_width(row) for _, row in self.sample[:3]), default=0)
+        self.header = [*map(tidy, self._titles)] or [""] * widest
         self._above = [row for _, row in sample[: place or 0] if _width(row) > 1 and not _numbers(row)]
 
     def join_header(self) -> None:
@@ -192,7 +194,8 @@ class Grid:
         _, width, top = self._shape(sample)
         merits = {}
         for place, (number, row) in enumerate(sample[: top + 1]):
-            cells, hits, comment = [cell for cell in row if cell], self._hits(row), number <= self._comments
+            cells = [cell for cell in row if cell]
+            hits, comment = self._hits(row), number <= self._comments
             counts = len(cells) > 1 and cells == [str(each) for each in range(len(cells))]  # pandas' own names
             has_names = hits or not _numbers(cells) or (counts and not place)
             if _width(row) == width and all(map(_DATE_TIME.fullmatch, cells)):  # Empatica's start time

@@ -30,7 +30,8 @@ def read(files: Files, options: Options) -> Table:
     sensors = sorted({own["sensor"] for _, own in files.values()})
     ignored = {sensors[place] for name in options.ignore for place in matching(name, sensors)}
     own_options = {sensor: replace(options, strict=False, prefix=f"{sensor}_") for sensor in sensors}
-    titles, parts, firsts = dict[str, str](), defaultdict(list), dict[str, Table]()
+    parts = defaultdict(list)  # each sensor's tables
+    titles, firsts = dict[str, str](), dict[str, Table]()  # by recording
     for path in sorted(recordings, key=lambda path: files[path][1]["sensor"]):
         fields, recording = files[path][1], recordings[path]
         if (sensor := fields["sensor"]) not in ignored:
@@ -87,7 +88,8 @@ def _check_settings(sensors: list[str], parts: dict[str, list[Table]], options: 
     columns = {(sensor, name): None for sensor, tables in parts.items() for table in tables for name in table.header}
     known = [*sensors, *(f"{sensor}_{name}" for sensor, name in columns)]
     absent = [name for name in (*options.ignore, *options.channels) if not matching(name, known)]
-    if options.strict and (absent := [name for name in absent if not matching(name, [x for _, x in columns])]):
+    absent = [name for name in absent if not matching(name, [x for _, x in columns])]
+    if options.strict and absent:
         raise DataError(f"data.channels or data.ignore names {listed(absent)}, but the files have {listed(known, 30)}")
 
 

@@ -181,7 +181,8 @@ def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:
 
 def _labels(table: Table, edges: np.ndarray, options: Options) -> tuple[list[str], events.Events | None]:
     """A label for each sequence, and events if labels come and go within some. Where labels change, only events."""
-    runs, lengths, named = events.runs(table.rows["label"], edges), np.diff(edges), "sequence" in table.titles
+    runs = events.runs(table.rows["label"], edges)
+    lengths, named = np.diff(edges), "sequence" in table.titles
     counts, kinds = np.array([(len(own), len({label for *_, label in own})) for own in runs]).T
     covered = np.array([sum(stop - start for start, stop, _ in own) for own in runs])
     streams = (counts > 1) & ((covered < lengths) | (kinds < counts))

@@ -41,7 +41,8 @@ def add_clock(
         for key, values in (("time", time), ("seconds", seconds)):
             if values is not None:
                 table.rows[key], table.titles[key] = values, header[place]
-    timed, clocks, firsts = "seconds" in table.titles, {}, cells.iloc[0].astype(object).map(str).tolist()
+    timed, clocks = "seconds" in table.titles, {}
+    firsts = cells.iloc[0].astype(object).map(str).tolist()
     for place in layout.free:
         name, first = header[place], firsts[place]
         unix = name.startswith("channel_") and re.match(r"\s*(\d{9}|\d[.,]\d+[eE]\+?(09|1\d))", first)
@@ -104,12 +105,15 @@ def _read(name: str, cells: pd.Series, options: Options, place: Callable[[int], 
         cause = f"{cells.iloc[row]!r} is not a time like 12.5 or 2024-01-31 09:30:00.25"
         raise DataError(f"{place(row)}, column {name}: {'the time is missing' if pd.isna(cells.iloc[row]) else cause}")
     differ = len(whole) > 1 and (np.diff(whole[1][np.argsort(whole[0], kind="stable")]) < 0).any()
-    if differ and not (whole := [seconds for seconds in whole if (np.diff(seconds) >= 0).all()]):
+    if differ:
+        whole = [seconds for seconds in whole if (np.diff(seconds) >= 0).all()]
+    if not whole:
         raise DataError(
             f"{place(0)}, column {name}: the order of dates like {first!r} depends on whether the day or the month "
             "comes first; write them as 2024-01-31"
         )
-    return (values := min(whole, key=np.ptp)), values + offset, period * bool(values.max() < period)
+    values = min(whole, key=np.ptp)
+    return values, values + offset, period if values.max() < period else 0
 
 
 def unit(name: str, values: np.ndarray, bare: bool = False, model_rate: float | None = None) -> float | None:
