@@ -213,7 +213,7 @@ def test_the_check_can_be_skipped_and_a_sweep_skips_it(command, toy_file):
     runs = command(*SMALL, *toy_file, "label_folds=0"), command("-m", *SMALL, *toy_file)
     assert not any(run.status or [*run.folder.rglob("suspects*")] for run in runs)
     assert "were not checked" in (runs[0].folder / "report.html").read_text()
-    assert "at least 2" in command(*toy_file, "label_folds=1").message
+    assert "greater than or equal to 2" in command(*toy_file, "label_folds=1").message
 
 
 def test_each_suggestion_is_plotted_under_its_row_with_text_as_text(command, tmp_path):
