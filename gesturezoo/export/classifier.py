@@ -23,7 +23,7 @@ USUAL, LONG = np.linspace(0.2, 1, 24), [2, 10]  # and multiples of the longest i
 
 
 def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Tensor]:
-    """Sequences, and their features."""
+    """The invented sequences that a file is checked on, and their features."""
     longest = fitted.expected.longest or 100
     sequences = file.invented(fitted, [*SHORT, *(2 + int(longest * times) for times in (*USUAL, *LONG))])
     if not isinstance(x := fitted.encode(inputs.sequences(sequences)), Tensor):
@@ -40,7 +40,7 @@ def _answers(fitted: Fitted, who: Who, seed: int, x: Tensor, familiarity: bool) 
 def _parts(
     fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Tensor, outputs: list[str]
 ) -> list[GraphProto]:
-    """A NaN or an infinity in any frame makes `fault` NaN, and with it every output."""
+    """The graphs from frames to outputs. A NaN or an infinity in a frame makes `fault` NaN, and so every output."""
 
     def features(frames: Tensor) -> list[Tensor]:
         x = fitted.project(torch.as_tensor(fitted.features.transform(fitted.feature_state, [frames])))

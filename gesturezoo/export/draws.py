@@ -21,7 +21,7 @@ from gesturezoo.inference.runtime.hierarchy import Hierarchy
 STEPS = 127  # from a value's mean to its furthest draw
 
 
-class Packed(NamedTuple):
+class Quantized(NamedTuple):
     """A site's draws are `mean + step * codes`."""
 
     mean: Tensor
@@ -29,7 +29,7 @@ class Packed(NamedTuple):
     codes: Tensor  # [draws, ...]
 
     @classmethod
-    def of(cls, draws: Tensor, dtype: torch.dtype) -> "Packed":
+    def of(cls, draws: Tensor, dtype: torch.dtype) -> "Quantized":
         apart = draws - (mean := draws.mean(0))
         step = apart.abs().amax(0).clamp(min=1e-30) / STEPS
         apart /= step
@@ -40,26 +40,26 @@ class Packed(NamedTuple):
 
 
 def _draws(fitted: Fitted, posterior: Hierarchy, who: Who, seed: int, x: Tensor) -> State:
-    """Each site as `[draws, ...]`."""
+    """The draws that `predict` makes for this subject, each site as `[draws, ...]`."""
     with fitted.running(seed, "predict"):
         runs = [run.values for run in posterior.runs(x[:1], who)]
     return {name: torch.stack([run.pop(name) for run in runs]) for name in posterior.program.structure.sites}
 
 
-def _smallest(draws: State, probs: Callable[[State], Tensor], n: int) -> dict[str, Packed]:
-    """In the smallest type that keeps the average of `probs` well within the tolerance."""
+def _smallest(draws: State, probs: Callable[[State], Tensor], n: int) -> dict[str, Quantized]:
+    """Quantize the draws, in the smallest type that keeps the average of `probs` well within the tolerance."""
     exact = sum(probs({name: values[i] for name, values in draws.items()}) for i in range(n))
     for dtype in (torch.int8, torch.float16, torch.float32):
-        packed = {name: Packed.of(values, dtype) for name, values in draws.items()}
-        near = sum(probs({name: site.draw(site.codes[i]) for name, site in packed.items()}) for i in range(n))
+        quantized = {name: Quantized.of(values, dtype) for name, values in draws.items()}
+        near = sum(probs({name: site.draw(site.codes[i]) for name, site in quantized.items()}) for i in range(n))
         if torch.as_tensor(near - exact).abs().max() / n < TOLERANCE / 4:
             break
-    return packed
+    return quantized
 
 
 @torch.no_grad()
 def averaged(fitted: Fitted, who: Who, seed: int, x: Tensor) -> list[GraphProto]:
-    """From `features` to `average`. `x` are the features of some sequences."""
+    """The graphs from `features` to `average`, the mean probabilities. `x` are the features of some sequences."""
     posterior = fitted.posterior
     assert isinstance(posterior, Hierarchy)
     program, draws = posterior.program, _draws(fitted, posterior, who, seed, x)
@@ -71,11 +71,12 @@ def averaged(fitted: Fitted, who: Who, seed: int, x: Tensor) -> list[GraphProto]
         batch, values = program.batch(x, None, who), first | values
         return program.probs(program.run(batch, lambda site, _: values[site.name], posterior.params))
 
-    packed = _smallest(draws, probs, n)
-    codes = {f"draws_{index}": site.codes for index, site in enumerate(packed.values())}
+    quantized = _smallest(draws, probs, n)
+    codes = {f"draws_{index}": site.codes for index, site in enumerate(quantized.values())}
 
     def one(x: Tensor, *own: Tensor) -> list[Tensor]:
-        return [probs({name: site.draw(code) for (name, site), code in zip(packed.items(), own, strict=True)}, x)[0]]
+        values = {name: site.draw(code) for (name, site), code in zip(quantized.items(), own, strict=True)}
+        return [probs(values, x)[0]]
 
     body = trace(one, {"features": x[:1]} | {f"one_of_{name}": v[0] for name, v in codes.items()}, ["one"])
     inputs = [value for value in body.input if value.name != "features"]

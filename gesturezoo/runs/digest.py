@@ -27,7 +27,9 @@ def value_digest(value: Any) -> str:
     seen: dict[int, tuple[int, Any]] = {}  # each object is kept, so that no other gets its id
     while pending:
         item = pending.pop()
-        if item is None or item is ... or isinstance(item, str | bytes | int | float | complex):
+        if isinstance(item, bytes):
+            digest.update(hashlib.sha256(item).digest())
+        elif item is None or item is ... or isinstance(item, str | int | float | complex):
             digest.update(repr(item).encode())
         elif id(item) in seen:
             digest.update(f"@{seen[id(item)][0]}".encode())

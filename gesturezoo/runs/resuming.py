@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,7 +23,7 @@ FORMAT, VERSION = "gesturezoo progress", 1
 
 
 @dataclass
-class Folder(Checkpointer):
+class FolderCheckpointer(Checkpointer):
     """Each fit has files of its own, named by a digest of its code, settings and data. So no other is ever resumed."""
 
     path: Path
@@ -48,6 +47,11 @@ class Folder(Checkpointer):
             self.since = time.time()
 
 
+def _own(option: options.Option) -> object:
+    """The user's function or object, with its settings applied."""
+    return option.target if option.ready or option.target is None else option.bound()
+
+
 def checkpointer_for(
     resume: str | Path | None,
     chosen: dict[str, options.Option],
@@ -55,15 +59,14 @@ def checkpointer_for(
     examples: Examples,
     classes: tuple[str, ...],
 ) -> Checkpointer:
+    """What saves this fit's progress: in `resume`, or else in the folder of the job that is running, if any."""
     place = PROGRESS.get() if resume is None else (Path(resume).expanduser(), options.default("save_every"))
     if place is None:
         return NO_CHECKPOINTS
-    described = repr([seed, examples.names, classes, torch.get_num_threads(), *chosen.values()])
-    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", described).encode() + code_digest(chosen.values()).encode())
+    parts = [(option.name, option.settings) if option.is_packaged else _own(option) for option in chosen.values()]
+    described = [seed, examples.names, classes, torch.get_num_threads(), code_digest(chosen.values()), parts]
+    digest = hashlib.sha256(value_digest(described).encode())
     x = [examples.x.packed(), examples.x.lengths] if isinstance(examples.x, Ragged) else [examples.x]
     for tensor in (*x, examples.y, examples.subject, examples.session):
         digest.update(tensor.cpu().contiguous().numpy().data)
-    for option in chosen.values():
-        if not option.is_packaged:
-            digest.update(value_digest(option.target if option.ready else option.bound()).encode())
-    return Folder(place[0], place[1], digest.hexdigest()[:20], examples.y.device)
+    return FolderCheckpointer(place[0], place[1], digest.hexdigest()[:20], examples.y.device)

@@ -134,7 +134,7 @@ def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     differing = toys.gestures("abcd", each=8, swapped="ab")
     table = importlib.import_module("compare_by_loo").compare(
-        differing, warmup=20, samples=25, max_depth=3, progress=False
+        differing, warmup=60, samples=40, max_depth=4, progress=False
     )
     assert list(table.index) == ["hierarchical", "pooled"]
     table = table.rename(columns={"p_loo": "p"})  # as ArviZ 1 calls it

@@ -64,8 +64,8 @@ def test_a_submitit_job_that_times_out_is_requeued_and_goes_on(command, toy_file
 
 
 def test_other_settings_or_data_are_never_resumed(tmp_path, monkeypatch):
-    found, last = [], resuming.Folder.last
-    monkeypatch.setattr(resuming.Folder, "last", lambda *given: found.append(last(*given)) or found[-1])
+    found, last = [], resuming.FolderCheckpointer.last
+    monkeypatch.setattr(resuming.FolderCheckpointer, "last", lambda *given: found.append(last(*given)) or found[-1])
 
     def resumed(data=DATA, y=None, **settings):
         found.clear()
