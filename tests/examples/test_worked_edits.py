@@ -128,6 +128,7 @@ def test_a_new_left_hander_needs_no_labels(command, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::UserWarning:arviz")
 def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
     pytest.importorskip("arviz")

@@ -10,6 +10,8 @@ import pytest
 
 from gesturezoo import load
 
+pytestmark = pytest.mark.slow
+
 HERTZ = {"walk": 1.0, "wave": 2.5, "shake": 6.0}
 
 

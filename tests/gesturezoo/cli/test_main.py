@@ -62,6 +62,7 @@ def new_person(command, toy_file, tmp_path):
     return ["checkpoint=fit/model.h5", "data=file", "data.path=new.h5"]
 
 
+@pytest.mark.slow
 def test_no_output_overwrites_an_input_or_a_sheet(command, new_person, tmp_path):
     shutil.copy(tmp_path / "new.h5", tmp_path / "fit" / "data.h5")
     (tmp_path / "fit" / "suggestions.csv").write_text("an afternoon's work")
@@ -72,6 +73,7 @@ def test_no_output_overwrites_an_input_or_a_sheet(command, new_person, tmp_path)
     assert kept == {name: (tmp_path / "fit" / name).read_bytes() for name in kept}
 
 
+@pytest.mark.slow
 def test_personal_labels_and_an_earlier_record_survive_a_slip(command, new_person, toy_file):
     mine = command("task=personalize", *new_person, folder="mine").folder
     kept = {name: (mine / name).read_bytes() for name in ("model.h5", "run.json")}
@@ -87,6 +89,7 @@ def test_a_model_of_windows_asks_for_windows(command, toy_file):
     assert "add data.window=6" in command("task=predict", "checkpoint=fit/model.h5", *toy_file).message
 
 
+@pytest.mark.slow
 def test_a_checkpoint_refuses_what_it_cannot_use(command, new_person, toy_file):
     assert "no effect" in command("task=predict", *new_person, "protocol.split=random").message
     assert "cannot be given another" in command("task=predict", *new_person, "model=hbmr").message

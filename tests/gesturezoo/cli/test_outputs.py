@@ -13,6 +13,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in files if path.name not in (".attempt.json", "multirun.yaml")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [RuntimeError, KeyboardInterrupt])
 @pytest.mark.parametrize("sweep", [[], ["-m"]])
 def test_a_run_that_stops_leaves_the_earlier_outputs_as_they_were(command, toy_file, monkeypatch, stop, sweep):

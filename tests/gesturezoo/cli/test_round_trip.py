@@ -8,6 +8,8 @@ import pytest
 
 from tests import toys
 
+pytestmark = pytest.mark.slow
+
 NAMES = {"circle": "=1+1", "swipe": "<b>", "wave": "007"}
 
 

@@ -23,6 +23,7 @@ def metrics(folder):
     }
 
 
+@pytest.mark.slow
 def test_failed_jobs_are_listed_and_the_rest_summarized(command, toy_file):
     run = command("-m", *SMALL, *toy_file, "guide=none,map", "seed=0,1")
     assert run.status == 1 and "2 of 4 jobs did not finish" in run.err and run.err.count("guide=none seed") == 2
@@ -42,6 +43,7 @@ def test_failed_jobs_are_listed_and_the_rest_summarized(command, toy_file):
     assert pd.read_csv(run.folder / "summary.csv")["nll_mean"][1] == pytest.approx(nll[0])
 
 
+@pytest.mark.slow
 def test_a_sweep_over_models_takes_their_settings_and_leaves_out_earlier_jobs(command, toy_file):
     settings = [*toy_file, "features=resample", "inference.epochs=1", "task=fit"]
     assert command("-m", "model=hbnn,hbmr,bnn", *settings, folder="sweep").status == 0
@@ -51,6 +53,7 @@ def test_a_sweep_over_models_takes_their_settings_and_leaves_out_earlier_jobs(co
     assert pd.read_csv(again.folder / "summary.csv")["jobs"].tolist() == [1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_job_gives_the_same_numbers_under_any_launcher(command, toy_file, tmp_path, launcher):
     if launcher != "basic":
@@ -66,6 +69,7 @@ def test_a_job_gives_the_same_numbers_under_any_launcher(command, toy_file, tmp_
 RIDGE = ["model=hridge", "features=rocket", "features.size=84", "protocol.labels_per_class=1"]
 
 
+@pytest.mark.slow
 def test_a_sweep_run_again_skips_what_finished_and_nothing_that_changed(command, toy_file, tmp_path):
     def ran(*seeds):
         run = command("-m", *RIDGE[:3], *toy_file, "task=fit", f"seed={','.join(seeds)}", folder="sweep")
@@ -101,6 +105,7 @@ def test_validation_does_not_depend_on_the_test(protocol):
     assert made.run(classifier, data, 0).metrics != made.run(classifier, spoiled, 0).metrics
 
 
+@pytest.mark.slow
 def test_optuna_minimizes_the_validation_nll(command, toy_file):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     search = ["-m", "hydra/sweeper=optuna", *RIDGE, *toy_file, "model.gamma_scale=interval(0.01,1)"]
@@ -112,6 +117,7 @@ def test_optuna_minimizes_the_validation_nll(command, toy_file):
     assert "hydra.sweeper.direction=maximize" in command(*search, "hydra.sweeper.n_trials=1").message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("objective", "direction", "best"), [("f1", "maximize", max), ("nll", "minimize", min)])
 def test_a_failed_job_does_not_end_a_search(command, toy_file, objective, direction, best):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")

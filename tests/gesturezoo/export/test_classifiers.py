@@ -18,6 +18,8 @@ from gesturezoo.models.network import network
 from gesturezoo.runs import options
 from tests.toys import QUICK, gestures, quick
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 FIXTURES = ROOT / "tests" / "fixtures"
 TRAIN, ANN, TEST = (

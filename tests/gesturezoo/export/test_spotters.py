@@ -10,6 +10,8 @@ import pytest
 
 from tests import streams
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[3] / "examples" / "follow_stream.py"
 follow = runpy.run_path(str(EXAMPLE))["follow"]
 

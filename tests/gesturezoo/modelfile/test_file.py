@@ -50,6 +50,7 @@ def test_a_loaded_model_predicts_and_goes_on_learning_as_the_saved_one_does(kind
     )
 
 
+@pytest.mark.slow
 def test_a_new_process_gives_the_same_probabilities(fitted, saved):
     np.save(saved.with_name("x.npy"), NEW.sequences[0])
     script = (

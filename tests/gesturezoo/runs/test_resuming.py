@@ -34,6 +34,7 @@ def same_answers(*folders):
     return np.array_equal(*(load(folder / "model.h5").predict_proba(DATA) for folder in folders))
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on(command, toy_file, tmp_path):
     process = start(tmp_path, *LONG, *toy_file, "hydra.run.dir=out")
     await_progress(process, tmp_path / "out")
@@ -44,6 +45,7 @@ def test_a_killed_run_goes_on(command, toy_file, tmp_path):
     assert same_answers(again.folder, command(*LONG, *toy_file).folder)
 
 
+@pytest.mark.slow
 def test_a_submitit_job_that_times_out_is_requeued_and_goes_on(command, toy_file, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5", "hydra.sweep.dir=sweep"]
