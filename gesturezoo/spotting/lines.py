@@ -31,7 +31,7 @@ PAUSE_SECONDS, PAUSE_STEPS = 0.25, 2.5  # a step of the times that is longer tha
 CONFIRMING = 3  # rows that must follow a jump of the times, for it to be no glitch
 
 
-class Row(NamedTuple):
+class StreamRow(NamedTuple):
     line: int
     frame: list[float] | None  # None if it is unreadable
     time: float = math.nan
@@ -46,7 +46,7 @@ class Reader:
         self.time_name = ""
         self.dated: bool | None = None  # whether times are dates or clock times, once one has been read
 
-    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
+    def rows(self, lines: Iterable[str]) -> Iterator[StreamRow]:
         begun, count = False, 0
         fault = ""  # the first of the present run of faults
         for place, line in enumerate(lines, 1):
@@ -64,7 +64,7 @@ class Reader:
                 if not begun and count >= PATIENCE:
                     break
                 if begun or any(map(_is_number, cells)):  # else it is a device's greeting
-                    yield Row(place, None)
+                    yield StreamRow(place, None)
             else:
                 begun, fault = True, ""
                 yield row
@@ -92,7 +92,7 @@ class Reader:
         self.time_name = "" if self.time is None else cells[self.time]
         return True
 
-    def _row(self, place: int, cells: list[str]) -> Row:
+    def _row(self, place: int, cells: list[str]) -> StreamRow:
         names = self.expects.channels or [str(column) for column in range(self.expects.n_channels)]
         if len(cells := _trimmed(cells, self.width)) != self.width:
             raise DataError(f"has {len(cells)} values, not {self.width}, for the channels {listed(names)}")
@@ -100,7 +100,7 @@ class Reader:
         for name, column, value in zip(names, self.columns, frame, strict=True):
             if not math.isfinite(value):
                 raise DataError(f"has {cells[column][:40]!r}, which is no number, for the channel {name}")
-        return Row(place, frame, math.nan if self.time is None else self._time(cells[self.time]))
+        return StreamRow(place, frame, math.nan if self.time is None else self._time(cells[self.time]))
 
     def _time(self, cell: str) -> float:
         """A number as it is, or the seconds of a date or a clock time. A cell unlike the first one is NaN."""
@@ -137,7 +137,7 @@ def _cells(line: str) -> list[str]:
         return [line]
 
 
-def _measure(first: list[Row], name: str, rate: float, fixed: bool) -> tuple[float, float]:
+def _measure(first: list[StreamRow], name: str, rate: float, fixed: bool) -> tuple[float, float]:
     """The frames a second, and the usual step of the times, which is NaN if there are none."""
     values = np.array([row.time for row in first])
     steps = np.diff(values)
@@ -156,13 +156,13 @@ def _measure(first: list[Row], name: str, rate: float, fixed: bool) -> tuple[flo
     return rate, 1 / (rate * unit)
 
 
-def _with_steps(rows: Iterator[Row], step: float, longest: float) -> Iterator[tuple[Row, float]]:
+def _with_steps(rows: Iterator[StreamRow], step: float, longest: float) -> Iterator[tuple[StreamRow, float]]:
     """Each row, and the steps of the clock since the one before: NaN if either has no time.
 
     A jump of more than `longest` steps is a glitch if one of the next rows is back on the old clock. Only then are rows
     read ahead, so an ordinary frame is not delayed.
     """
-    ahead, then, confirmed = deque[Row](), math.nan, False
+    ahead, then, confirmed = deque[StreamRow](), math.nan, False
     while row := (ahead.popleft() if ahead else next(rows, None)):
         steps, time = (row.time - then) / step, row.time
         if abs(steps) > longest:

@@ -15,7 +15,6 @@ from gesturezoo.data.identity import identify
 from gesturezoo.data.readers.tables import frames
 from gesturezoo.data.recordings import Recordings, caseless
 
-LAYOUTS = ("channels_last", "channels_first")
 SMOOTHER = 0.4  # the step between channels, as a share of that between frames, below which the axes seem swapped
 FEWEST_STEPS = 8  # channels that it takes to pass for time
 LOOKED_AT = 64  # sequences, at most, that the layout is judged by
