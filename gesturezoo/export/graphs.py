@@ -78,6 +78,8 @@ def _anonymize(graph: GraphProto) -> None:
         each.ClearField("value_info")
         for node in each.node:
             node.input[:], node.output[:], node.name = map(renamed, node.input), map(renamed, node.output), ""
+        for constant in each.initializer:  # the simplifier keeps any one of equal constants, whose encodings differ
+            constant.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(constant), constant.name))
         each.initializer.sort(key=lambda value: names.get(value.name, ""))
         for value in (*each.input, *each.output, *each.initializer):
             value.name = renamed(value.name)
