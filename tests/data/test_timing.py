@@ -32,6 +32,9 @@ def tone(rate, seconds=8, **columns):
         ("time", 19 * 10**17 + STEPS * 20_000_000, 50),
         ("datetime", DATES, 50),
         ("time", DATES.strftime("%H:%M:%S.%f"), 50),
+        ("timestamp", 46_000.5 + STEPS / 50 / 86_400, 50),  # a spreadsheet's days
+        ("timestamp", 46_000.5 + STEPS / 1.1 / 86_400, 1.1),
+        ("time", 46_000.5 + STEPS / 50, 50),  # seconds since midnight
         ("time", np.round(STEPS / 60, 3), 60),
         ("time", np.round(STEPS / 128, 2), 128),
         ("time", np.delete(STEPS, STEPS[5::25]) / 50, 50),

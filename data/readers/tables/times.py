@@ -18,6 +18,8 @@ from gesturezoo.data.readers.tables.table import Table
 
 CENTURY = (946_684_800, 4_102_444_800)  # the Unix times of 2000 and 2100
 
+_SERIAL_DAYS = (36_526, 73_051)  # the same years, as a spreadsheet counts days
+_SERIAL_STEP = 1e-4  # below which such numbers are days: as seconds they would come at over 10 kHz
 _CLOCK = re.compile(r"(?:(\d+) days? )?(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)(?:\s*([ap])m)?", re.IGNORECASE)
 _STAMP = re.compile(r"\d:\d|\d[-/ ]\w+[-/ ,]+\d|\d\.\d\d?\.\d\d|\dT\d")
 _UNITS = {1e-3: "ms|msecs?|milli\\w*", 1e-6: "[uµμ]s|usecs?|micro\\w*", 1e-9: "ns|nano\\w*", 1: "s|secs?|seconds"}
@@ -119,8 +121,8 @@ def _read(name: str, cells: pd.Series, options: Options, place: Callable[[int], 
 def unit(name: str, values: np.ndarray, bare: bool = False, model_rate: float | None = None) -> float | None:
     """The seconds in a column's unit: the one that its header states, or that makes it a Unix time of this century.
 
-    Failing both, a `bare` time column is in seconds if its steps are fractions. Steps of one count frames. Larger ones
-    are in the unit, if any, that gives a rate from which the model's can be reached; units lie 1000 times apart.
+    Failing both, a `bare` time column is in seconds if its steps are fractions, unless it is a spreadsheet's days. Steps
+    of one count frames. Larger ones are in the unit, if any, from whose rate the model's can be reached.
     """
     plain, head = words(name), values[:1000]
     stated = (size for size, pattern in _UNITS.items() if re.search(rf"\b({pattern})\b", plain))
@@ -130,7 +132,10 @@ def unit(name: str, values: np.ndarray, bare: bool = False, model_rate: float | 
     steps = np.diff(np.unique(head))
     if not bare or re.search(r"frame|step", plain) or not len(steps):
         return None
-    if (step := np.median(steps)) < 1:
+    step = np.median(steps)
+    if _SERIAL_DAYS[0] <= np.median(head) < _SERIAL_DAYS[1] and step < _SERIAL_STEP:
+        return 86400
+    if step < 1:
         return 1
     if step == 1 or model_rate is None:
         return None
