@@ -67,7 +67,7 @@ class Pipeline(NamedTuple):
         for identifier, subject, code in zip(sequences.ids(), examples.subject.tolist(), codes.tolist(), strict=True):
             people[subject].trained[identifier] = code
         examples = replace(examples, copies=torch.from_numpy(copies(sequences.arrays)).to(self.device))
-        with torch.no_grad():
+        with isolated(self.seed, "projection", self.device), torch.no_grad():
             cross_fit = projection.fit(x, examples.y, len(classes), examples.groups())
         examples = replace(examples, x=cross_fit.x, own_x=cross_fit.own_x)
         model = WithClasses.of(self.parts["model"], classes, projection.n_scores(cross_fit.state))

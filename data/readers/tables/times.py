@@ -121,8 +121,8 @@ def _read(name: str, cells: pd.Series, options: Options, place: Callable[[int], 
 def unit(name: str, values: np.ndarray, bare: bool = False, model_rate: float | None = None) -> float | None:
     """The seconds in a column's unit: the one that its header states, or that makes it a Unix time of this century.
 
-    Failing both, a `bare` time column is in seconds if its steps are fractions, unless it is a spreadsheet's days. Steps
-    of one count frames. Larger ones are in the unit, if any, from whose rate the model's can be reached.
+    Failing both, a `bare` time column is in seconds if its steps are fractions, unless it is a spreadsheet's days.
+    Steps of one count frames. Larger ones are in the unit, if any, from whose rate the model's can be reached.
     """
     plain, head = words(name), values[:1000]
     stated = (size for size, pattern in _UNITS.items() if re.search(rf"\b({pattern})\b", plain))
