@@ -39,6 +39,7 @@ def tiny(group, name):
     return {"name": name} | {key: value for key, value in TINY.items() if key in settings} | sizes
 
 
+@pytest.mark.slow
 def test_every_combination_is_accepted_or_refused_with_those_that_fit():
     accepted = set()
     groups = [group for group in options.GROUPS if group != "calibration"]  # which goes with anything
@@ -93,6 +94,7 @@ def test_the_runs_cover_every_option():
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
 @pytest.mark.parametrize("chosen", list(runs()), ids=lambda chosen: "-".join(filter(None, chosen.values())))
+@pytest.mark.slow
 def test_each_option_runs_and_arviz_reads_its_posterior(chosen):
     settings = {group: tiny(group, option.name) for group, option in options.resolve(**chosen).items()}
     classifier = Classifier(**settings).fit(DATA)
@@ -110,6 +112,7 @@ def test_each_option_runs_and_arviz_reads_its_posterior(chosen):
 
 
 @pytest.mark.parametrize("model", options.names("model"))
+@pytest.mark.slow
 def test_each_model_can_be_checked(command, toy_file, model):
     run = command("task=check", f"model={model}", *toy_file)
     assert run.status == 0 and "Prior predictive" in run.out
@@ -135,6 +138,7 @@ EXPERIMENTS = {
 
 
 @pytest.mark.parametrize("experiment", [name for name in options.names("experiment") if name != "joshi"])
+@pytest.mark.slow
 def test_each_experiment_draws_its_figure(command, toy_file, experiment):
     overrides, column, values = EXPERIMENTS[experiment]
     run = command(f"experiment={experiment}", *toy_file, *overrides)

@@ -1,5 +1,6 @@
 """What must hold on a GPU, with a simulated one."""
 
+import pytest
 import torch
 
 from gesturezoo.data.seeding import seeded
@@ -22,6 +23,7 @@ def test_a_gpus_generator_is_seeded_and_put_back(monkeypatch):
     assert torch.equal(gpu.get_state(), before[0]) and torch.equal(torch.get_rng_state(), before[1])
 
 
+@pytest.mark.slow
 def test_sequences_keep_their_indices_on_their_device():
     ragged = Ragged.of([torch.zeros(3, 2, device="meta"), torch.zeros(1, 2, device="meta")])
     assert ragged.starts.device.type == ragged.lengths.device.type == "meta"

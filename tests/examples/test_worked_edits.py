@@ -46,6 +46,7 @@ def use(command, toy_file, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_student_t_prior_lets_a_few_weights_stray(use):
     def tails(df):
         fitted = use("model=student_t", "student_t.hbnn", *SMALL, f"model.df={df}")
@@ -57,6 +58,7 @@ def test_a_student_t_prior_lets_a_few_weights_stray(use):
     assert kurtosis(heavy[:, -1], axis=None) > 2 + kurtosis(light[:, -1], axis=None)
 
 
+@pytest.mark.slow
 def test_each_layer_gets_its_own_gamma(use):
     gammas = use("model=gamma_per_layer", "gamma_per_layer.hbnn", *SMALL).diagnostics()
     assert "subject/gamma" not in gammas
@@ -64,6 +66,7 @@ def test_each_layer_gets_its_own_gamma(use):
     assert gammas["subject/gamma_0"].argmax() == 4  # the newcomer, who swaps two classes
 
 
+@pytest.mark.slow
 def test_a_laplace_guide_gives_laplace_posteriors(use):
     draws = use("guide=laplace", "laplace_guide.laplace", *toys.QUICK_ARGUMENTS).posterior(200)["shared_0"][0]
     assert kurtosis(draws).mean() == pytest.approx(3, abs=0.8)  # a Gaussian's is 0
@@ -97,11 +100,13 @@ def test_few_frames_leave_every_concentration_at_its_edited_prior(median, monkey
     assert shifts.std(1).mean() == pytest.approx(0.1, rel=0.2)
 
 
+@pytest.mark.slow
 def test_an_encoder_learns_from_frames(use):
     settings = ["inference.fewest_steps=160", "inference.draws=8", "inference.learning_rate=0.1", "model.width=16"]
     assert use("model=encoder", "encoder.encoder", *settings).score(TRAIN, TRAIN.labels) > 0.9
 
 
+@pytest.mark.slow
 def test_a_new_left_hander_needs_no_labels(command, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     store.write(tmp_path / "train.h5", toys.gestures("abcdef", swapped="ace"))

@@ -281,6 +281,7 @@ def check_generative(edits, name, means, own_y, tolerance, **settings):
 
 
 @pytest.mark.parametrize("edits", one_edit_each(GENERATIVE), ids=edit_names)
+@pytest.mark.slow
 def test_effects_has_the_predictive_that_pyro_gives_after_a_gaussian_edit_and_refuses_any_other(edits):
     check_generative(edits, "effects", dist.Normal(torch.zeros(2, 2), 1.0), OWN_Y[:2], 0.02)
 

@@ -106,6 +106,7 @@ def test_a_param_is_learned_and_kept():
         toys.part("inference", "nuts").fit(model, None, examples)
 
 
+@pytest.mark.slow
 def test_pyros_own_reparameterization_gives_the_same_posterior():
     examples = toys.simulated([0.5, 1.0], each=100, classes=3)
     recentred = poutine.reparam(toys.HBMR, {"weight": LocScaleReparam(0.0)})

@@ -1,5 +1,6 @@
 import logging
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ def fitted(request):
     return Classifier(**SCHEMES[request.param]).fit(TRAIN)
 
 
+@pytest.mark.slow
 def test_classes_that_differ_only_in_order_are_told_apart(fitted):
     assert fitted.score(TEST, TEST.labels) > 0.8
 
@@ -47,6 +49,7 @@ def test_a_model_file_gives_the_same_answers(fitted, tmp_path):
 
 
 @pytest.mark.parametrize(("start", "link"), [(1, "log"), (50, "log"), (10, "linear")])
+@pytest.mark.slow
 def test_the_true_states_are_found(start, link):
     inference = SHORT | {"initial_states": start, "chains": 1, "warmup": 20}
     clf = Classifier(model={"name": "ihcrf", "link": link}, inference=inference).fit(two_hmms(400, 30, 1, seed=1))
@@ -56,6 +59,7 @@ def test_the_true_states_are_found(start, link):
     assert adjusted_rand_score(nearest, np.concatenate(clf.decode(TEST))) > 0.8
 
 
+@pytest.mark.slow
 def test_every_scheme_decodes_states_that_mean_the_same_in_every_call(fitted):
     paths = fitted.decode(TEST)
     nearest = (np.concatenate(TEST.sequences) @ MEANS.T).argmax(1)
@@ -97,12 +101,12 @@ def test_reaching_the_cap_is_reported(caplog):
 
 
 def test_progress_shows_the_states(capsys, monkeypatch):
-    for name in ("CI", "PYTEST_XDIST_WORKER"):  # where Pyro hides its bar
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("gesturezoo.inference.driver.tqdm", partial(tqdm, mininterval=0, miniters=1))
     clf = Classifier(model="ihcrf", inference=SHORT | {"chains": 1, "progress": True}).fit(TRAIN)
     assert f"K={clf.diagnostics()['states'][0, -1]:.0f}" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_chains_have_their_own_streams_and_leave_the_global_ones_alone():
     before = np.random.get_state()[1:3], random.getstate()
     fits = [Classifier(**SCHEMES["beam"], seed=seed).fit(TRAIN) for seed in (0, 1)]
@@ -110,6 +114,7 @@ def test_chains_have_their_own_streams_and_leave_the_global_ones_alone():
     np.testing.assert_equal((np.random.get_state()[1:3], random.getstate()), before)
 
 
+@pytest.mark.slow
 def test_parallel_chains_inside_a_worker_equal_those_in_sequence():
     parallel = Classifier(model="ihcrf", inference=SHORT | {"jobs": 2})
     [parallel] = Parallel(2)([delayed(parallel.fit)(TRAIN)])
@@ -129,6 +134,7 @@ def awkward(case):
 
 @pytest.mark.parametrize("case", ["long, short and rare", "single frames", "one example a class", "constant"])
 @pytest.mark.parametrize("scheme", ["log", "linear", "lbfgs"])
+@pytest.mark.slow
 def test_awkward_data_gives_finite_results(scheme, case):
     X, y = awkward(case)
     clf = Classifier({"name": "ihcrf", "link": scheme}, inference=SHORT | {"chains": 1, "warmup": 2, "samples": 2})
@@ -157,6 +163,7 @@ def test_a_bad_setting_is_named(model, inference, setting):
         Classifier(model, inference=inference).fit(TRAIN)
 
 
+@pytest.mark.slow
 def test_arm_gestures_are_recognised(shared_data):
     recordings = store.read(shared_data / "arm_gesture.h5")
     train, test = recordings.take(range(0, 724, 2)), recordings.take(range(1, 724, 2))

@@ -35,6 +35,7 @@ def levels(n=90):
     return x[:, None, None], np.array(["low", "mid", "high"])[np.digitize(x, [-0.5, 0.5])]
 
 
+@pytest.mark.slow
 def test_an_ordinal_model_needs_the_order():
     x, y = levels()
     ordered = toys.vector_classifier(model=ordinal, inference=SVI, classes=["low", "mid", "high"]).fit(x, y, "a")

@@ -31,6 +31,7 @@ def amplitude(rng, label):
 
 
 @pytest.mark.parametrize("make", [tap, tremor, duration, amplitude])
+@pytest.mark.slow
 def test_what_stretching_loses_is_seen(make):
     rng, y = np.random.default_rng(0), np.arange(160) % 2
     X = [make(rng, label) for label in y]
@@ -43,6 +44,7 @@ def test_what_stretching_loses_is_seen(make):
     [((1, 1), 1, 20), ((6, 6), 1, 1), ((9, 9, 9, 1), 3, 20), ((2, 2), 4, 20)],
     ids=["one of each", "one subject and one frame", "a class of one", "one example a subject"],
 )
+@pytest.mark.slow
 def test_a_tiny_training_set_is_learned(counts, subjects, frames):
     rng, y = np.random.default_rng(0), np.repeat(np.arange(len(counts)), counts)
 
@@ -66,6 +68,7 @@ def shoulder():
     return Classifier().fit(train.sequences, train.labels, subjects=train.subjects), data.take(new), data.labels[0]
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_recalled(shoulder):
     fitted, new, rare = shoulder
     assert (fitted.predict(new.take(new.labels == rare).sequences, subjects="new") == rare).mean() >= 0.75

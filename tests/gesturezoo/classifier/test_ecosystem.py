@@ -15,6 +15,7 @@ DATA = toys.gestures()
 
 
 @pytest.mark.parametrize("classifier", [Classifier(), toys.quick()], ids=["default", "hbnn"])
+@pytest.mark.slow
 def test_threads_get_the_answers_that_one_would(classifier):
     fitted = classifier.fit(DATA)
     asked = [([DATA.sequences[row]], ["a", "stranger", None][row % 3]) for row in range(24)]

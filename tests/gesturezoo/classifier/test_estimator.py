@@ -34,12 +34,14 @@ def fitted():
     return quick().fit(TRAIN.sequences, TRAIN.labels, TRAIN.subjects)
 
 
+@pytest.mark.slow
 def test_it_classifies_known_unseen_and_unknown_subjects(each):
     assert list(each.classes_) == CLASSES
     for subjects in (TEST.subjects, "stranger", None):
         assert each.score(TEST.sequences, TEST.labels, subjects) > 0.85
 
 
+@pytest.mark.slow
 def test_personalizing_learns_one_subject_and_leaves_the_rest_bit_identical(each):
     state = {name: tensor.clone() for name, tensor in each.fitted_.posterior.state().items()}
     before = [each.predict_proba(TEST.sequences, subjects) for subjects in (TEST.subjects, "stranger")]
@@ -53,6 +55,7 @@ def test_personalizing_learns_one_subject_and_leaves_the_rest_bit_identical(each
     assert all(torch.equal(tensor, each.fitted_.posterior.state()[name]) for name, tensor in state.items())
 
 
+@pytest.mark.slow
 def test_personalizing_again_adds_to_what_it_has(each):
     steps = each.personalize([], [], "new")
     assert np.array_equal(*(one.predict_proba(TEST.sequences, "new") for one in (each, steps)))
@@ -62,6 +65,7 @@ def test_personalizing_again_adds_to_what_it_has(each):
     np.testing.assert_allclose(*(one.predict_proba(TEST.sequences, "new") for one in (once, steps)), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_training_subject_keeps_what_training_taught():
     data = gestures("abcd", swapped="d", each=10)
     trained = quick(model=QUICK["model"] | {"gamma_scale": 1.0}, inference=QUICK["inference"] | {"epochs": 40}).fit(
@@ -74,6 +78,7 @@ def test_a_training_subject_keeps_what_training_taught():
     assert not np.array_equal(*(one.predict_proba(test, "d") for one in (trained, updated)))
 
 
+@pytest.mark.slow
 def test_wbma_finds_the_subject_whom_nbma_outvotes(fitted):
     mine = fitted.personalize(ODD.sequences, ODD.labels, "new")
     assert mine.score(ODD_TEST.sequences, ODD_TEST.labels) > 0.7
@@ -90,6 +95,7 @@ def test_a_prediction_does_not_depend_on_its_batch(each):
     np.testing.assert_allclose(together, alone, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_fits_are_independent_repeatable_and_leave_the_caller_alone(each):
     before = each.predict_proba(TEST.sequences)
     with pyro.get_param_store().scope():
@@ -113,6 +119,7 @@ def test_labels_remove_epistemic_uncertainty_and_bald_picks_the_most(fitted):
 
 
 @pytest.mark.parametrize("strategy", ["active", "random"])
+@pytest.mark.slow
 def test_suggestions_are_distinct_and_skip_what_is_labelled(each, strategy):
     mine = each.personalize(ODD.take([0, 1]), ODD.labels[:2], "new")
     assert sorted(mine.suggest(ODD, 100, "new", strategy)) == list(range(2, len(ODD)))
@@ -126,6 +133,7 @@ def test_a_corrected_label_replaces_the_first(fitted):
     assert np.array_equal(*(mine.predict_proba(TEST, "new") for mine in (corrected, direct)))
 
 
+@pytest.mark.slow
 def test_it_is_a_scikit_learn_estimator(each):
     X, fit = TRAIN.sequences, {"subjects": TRAIN.subjects}
     assert cross_val_score(each, X, TRAIN.labels, groups=TRAIN.subjects, cv=GroupKFold(3), params=fit).mean() > 0.7
@@ -149,6 +157,7 @@ def test_data_frames_are_matched_by_column_name():
     )
 
 
+@pytest.mark.slow
 def test_a_bare_function_borrows_the_settings_of_the_model_it_copies():
     def copied(batch, hidden, weight_scale, gamma_scale, fan_in):
         hbnn(batch, hidden, weight_scale, gamma_scale, fan_in)

@@ -38,12 +38,14 @@ from tests import toys
         ("task=summarize runs=.", "holds no runs"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_message(command, toy_file, arguments, message):
     run = command(*arguments.split())
     assert run.status == 1 and message in run.message
     assert not run.err and "Traceback" not in run.out and not (run.folder / "metrics.json").exists()
 
 
+@pytest.mark.slow
 def test_help_shows_the_groups_and_commands(command):
     run = command("--help")
     assert "guide: auto_normal, local_reparam" in run.out and "gesturezoo task=fit" in run.out
@@ -84,6 +86,7 @@ def test_personal_labels_and_an_earlier_record_survive_a_slip(command, new_perso
     assert "has the subject new, not NEW" in command(*again, "data.subject=NEW").message
 
 
+@pytest.mark.slow
 def test_a_model_of_windows_asks_for_windows(command, toy_file):
     command("task=fit", *toy_file, "data.window=6", folder="fit")
     assert "add data.window=6" in command("task=predict", "checkpoint=fit/model.h5", *toy_file).message
@@ -125,6 +128,7 @@ def test_a_closed_pipe_prints_no_traceback_and_loses_no_work(tmp_path, arguments
 
 
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP])
+@pytest.mark.slow
 def test_a_file_system_without_locks_works(command, toy_file, monkeypatch, code):
     def refuse(*_):
         raise OSError(code, os.strerror(code))

@@ -93,6 +93,7 @@ def test_an_edit_to_an_own_model_makes_it_other_work(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("protocol", ["new_subjects", "known_subjects"])
+@pytest.mark.slow
 def test_validation_does_not_depend_on_the_test(protocol):
     data, made = toys.gestures("abcde", each=8, noise=1.5), toys.part("protocol", protocol)
     if protocol == "new_subjects":

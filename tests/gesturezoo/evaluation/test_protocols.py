@@ -22,6 +22,7 @@ def test_scores_match_a_hand_worked_case():
 
 @pytest.mark.parametrize("split", ["earlier", "random", "session"])
 @pytest.mark.parametrize("protocol", ["new_subjects", "known_subjects"])
+@pytest.mark.slow
 def test_no_test_sequence_reaches_training_or_labelling(protocol, split, monkeypatch):
     seen = {name: set() for name in ("fit", "personalize", "suggest", "predict_proba")}
 

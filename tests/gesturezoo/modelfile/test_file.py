@@ -39,6 +39,7 @@ def answers(classifier):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_loaded_model_predicts_and_goes_on_learning_as_the_saved_one_does(kind, tmp_path):
     first, rest = NEW.take([0, 1]), NEW.take([2, 3])
     mine = clone(KINDS[kind]).fit(TRAIN).personalize(first, first.labels, "new").personalize([], [], "idle")

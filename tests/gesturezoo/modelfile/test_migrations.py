@@ -36,6 +36,7 @@ def test_every_fixture_has_recorded_answers():
 
 
 @pytest.mark.parametrize("name", ANSWERS)
+@pytest.mark.slow
 def test_a_released_model_predicts_as_it_did_and_can_be_saved_again(name, tmp_path):
     load(FIXTURES / f"{name}.h5").save(tmp_path / "again.h5")
     for classifier in (load(FIXTURES / f"{name}.h5"), load(tmp_path / "again.h5")):
@@ -83,7 +84,8 @@ def test_a_version_1_file_keeps_its_kl_weight_and_goes_on_learning(name):
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("spotter-v*.json")), ids=lambda path: path.stem)
 def test_a_released_spotter_spots_as_it_did(path):
     spotter, then = Spotter.load(path.with_suffix(".h5")), json.loads(path.read_text())
-    assert spotter.operating_point_.minutes is None and "is unknown" in str(spotter.operating_point_)
+    assert spotter.operating_point_.minutes == then.get("minutes")
+    assert ("is unknown" in str(spotter.operating_point_)) == ("minutes" not in then)
     for subject, events in then["events"].items():
         found = spotter.spot(np.array(then["frames"]), subject)
         assert [[*event[:3], event.decided] for event in found] == [[*event[:3], event[4]] for event in events] != []

@@ -34,6 +34,7 @@ def path(base, tmp_path):
     return tmp_path / "model.h5"
 
 
+@pytest.mark.slow
 def test_of_two_writers_at_once_one_is_refused(base, path):
     both, mine = threading.Barrier(2), [base.personalize(x.sequences, x.labels, x.subjects[0]) for x in (ANN, BOB)]
 
@@ -131,6 +132,7 @@ def test_a_released_file_is_replaced_by_its_descendant_only(tmp_path):
     assert_refused(older, path, "has forgotten someone")
 
 
+@pytest.mark.slow
 def test_the_command_line_does_not_revert_a_correction(command, base, path, tmp_path):
     def personalize(checkpoint, recordings, folder):
         store.write(tmp_path / "new.h5", recordings)
@@ -169,6 +171,7 @@ def test_a_save_removes_what_killed_writers_left_and_nothing_of_a_live_one(base,
 
 
 @pytest.mark.parametrize("fault", ["damaged", "newer", "foreign", "read-only", "locked"])
+@pytest.mark.slow
 def test_a_file_that_cannot_be_read_is_never_replaced(command, toy_file, base, path, fault):
     whole = path.read_bytes()
     if fault == "newer":

@@ -53,6 +53,7 @@ def test_the_interval_is_the_posterior_that_importance_sampling_finds():
 
 
 @pytest.mark.parametrize("people", [1, 2, 5])
+@pytest.mark.slow
 def test_the_interval_covers_the_mean_of_people_who_differ_in_another_way(people):
     rng = np.random.default_rng(people)
     skills, tests = special.expit(rng.normal(2.2, 1, 10_000)), np.full(people, 60)
@@ -135,6 +136,7 @@ def test_a_style_ranks_below_a_slip_and_a_takes_windows_do_not_vouch_for_each_ot
 
 
 @pytest.mark.parametrize("each", [1, 2])
+@pytest.mark.slow
 def test_few_recordings_a_person_and_a_class_of_one_person_raise_no_doubt(each):
     own = toys.gestures("abcdef", each=each, noise=0.1)
     recordings = replace(own, labels=np.where((own.subjects == "a") & (own.labels == "wave"), "clap", own.labels))
@@ -159,6 +161,7 @@ def test_rejection_matches_a_hand_worked_case():
 
 
 @pytest.mark.parametrize("per_class", [0, 2])
+@pytest.mark.slow
 def test_unlabelled_calibration_and_familiarity_are_what_the_classifier_gives(per_class, monkeypatch):
     recordings = replace(toys.gestures("abcd", each=8, noise=1.0), sessions=["monday"] * 96)
     told, suggest = [], personalization.suggest
@@ -216,6 +219,7 @@ def test_the_check_can_be_skipped_and_a_sweep_skips_it(command, toy_file):
     assert "greater than or equal to 2" in command(*toy_file, "label_folds=1").message
 
 
+@pytest.mark.slow
 def test_each_suggestion_is_plotted_under_its_row_with_text_as_text(command, tmp_path):
     odd, new = {"channels": ("<b>x", "y")}, toys.gestures(["<i>", "q"], seed=3)
     store.write(tmp_path / "train.h5", replace(toys.gestures(), **odd))

@@ -65,6 +65,7 @@ def test_a_submitit_job_that_times_out_is_requeued_and_goes_on(command, toy_file
     assert same_answers(tmp_path / "sweep" / "0", command(*LONG, *toy_file).folder)
 
 
+@pytest.mark.slow
 def test_other_settings_or_data_are_never_resumed(tmp_path, monkeypatch):
     found, last = [], resuming.FolderCheckpointer.last
     monkeypatch.setattr(resuming.FolderCheckpointer, "last", lambda *given: found.append(last(*given)) or found[-1])
@@ -81,6 +82,7 @@ def test_other_settings_or_data_are_never_resumed(tmp_path, monkeypatch):
     assert not resumed(toys.gestures(seed=1)) and not resumed(y=DATA.labels[::-1])
 
 
+@pytest.mark.slow
 def test_a_function_with_another_closure_is_fitted_afresh(tmp_path):
     def fitted(scale, resume):
         def model(batch):

@@ -28,6 +28,7 @@ def personal():
     return fitted().personalize([own.frames], [own.events], "ann")
 
 
+@pytest.mark.slow
 def test_it_finds_a_new_persons_gestures():
     result = scored(fitted().spot(ANN.frames, "ann"), ANN)
     assert result["f1"] >= 0.9 and result["overlap"] > 0.65 and 0 < result["delay"] < 1.3
@@ -130,6 +131,7 @@ def test_other_units_and_settings_are_refused():
             clone(spotter).assemble()
 
 
+@pytest.mark.slow
 def test_a_saved_spotter_is_the_same_and_no_label_is_lost(tmp_path):
     personal().save(path := tmp_path / "model.h5")
     loaded = Spotter.load(path)

@@ -119,6 +119,7 @@ def test_lines_give_the_events_of_their_frames(form):
     assert followed(["booting...", *text.splitlines(), ""]) == fitted().spot(person("ann", 12).frames) != []
 
 
+@pytest.mark.slow
 def test_bad_lines_and_dropped_stretches_are_named_and_passed_over(caplog):
     lines, found = table("ann", 30, take=1).to_csv(index=False).splitlines(), fitted().spot(FRAMES)
     lines[10], lines[20], lines[21], lines[30] = "0.1,nan,1,0.36,ann,", "1,2", "\0\ufffd", "0,x,1,1.16,ann,"
@@ -144,6 +145,7 @@ def test_the_times_of_lines_give_their_rate():
 
 @pytest.mark.parametrize("line", [0, 1, 9, 100, 299])
 @pytest.mark.parametrize("error", [9000, 0.22, -0.3, -500])
+@pytest.mark.slow
 def test_a_glitched_time_moves_no_event(line, error):
     rows = table("ann", 12).assign(time=lambda rows: rows["time"] + 500)
     rows.loc[line, "time"] += error

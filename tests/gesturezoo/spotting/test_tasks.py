@@ -83,5 +83,6 @@ def test_a_person_made_only_of_copies_is_not_tested(monkeypatch):
         (["task=spot", "checkpoint=model.h5", "data.window=9"], "no effect on standard input"),
     ],
 )
+@pytest.mark.slow
 def test_mistakes_are_named(command, arguments, message):
     assert message in command(*arguments).message

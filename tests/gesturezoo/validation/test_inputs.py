@@ -37,6 +37,7 @@ def test_another_rate_is_resampled_to_the_models(watch, step):
         watch.predict(X, rate=2)
 
 
+@pytest.mark.slow
 def test_channels_first_is_taken_when_named_and_otherwise_refused(tmp_path):
     X = np.stack(FEW.sequences).transpose(0, 2, 1)
     with pytest.raises(DataError, match=r'6 frames of 200 channels.*layout="channels_first"'):

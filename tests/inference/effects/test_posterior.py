@@ -143,6 +143,7 @@ def log_evidence(model, batch):
 
 
 @pytest.mark.parametrize(("subject", "session"), [("a", 0), ("a", 7), ("new", 0), ("stranger", 0)])
+@pytest.mark.slow
 def test_without_calibration_it_is_the_posterior_predictive_that_pyro_gives_the_function(subject, session):
     """p(c | x, data) ∝ p(data, x, c), at the fitted scales. The labels' own part is by sampling their prior."""
     rng = np.random.default_rng(0)

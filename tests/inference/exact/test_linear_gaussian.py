@@ -96,6 +96,7 @@ def test_the_papers_models_are_refused(model):
         part("inference", "exact").check(model, None, examples())
 
 
+@pytest.mark.slow
 def test_svi_runs_the_same_function():
     inference = {"name": "svi", "fewest_steps": 300, "progress": False}
     fitted = Classifier(model="hridge", features="resample", inference=inference).fit(gestures())

@@ -88,6 +88,7 @@ def test_means_are_exact_at_a_low_rank_and_for_a_subject_in_several_pieces(monke
     assert ((posterior.scores(x, None)[1] / variance).log().abs() < 0.4).all()
 
 
+@pytest.mark.slow
 def test_the_update_matches_nuts_on_the_same_function():
     model = part("model", "hridge", weight_scale=0.5, gamma_scale=0.7, noise_scale=0.7, intercept=1.0)
     data, new = examples((6, 4), features=2, classes=2), examples((5,), features=2, classes=2)

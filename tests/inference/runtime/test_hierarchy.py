@@ -43,6 +43,7 @@ def with_sessions(batch):
 
 
 @pytest.mark.parametrize("how", ["local_reparam", "auto_normal", "nuts"])
+@pytest.mark.slow
 def test_each_session_has_its_own_posterior_and_a_fresh_one_the_prior(how, fit, probs):
     data = signed([1, -1, -1])
     data = replace(data, subject=data.subject // 2, n_subjects=2, session=data.subject % 2)
@@ -64,6 +65,7 @@ def test_each_session_has_its_own_posterior_and_a_fresh_one_the_prior(how, fit, 
 
 
 @pytest.mark.parametrize("how", ["local_reparam", "nuts"])
+@pytest.mark.slow
 def test_covariates_are_looked_up_by_name_and_a_forgotten_name_is_gone(how, fit, probs):
     hand = {"ann": 1.0, "bob": -1.0, "cy": -1.0, "di": 1.0}
 
@@ -95,6 +97,7 @@ def test_covariates_are_looked_up_by_name_and_a_forgotten_name_is_gone(how, fit,
         ("nuts", dist.Normal(0.0, 1.0).mask(False)),
     ],
 )
+@pytest.mark.slow
 def test_a_factor_is_weighted_as_a_prior_and_binds_a_fresh_subject(how, flat, fit):
     def model(batch):
         shared = pyro.sample("shared", flat)
@@ -125,6 +128,7 @@ def test_more_labels_of_a_training_subject_do_not_count_a_factor_again(fit):
 
 
 @pytest.mark.parametrize("how", ["local_reparam", "map", "nuts"])
+@pytest.mark.slow
 def test_a_mixture_prior_finds_clusters_of_people(how, fit, probs):
     def model(batch):
         centres = pyro.sample("centres", dist.Normal(torch.tensor([[-0.5], [0.5]]), 3.0).to_event(2))

@@ -59,6 +59,7 @@ STYLES = {
 
 
 @pytest.mark.parametrize("style", STYLES)
+@pytest.mark.slow
 def test_an_encoder_is_trained_and_owned_by_its_fit(style, fit, probs):
     make, use = STYLES[style]
     net, other, data = make(), make(), xor()

@@ -36,6 +36,7 @@ def pandas(**settings):
     return pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False).to_csv(**settings)
 
 
+@pytest.mark.slow
 def test_the_clean_table(table):
     recordings = table(CLEAN)
     assert list(zip(recordings.subjects, recordings.names, recordings.labels, strict=True)) == [
