@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from joblib import Parallel, delayed
 from sklearn.metrics import adjusted_rand_score
+from tqdm import tqdm
 
 import gesturezoo
 from gesturezoo import Classifier
