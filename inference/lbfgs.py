@@ -100,9 +100,8 @@ class LBFGS(Inference):
         for name in run.sites:
             if not run.log_density(name).sum().isfinite():
                 match.refuse(name, "its log density is not finite")
-        return LocalMode(
-            free, {name: run.values[name] for name in free}, program.constants, [-value for value in trace]
-        )
+        sites = {name: run.values[name] for name in free}
+        return LocalMode(free, sites, program.constants, [-value for value in trace])
 
 
 @dataclass(frozen=True)

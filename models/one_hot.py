@@ -40,9 +40,8 @@ class OneHotNormal(dist.TorchDistribution):
         return new
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return (
-            dist.Normal(self.loc, self.scale).log_prob(one_hot(value.long(), self.loc.shape[-1]).to(self.loc)).sum(-1)
-        )
+        target = one_hot(value.long(), self.loc.shape[-1]).to(self.loc)
+        return dist.Normal(self.loc, self.scale).log_prob(target).sum(-1)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         logits = (self.loc - 0.5) / self.scale.square() if self.sharpness is None else self.class_logits

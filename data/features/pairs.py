@@ -4,6 +4,8 @@ A correlation plus its mirror image says that two channels move together. Their 
 which way a path turns.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -49,6 +51,5 @@ def correlations(state: State, x: Tensor) -> list[Tensor]:
         matrices.append((own[:, shift:].mT @ own[:, :-shift]).flatten(1).T / (own.shape[1] - shift))
     flat = torch.cat(matrices)
     chosen = (state[name] for name in VIEWS)
-    return [
-        (flat.index_select(0, there) + sign[:, None] * flat.index_select(0, back)).T for there, back, sign in chosen
-    ]
+    taken = partial(flat.index_select, 0)
+    return [(taken(there) + sign[:, None] * taken(back)).T for there, back, sign in chosen]

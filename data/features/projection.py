@@ -122,9 +122,8 @@ class _RidgePCAFit(CrossFit):
         self.x = values[originals]
         # A known subject's next example is new to the ridge, but its cell is not: the fewer repetitions, the less so.
         in_sample = (self.cell.bincount()[self.cell, None] + 0.5) ** -0.5
-        values[self.rows, :n_classes] = self._standardised(
-            self.ridge.leave_one_out().lerp(self.ridge.fitted, in_sample)
-        )
+        own_scores = self.ridge.leave_one_out().lerp(self.ridge.fitted, in_sample)
+        values[self.rows, :n_classes] = self._standardised(own_scores)
         self.own_x = values[originals]
 
     def learned_from(self, inside: np.ndarray) -> Tensor:

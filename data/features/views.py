@@ -98,10 +98,8 @@ def choose_views(x: Tensor, size: int) -> State:
     made = streams(state, x)
     parts = {name: rocket.fit_kernels(made[name], sizes[name]) for name in STREAMS}
     peaks = sum(2 * len(rocket.KERNELS) * len(kernels["dilations"]) for kernels in parts.values())
-    parts |= {
-        "shapelets": shapelets.fit(made["centred"], sizes["shapelets"]),
-        "pairs": pairs.fit(made["centred"], sizes),
-    }
+    parts["shapelets"] = shapelets.fit(made["centred"], sizes["shapelets"])
+    parts["pairs"] = pairs.fit(made["centred"], sizes)
     state |= {f"{name}/{key}": value for name, own in parts.items() for key, value in own.items()}
     return state | {
         "peaks": torch.randperm(peaks)[: sizes["peaks"]].to(x.device),

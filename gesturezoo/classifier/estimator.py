@@ -151,9 +151,8 @@ class Classifier(replacing.SaveMixin, Estimator):
         if session is None and isinstance(X, Recordings) and len(set(X.sessions)) == 1:
             session = X.sessions[0]
         who = self._fitted.who(subject, names.key(session) or "")
-        return personalization.suggest(
-            self._fitted, self.check(X, subject, rate), n, who, strategy, self.setting("seed")
-        )
+        pool = self.check(X, subject, rate)
+        return personalization.suggest(self._fitted, pool, n, who, strategy, self.setting("seed"))
 
     def personalize(self, X: Any, y: Any, subject: Name, session: Any = ..., rate: float | None = None) -> Self:
         """A new classifier that has also learned these sequences of one subject. Nobody else's posterior changes.
@@ -168,9 +167,8 @@ class Classifier(replacing.SaveMixin, Estimator):
         given, label = self._sequences(X, rate), personalization.new_class(self._fitted, label)
         self.expects_.check_units(given, [names.key(subject)] * len(given))
         y, seed = [label] * len(given), self.setting("seed")
-        return self._with(
-            personalization.personalize(self._fitted, given, y, subject, _sessions(X, session), seed, label)
-        )
+        sessions = _sessions(X, session)
+        return self._with(personalization.personalize(self._fitted, given, y, subject, sessions, seed, label))
 
     def forget(self, subject: Name) -> Self:
         """A new classifier without this subject. `docs/model-files.md` says what remains of one who trained it."""
@@ -190,17 +188,14 @@ class Classifier(replacing.SaveMixin, Estimator):
 
     def decode(self, X: Any, rate: float | None = None) -> list[np.ndarray]:
         """For a chain model, the hidden state of each frame of each sequence, at the model's rate."""
-        fitted, sequences = (
-            self._fitted,
-            self.without_input_checks().check(X, None, rate),
-        )  # a path may be of any length
+        fitted = self._fitted
+        sequences = self.without_input_checks().check(X, None, rate)  # a path may be of any length
         self.expects_.check_units(sequences, [None] * len(sequences))
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
             paths = fitted.posterior.decode(fitted.encode(sequences)) if len(sequences) else []
         if spread := getattr(fitted.features, "per_input_frame", None):  # where the features average frames down
-            paths = [
-                spread(fitted.feature_state, *pair) for pair in zip(paths, map(len, sequences.arrays), strict=True)
-            ]
+            pairs = zip(paths, sequences.arrays, strict=True)
+            paths = [spread(fitted.feature_state, path, len(x)) for path, x in pairs]
         return [path.cpu().numpy() for path in paths]
 
     def check(self, X: Any, subjects: Any = None, rate: float | None = None) -> inputs.Sequences:

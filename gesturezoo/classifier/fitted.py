@@ -91,9 +91,8 @@ class Fitted:
         if (index := self._positions.get(loose(subject))) is None or key(self.people[index].name) == key(subject):
             return index
         if (other := next(exact, None)) is None:
-            raise DataError(
-                f"the model has the subject {self.people[index].name}, not {subject}; use that or another name"
-            )
+            spelled = self.people[index].name
+            raise DataError(f"the model has the subject {spelled}, not {subject}; use that or another name")
         return other
 
     def who(self, subject: Name | None, session: str = "") -> Who:

@@ -35,9 +35,8 @@ def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, se
         with fitted.running(seed, "predict"), torch.no_grad():
             if x is None or not len(rows):
                 return rows[torch.randperm(len(rows))[:n].numpy()]
-            return rows[
-                fitted.posterior.suggest(x[torch.from_numpy(rows)], min(int(n), len(rows)), who, fitted.predict)
-            ]
+            candidates = x[torch.from_numpy(rows)]
+            return rows[fitted.posterior.suggest(candidates, min(int(n), len(rows)), who, fitted.predict)]
 
     def unseen(rows: np.ndarray) -> np.ndarray:
         return rows[np.array([original(name) not in seen for name in pool.ids(rows)], dtype=bool)]

@@ -61,18 +61,14 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
             made = [name for name in outputs.written() if not name.startswith(".")]
             if in_sweep or "protocol" in config["task"]["uses"]:
                 write_json(outputs.path("metrics.json"), metrics)
-            for name, content in (
-                ("config", composed),
-                ("hydra", {"hydra": hydra}),
-                ("overrides", hydra.overrides.task),
-            ):
+            hydra_files = {"config": composed, "hydra": {"hydra": hydra}, "overrides": hydra.overrides.task}
+            for name, content in hydra_files.items():
                 with replacing(outputs.path(f".hydra/{name}.yaml")) as temporary:
                     temporary.write_text(OmegaConf.to_yaml(content), encoding="utf-8")
             write_json(outputs.path(record.RECORD), facts | {"status": "finished", "outputs": outputs.written()})
     except Exception as error:
-        record.write_unfinished(
-            folder, facts | {"status": "failed", "error": f"{type(error).__name__}: {error}"}, in_sweep
-        )
+        failure = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+        record.write_unfinished(folder, facts | failure, in_sweep)
         raise
     for name in made:
         log.info("Wrote %s", folder / name)

@@ -31,9 +31,8 @@ class Sources:
         from gesturezoo.classifier.estimator import Classifier
 
         self.limit_threads()
-        classifier = Classifier(
-            **{key: self.config[key] for key in (*options.GROUPS, "seed", "device", "averaging", "classes")}
-        )
+        keys = (*options.GROUPS, "seed", "device", "averaging", "classes")
+        classifier = Classifier(**{key: self.config[key] for key in keys})
         classifier.assemble()
         return classifier
 
@@ -52,9 +51,8 @@ class Sources:
 
         self.limit_threads()
         classifier = load(self.checkpoint_path(), device=self.config["device"], **self.own())
-        return classifier.set_params(
-            **{x: self.config[x] for x in ("seed", "averaging") if x in self.config.overridden}
-        )
+        changed = {key: self.config[key] for key in ("seed", "averaging") if key in self.config.overridden}
+        return classifier.set_params(**changed)
 
     def limit_threads(self) -> None:
         """For the libraries that have been imported since the job began."""

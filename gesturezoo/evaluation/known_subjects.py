@@ -37,10 +37,8 @@ class KnownSubjects(Settings):
 
     def divide(self, recordings: Recordings, seed: int, fold: int) -> tuple[Recordings, Recordings]:
         rng = np.random.default_rng([seed, fold])
-        parts = [
-            divide(recordings, np.flatnonzero(recordings.subjects == subject), self.split, rng, self.share)
-            for subject in sorted(set(recordings.subjects))
-        ]
+        by_subject = [np.flatnonzero(recordings.subjects == subject) for subject in sorted(set(recordings.subjects))]
+        parts = [divide(recordings, rows, self.split, rng, self.share) for rows in by_subject]
         offered, kept = (np.concatenate(rows) for rows in zip(*parts, strict=True))
         train, test = without(recordings, kept, among=offered), recordings.take(kept)
         if not len(train):
@@ -70,9 +68,8 @@ class KnownSubjects(Settings):
                 pooled.append({"split": self.split, "setting": setting, "fold": fold} | predictions.scores())
                 for subject in sorted(set(test.subjects)):
                     own, labels = test.subjects == subject, int(np.sum(train.subjects == subject))
-                    trials.append(
-                        Trial(fold, 0, subject, setting, None, labels, predictions.take(own), test.ids()[own])
-                    )
+                    trial = Trial(fold, 0, subject, setting, None, labels, predictions.take(own), test.ids()[own])
+                    trials.append(trial)
         summary = pd.DataFrame(pooled)
         metrics = summary.loc[summary["setting"] == "known", SCORES].mean().to_dict()
         for setting, rows in summary[summary["setting"] != "known"].groupby("setting"):

@@ -87,7 +87,5 @@ def averaged(fitted: Fitted, who: Who, seed: int, x: Tensor) -> list[GraphProto]
         "Scan", names, ["each"], body=graphs.joined([body], inputs, ["one"]), num_scan_inputs=len(names)
     )
     mean = helper.make_node("ReduceMean", ["each", "first"], ["average"], keepdims=0)
-    return [
-        graphs.of_node(scan, **{name: codes[name] for name in names}),
-        graphs.of_node(mean, first=torch.tensor([0])),
-    ]
+    loop = graphs.of_node(scan, **{name: codes[name] for name in names})
+    return [loop, graphs.of_node(mean, first=torch.tensor([0]))]

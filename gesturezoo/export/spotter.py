@@ -42,10 +42,8 @@ def _stages(scorer: Scorer, frames: Tensor) -> tuple[GraphProto, GraphProto]:
         "asks": torch.tensor(True),
         "fault": torch.zeros(()),
     }
-    return (
-        trace(proposer, {"frames": frames}, ["length", "start", "proposed", "passes", "fault"]),
-        trace(weigh, both, ["label", "score"]),
-    )
+    before = trace(proposer, {"frames": frames}, ["length", "start", "proposed", "passes", "fault"])
+    return before, trace(weigh, both, ["label", "score"])
 
 
 def _if_asked(of_segment: GraphProto, n: int) -> GraphProto:
@@ -86,9 +84,8 @@ def export(scorer: Scorer, rule: Rule, path: str | Path) -> None:
         proposer, weigh = _stages(scorer, frames)
         for always in (True, False):  # few invented steps pass the gate, so a file without one is checked first
             asks = graphs.of_node(helper.make_node("Or", ["passes", "always"], ["asks"]), always=torch.tensor(always))
-            graph = graphs.joined(
-                [proposer, asks, classified, weigh], [graphs.floats("frames", *frames.shape)], OUTPUTS
-            )
+            inputs = [graphs.floats("frames", *frames.shape)]
+            graph = graphs.joined([proposer, asks, classified, weigh], inputs, OUTPUTS)
             model = graphs.finished(graph, metadata)
             _check(model, replace(scorer, gate=0, fall=np.inf) if always else scorer, fitted)
     file.write(path, model, fitted, who)

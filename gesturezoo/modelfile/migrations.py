@@ -119,9 +119,8 @@ def _svi_words(old: Contents) -> None:
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
-    header["options"] |= {
-        group: {"name": "none", "settings": {}, "own": None} for group in ("projection", "calibration")
-    }
+    for group in ("projection", "calibration"):
+        header["options"][group] = {"name": "none", "settings": {}, "own": None}
     header["settings"]["classes"] = None
     header["shapes"] |= {"class_names": [], "n_scores": 0}
     if header["options"]["inference"]["name"] == "exact":
@@ -221,9 +220,7 @@ STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_stages, _svi_words, _history, _shapelets, _units],
 }
-SPOTTER_STEPS: Steps = {
-    1: [_spotter_words, _training_events],
-}
+SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1
 
 

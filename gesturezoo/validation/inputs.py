@@ -140,7 +140,6 @@ def _unpadded(index: int, x: np.ndarray, names: Sequence[str]) -> np.ndarray:
     x = x[: len(x) - np.isnan(x).all(1)[::-1].argmin()]
     for frame, column in np.argwhere(~np.isfinite(x)):
         value = "NaN" if np.isnan(x[frame, column]) else "an infinite value"
-        raise DataError(
-            f"sequence {index} has {value} at frame {frame}, channel {names[column] if column < len(names) else column}"
-        )
+        channel = names[column] if column < len(names) else column
+        raise DataError(f"sequence {index} has {value} at frame {frame}, channel {channel}")
     return x

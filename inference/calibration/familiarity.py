@@ -24,6 +24,9 @@ QUANTILES = 200  # of the held-out examples' scores that are kept
 PAIRS = 4000  # of a known and an unknown example, that the weights are fitted to
 LEAST_SPREAD = 0.1  # added to a deviation before dividing by it, since a cue may be constant
 STEEPNESS = 4.0  # of the sigmoid that stands for a pair's being in the wrong order, in deviations
+LEAST_WRONG = 0.01  # added to the share of such pairs, so that nothing is gained by making few into fewer
+TAIL = 0.1  # of a quantile, spread over the scores below the lowest, so that the strangest keep their order
+REACH = 20  # over √n, the deviations by which the lowest quantile lies further out: few examples say little of the tail
 FAR = 1e30
 
 
@@ -37,9 +40,9 @@ class Cues(NamedTuple):
         the average one. Last, the nearness of the nearest class in plain scores. The class `barred` is left out.
         """
         n_classes = terms.distance.shape[2]
-        out = (torch.arange(n_classes, device=terms.size.device) == (-1 if barred is None else barred)).double()[
-            :, None
-        ]
+        out = terms.distance.new_zeros(n_classes, 1, dtype=torch.float64)
+        if barred is not None:
+            out[barred] = 1
         density = log_mean_exp(terms.student_t(df))[0]
         if isinstance(x, Ragged):
             density = density / x.lengths[:, None, None]
@@ -98,15 +101,13 @@ class Familiarity(NamedTuple):
         quantiles = self.quantiles[0] + progress * (self.quantiles[1] - self.quantiles[0])
         low, high = quantiles[:-1], quantiles[1:]
         below = ((score - low) / (high - low + 1e-9)).clamp(0, 1).sum(1)
-        tail = 0.1 / (
-            1 + (low[0] - score[:, 0]).relu()
-        )  # a tenth of a quantile, so that the strangest keep their order
-        return (self.least + (1 - self.least) * (below + tail) / (len(low) + 0.1)).float()
+        tail = TAIL / (1 + (low[0] - score[:, 0]).relu())
+        return (self.least + (1 - self.least) * (below + tail) / (len(low) + TAIL)).float()
 
 
 def _quantiles(scores: Tensor) -> Tensor:
     """The lowest of n examples has 1 / (n + 1) of all others below it, and not none, so the ends reach further."""
-    reach = 1 + 20 / len(scores) ** 0.5  # in deviations: a few examples say little of the lower tail
+    reach = 1 + REACH / len(scores) ** 0.5
     ends = torch.stack([scores.min() - reach, scores.max() + 1])
     return torch.cat([scores, ends]).quantile(torch.linspace(0, 1, QUANTILES + 1).to(scores))
 
@@ -118,7 +119,7 @@ def _separating(gaps: Tensor, usual: Tensor, evidence: float) -> Tensor:
         weights = gaps.new_tensor(values).requires_grad_()
         with torch.enable_grad():
             wrong = torch.sigmoid(-STEEPNESS * gaps @ weights / (weights.sum() + 1e-6)).mean()
-            total = evidence * (wrong + 0.01).log() + (weights - usual).square().sum()
+            total = evidence * (wrong + LEAST_WRONG).log() + (weights - usual).square().sum()
             return float(total.detach()), torch.autograd.grad(total, weights)[0].cpu().numpy()
 
     return gaps.new_tensor(minimize(loss, usual.cpu().numpy(), jac=True, bounds=[(0, None)] * len(usual)).x)

@@ -76,9 +76,8 @@ class ClassMeans(NamedTuple):
 
     def given(self, information: "Information") -> "ClassMeans":
         covariance = torch.linalg.solve(_identity_plus(self.covariance @ information.precision), self.covariance)
-        return ClassMeans(
-            self.mean + _times(covariance, information.info_vec - _times(information.precision, self.mean)), covariance
-        )
+        surprise = information.info_vec - _times(information.precision, self.mean)
+        return ClassMeans(self.mean + _times(covariance, surprise), covariance)
 
 
 class Information(NamedTuple):
@@ -177,9 +176,7 @@ def solve_cells(residuals: Tensor, count: Tensor, variances: Variances) -> Tenso
     def within(v: Tensor) -> Tensor:
         return weight * v - taken * (weight * v).sum(-2, keepdim=True)
 
-    between, information = (
-        variances.covariance(SUBJECT),
-        information_of(Statistics(count, torch.zeros_like(weight)), variances),
-    )
+    between = variances.covariance(SUBJECT)
+    information = information_of(Statistics(count, torch.zeros_like(weight)), variances)
     covariance = ClassMeans(torch.zeros_like(information.info_vec), between).given(information).covariance
     return within(residuals - torch.einsum("kcd,ndk->nck", covariance, within(residuals).sum(1))[:, None])

@@ -75,9 +75,8 @@ def _own(levels: list[State], means: Tensor, statistics: Statistics, variances: 
     drawn = {name: _draw(variance, n, len(count) if name in levels[SESSION] else 1) for name, variance in own.items()}
     each = count.clamp(min=1e-30)[..., None]
     residuals = statistics.total / each - means[:, None] - _draw(variances.noise / each, n)
-    solved = solve_cells(
-        residuals - sum(_by_class(drawn[name], variance) for name, variance in own.items()), count, variances
-    )
+    prior_effects = sum(_by_class(drawn[name], variance) for name, variance in own.items())
+    solved = solve_cells(residuals - prior_effects, count, variances)
     moved = {name: drawn[name][:, 0] + _moved(solved.sum(1), variance) for name, variance in levels[SUBJECT].items()}
     return moved | {name: drawn[name] + _moved(solved, variance) for name, variance in levels[SESSION].items()}
 

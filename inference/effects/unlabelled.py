@@ -19,9 +19,8 @@ SHARE_ROUNDS = 3  # updates of the class shares in each round, which cost little
 def concentration_weights(count: Tensor, concentrations: Tensor) -> Tensor:
     """The posterior over equally likely `concentrations` of a symmetric Dirichlet, given each class's `count`."""
     alpha, whole = concentrations[:, None], len(count) * concentrations
-    log_likelihood = (
-        ((count + alpha).lgamma() - alpha.lgamma()).sum(1) + whole.lgamma() - (whole + count.sum()).lgamma()
-    )
+    normaliser = whole.lgamma() - (whole + count.sum()).lgamma()
+    log_likelihood = ((count + alpha).lgamma() - alpha.lgamma()).sum(1) + normaliser
     return log_likelihood.softmax(0)
 
 

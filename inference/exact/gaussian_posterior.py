@@ -194,9 +194,8 @@ class GaussianPosterior(Posterior):
         """How far the weights move for these errors `[..., labels, classes]` in the rows' scores."""
         _, basis, change = self.solution.covariance
         solved = torch.cholesky_solve(errors.double(), root).float()
-        return self._diagonal[:, None] * (rows.design.T @ solved) + basis @ (
-            change[:, None] * (rows.projected.T @ solved)
-        )
+        low_rank = basis @ (change[:, None] * (rows.projected.T @ solved))
+        return self._diagonal[:, None] * (rows.design.T @ solved) + low_rank
 
     def _shared_scatter(self, n: int) -> Tensor:
         """Draws of W0 less its mean. The basis is orthonormal once divided by the prior's standard deviation."""

@@ -66,9 +66,8 @@ class LinearGaussian:
             match.refuse(LABEL, "the model reads batch.names, and this scheme treats all subjects alike")
         own = [site.name for site in sites if site.level == 1 and site.feeds_linear]
         if not own:
-            match.refuse(
-                LABEL, f"its scores must come from linear(site, design, weight), with the site in {SUBJECTS!r}"
-            )
+            needed = f"linear(site, design, weight), with the site in {SUBJECTS!r}"
+            match.refuse(LABEL, f"its scores must come from {needed}")
         shape = structure.sites[own[-1]].shape[-2:]
         shared = [site.name for site in sites if not site.local and site.shape == shape]
         if not shared:

@@ -86,6 +86,5 @@ def _of_one_draw(run: Run, n_scores: int) -> ClassTerms:
 
 
 def _per_example(run: Run) -> list[str]:
-    return [
-        name for name, site in run.sites.items() if level(site) == PER_EXAMPLE and (name == LABEL or is_factor(site))
-    ]
+    per_example = {name: site for name, site in run.sites.items() if level(site) == PER_EXAMPLE}
+    return [name for name, site in per_example.items() if name == LABEL or is_factor(site)]

@@ -26,9 +26,8 @@ def _fixed_param(msg: Any) -> Tensor:
     """Where a parameter starts is no part of a fitted model, and a module's start is random."""
     first = msg["args"][1] if len(msg["args"]) > 1 else None
     first = first if isinstance(first, torch.nn.Parameter) else msg["fn"](*msg["args"], **msg["kwargs"])
-    constraint = (
-        pyro.get_param_store().get_state()["constraints"].get(msg["name"], torch.distributions.constraints.real)
-    )
+    declared = pyro.get_param_store().get_state()["constraints"]
+    constraint = declared.get(msg["name"], torch.distributions.constraints.real)
     return torch.distributions.transform_to(constraint)(0.3 + 0.1 * fixed_noise(first.shape).to(first))
 
 

@@ -140,9 +140,8 @@ class Hierarchy(Posterior):
         for row, index in enumerate(indices):
             for name, where, value in self._joint_draw(index):
                 if name not in draws:
-                    draws[name] = value.new_empty(
-                        len(indices), *(self.count, self._sessions)[: len(where)], *value.shape
-                    )
+                    plates = (self.count, self._sessions)[: len(where)]
+                    draws[name] = value.new_empty(len(indices), *plates, *value.shape)
                 draws[name][(row, *where)] = value
         held_out = self.program.structure.held_out.keys() & self.program.constants.keys()
         return draws | {name: self.program.constants[name].expand(len(indices)) for name in sorted(held_out)}

@@ -21,9 +21,8 @@ def convergence(job: Job, initial_states: Sequence[int], finite_states: Sequence
     recordings, seed = job.sources.labelled(), job.config["seed"]
     figure, (left, right) = figures.panels(2, width=4.6, height=3)
     rows = []
-    for start, colour in zip(
-        initial_states, colormaps["viridis"](np.linspace(0, 0.9, len(initial_states))), strict=True
-    ):
+    colours = colormaps["viridis"](np.linspace(0, 0.9, len(initial_states)))
+    for start, colour in zip(initial_states, colours, strict=True):
         infinite = clone(classifier).set_params(inference=classifier.inference | {"initial_states": start})
         evaluation = protocol.run(infinite, recordings, seed)
         states = np.atleast_2d(evaluation.classifier.diagnostics()["states"])

@@ -35,11 +35,8 @@ def figure5(job: Job) -> dict[str, float]:
     """F1 on known subjects, for each model and for the HBNN with the subject hidden."""
     classifier, protocol = job.sources.classifier(), needed_protocol(job, "known_subjects").build()
     recordings, parts = job.sources.labelled(), []
-    for name, model in (
-        ("HBMR", _as_model(classifier, "hbmr")),
-        ("HBNN", classifier),
-        ("pooled", _as_model(classifier, "bnn")),
-    ):
+    models = {"HBMR": _as_model(classifier, "hbmr"), "HBNN": classifier, "pooled": _as_model(classifier, "bnn")}
+    for name, model in models.items():
         log.info("%s", name)
         summary = replace(protocol, unknown=model is classifier).run(model, recordings, job.config["seed"]).summary
         parts.append(summary.assign(setting=summary["setting"].str.upper().replace("KNOWN", name)))

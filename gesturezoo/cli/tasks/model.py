@@ -32,9 +32,8 @@ def fit(job: Job) -> dict[str, float]:
 
 def _respelled(recordings: Recordings, classes: list[str]) -> Recordings:
     """Spell each label as the model does: a spreadsheet may have made 7 of 007."""
-    meant = {
-        label: [label] if label in ("", *classes) else meanings(label, classes) for label in set(recordings.labels)
-    }
+    written = set(recordings.labels)
+    meant = {label: [label] if label in ("", *classes) else meanings(label, classes) for label in written}
     for subject, name, label in zip(recordings.subjects, recordings.names, recordings.labels, strict=True):
         if len(meant[label]) != 1:
             raise DataError(
@@ -80,9 +79,8 @@ def personalize(job: Job) -> None:
         classifier = classifier.personalize(own, own.labels, subject)
         labels, held = own.labels != "", {str(name): y for name, y in classifier.labelled_.items()}[subject]
         more = f" and {np.sum(~labels)} sequences without" * (not labels.all())
-        log.info(
-            "Personalized %s with %d labels%s, which makes %d since training", subject, labels.sum(), more, len(held)
-        )
+        message = "Personalized %s with %d labels%s, which makes %d since training"
+        log.info(message, subject, labels.sum(), more, len(held))
     introduce(recordings, before)
     job.save(classifier)
 

@@ -28,9 +28,8 @@ def _fields(event: Event, rate: float) -> dict[str, Any]:
 
 def spot(job: Job) -> None:
     data = job.config["data"]
-    if data.get("path") == "-" or (
-        not data.get("path") and ("data" not in job.config.overridden or data["name"] == "file")
-    ):
+    is_bundled = "data" in job.config.overridden and data["name"] != "file"
+    if data.get("path") == "-" or not (data.get("path") or is_bundled):
         return _follow(job)
     if job.config["subject"] is not None:
         raise UsageError("subject names the person on standard input; for a file, use data.subject")
@@ -50,9 +49,8 @@ def _follow(job: Job) -> None:
         if isinstance(handler, logging.StreamHandler) and handler.stream is sys.stdout:
             handler.setStream(sys.stderr)
     data = job.config["data"]
-    if unused := [
-        key for key in job.config.overridden if key.startswith("data.") and key[5:] not in ("path", "rate", "subject")
-    ]:
+    given = [key for key in job.config.overridden if key.startswith("data.")]
+    if unused := [key for key in given if key not in ("data.path", "data.rate", "data.subject")]:
         raise UsageError(f"{unused[0]} has no effect on standard input, which takes data.rate and subject")
     if sys.stdin.isatty() and data.get("path") != "-":
         raise UsageError("task=spot needs frames: pipe them in, or add data=file data.path=PATH")

@@ -35,9 +35,8 @@ def _settings(records: list[dict[str, Any]]) -> pd.DataFrame:
     for job, own in zip(records, given, strict=True):
         config = _flat(job.get("config", {}))
         row = {key: config.get(key) or own.get(key) or config.get(f"{key}.name", "") for key in keys}
-        rows.append(
-            row | {"split": config.get("protocol.split", "") if "protocol" in config.get("task.uses", "") else ""}
-        )
+        has_protocol = "protocol" in config.get("task.uses", "")
+        rows.append(row | {"split": config.get("protocol.split", "") if has_protocol else ""})
     return pd.DataFrame(rows).drop(columns="protocol.split", errors="ignore")
 
 
@@ -64,13 +63,9 @@ def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
     ]
     settings = _settings(list(jobs.values()))
     varied = [key for key in settings if key not in REPLICATES and settings[key].nunique() > 1]
-    metrics = pd.DataFrame(
-        [
-            read_json(place / "metrics.json") if done[place] and (place / "metrics.json").exists() else {}
-            for place in jobs
-        ],
-        index=settings.index,
-    )
+    files = [place / "metrics.json" for place in jobs]
+    rows = [read_json(file) if done[file.parent] and file.exists() else {} for file in files]
+    metrics = pd.DataFrame(rows, index=settings.index)
     by = [settings[key] for key in dict.fromkeys([*varied, "split"])]
     summary = pd.Series(done.values()).groupby(by, sort=False).agg(jobs="sum", failed=lambda ok: (~ok).sum())
     for name in metrics:
@@ -86,9 +81,8 @@ def summarize_folder(folder: Path, began: str | None = None) -> list[str]:
     plots = [figures.sweep(summary, varied, plotted)] if plotted else []
     sections = [Section("Scores", "Mean ± standard deviation over seeds and folds.", plots, [shown])]
     if failures:
-        sections.append(
-            Section("Jobs that did not finish", "Each has its log in its folder.", text="\n".join(failures))
-        )
+        lead = "Each has its log in its folder."
+        sections.append(Section("Jobs that did not finish", lead, text="\n".join(failures)))
     with publishing(folder, {}) as outputs:
         write_sheet(outputs.path("summary.csv"), summary)
         write_page(outputs.path("summary.html"), f"Sweep of {len(jobs)} jobs", sections)
