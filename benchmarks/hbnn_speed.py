@@ -15,6 +15,7 @@ from pyro.infer.autoguide import AutoNormal
 
 from gesturezoo import Classifier
 from gesturezoo.inference.runtime.program import Program
+from gesturezoo.inference.svi.schedule import Schedule
 from gesturezoo.inference.svi.trainer import Trainer
 from gesturezoo.models.batch import Batch, Examples
 
@@ -41,7 +42,7 @@ def ours(examples: Examples, **guide: object) -> Epoch:
     parts = Classifier(model={"name": "hbnn", "hidden": HIDDEN}, guide=guide).assemble().parts
     svi = parts["inference"]
     elbo = svi.elbo(Program.of(parts["model"], examples), parts["guide"], examples)[1]
-    trainer = Trainer(elbo, svi, epochs=100)
+    trainer = Trainer(elbo, svi, Schedule(epochs=100))
 
     def epoch() -> None:
         for _ in range(trainer.n_batches):

@@ -20,6 +20,10 @@ class UsageError(ValueError):
     """An unknown option or setting, a value that it cannot have, or a combination that cannot work."""
 
 
+class Incompatible(UsageError):
+    """Options that each exist, but do not work together. A sweep skips such a job."""
+
+
 def require(key: str, value: Any, kind: Any) -> None:
     """Refuse a `value` that is not of the annotated type `kind`. NumPy's numbers count as Python's."""
     try:

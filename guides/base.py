@@ -22,10 +22,13 @@ class Block:
     This base is the prior itself, which is the posterior of a subject without data.
     """
 
+    is_point = False  # whether every draw is the same
+
     def __init__(self, tensors: dict[str, Tensor] | None = None) -> None:
         self.tensors = {} if tensors is None else tensors  # all that a model file stores
         self.rates: dict[str, float] = {}  # the tensors to train, each with a multiplier of the learning rate
         self.log_scales: set[str] = set()  # those that are the log of a scale, whose gradients Adam must soon forget
+        self.late: set[str] = set()  # those that wait at first, until the others have left their start
 
     def begin(self) -> Tensor | float:
         """Start a joint draw, and return any part of its KL divergence that belongs to no one site."""

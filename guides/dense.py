@@ -5,6 +5,9 @@ The prior has location m and scale c, and the stand-in has precision R Rᵀ. Wit
     S = (I + c R Rᵀ c)⁻¹        z ~ Normal((δ + (I − S) (E[m] − m)) / c, S).
 
 So a direction that the data say nothing about follows the draws of m and c, and one that they pin down follows neither.
+
+A fixed δ holds c in place, since a smaller c would leave δ far out in the prior. With a reference scale c₀, the mean
+gains most of S (c² / c₀² − 1) δ / c, with which it is the exact product's at every c, and shrinks toward m as c does.
 """
 
 import math
@@ -17,6 +20,8 @@ from torch.distributions import Distribution, MultivariateNormal
 
 from gesturezoo.guides.families import centre, drawn_around, is_normal, location_scale
 
+SHRINKAGE = 0.9  # of that term. With all of it, δ has no gradient near c = 0, and a fit that strays there never leaves
+
 
 @dataclass
 class DenseGaussian:
@@ -26,6 +31,7 @@ class DenseGaussian:
     log_precision: Tensor
     off_diagonal: Tensor
     prior: Distribution
+    reference: Tensor | None = None  # c₀
 
     @property
     def shape(self) -> torch.Size:
@@ -42,6 +48,8 @@ class DenseGaussian:
         lower = torch.linalg.cholesky_ex(torch.addmm(eye, r, r.T)).L
         root = torch.linalg.solve_triangular(lower, eye, upper=False).T.to(loc.dtype)
         z = self.offset.flatten() / scale
+        if self.reference is not None:
+            z = z + SHRINKAGE * root @ (((scale / self.reference.flatten()).square() - 1) * z @ root)
         if (mean := centre(self.prior)) is not None:
             back = (mean.expand(self.shape).flatten() - loc) / scale
             z = z + back - root @ (back @ root)

@@ -4,7 +4,8 @@ By default the guide is non-centred: q(Wg | W0, γ) = Normal(W0 + δ, γ s) foll
 prior it meets. That keeps the strong dependence of Wg on W0. It also frees γ: a weight that the data say nothing about
 has s = 1 and δ = 0 at any γ, so it does not hold γ at its start. A weight that the data pin down needs γ s to stay put
 instead, so one redundant parameter, `log_scale`, raises log γ and lowers log s together. A block of at most `dense`
-values needs none, and has a full covariance within each site: see `DenseGaussian`.
+values needs none, and has a full covariance within each site: see `DenseGaussian`. There γ is also skewed, since
+a log-normal cannot lie both as near to 0 and as tightly below the prior's tail as its posterior does.
 
 `centred` is the independent q(Wg) = Normal(μ, σ) of Joshi et al. (2017). There γ² must stay near the mean of
 σ² + (μ − W0)², so neither γ nor any one σ can move alone. Tied sites have the same family in coordinates that can:
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
+from torch.nn.functional import logsigmoid, softplus
 
 from gesturezoo.data.settings import NonNegative, Positive, Settings, Whole
 from gesturezoo.guides.base import Block, Guide, Priors
@@ -50,7 +52,8 @@ class GaussianBlock(Block):
             return self.tensors[f"{site.name}.{part}"]
 
         if f"{site.name}.off_diagonal" in self.tensors:
-            return DenseGaussian(own("offset"), own("log_precision"), own("off_diagonal"), prior)
+            reference = self.tensors.get(f"{site.name}.reference")
+            return DenseGaussian(own("offset"), own("log_precision"), own("off_diagonal"), prior, reference)
         if f"{site.name}.tied" in self.tensors:
             mean, scale = centre(prior), self.tensors["log_scale"].exp()
             assert mean is not None
@@ -62,17 +65,25 @@ class GaussianBlock(Block):
             anchor = anchor and (anchor[0], anchor[1] / log_scale.exp())
         return DiagonalGaussian(offset, own("log_variance"), anchor, follows=anchor is not None)
 
+    def _skewed(self, site: Site, z: Tensor) -> tuple[Tensor, Tensor | float]:
+        """Bend z so that its exponential is a softplus, which turns linear at the prior's median; and log |J|."""
+        if (knee := self.tensors.get(f"{site.name}.log_knee")) is None:
+            return z, 0.0
+        log_softplus = softplus(z - knee).log()
+        return knee + log_softplus, (logsigmoid(z - knee) - log_softplus).sum()
+
     def sample(self, site: Site, prior: Distribution) -> Tensor:
-        return biject_to(prior.support)(self.gaussian(site, prior).rsample())
+        return biject_to(prior.support)(self._skewed(site, self.gaussian(site, prior).rsample())[0])
 
     def train(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
         q = self.gaussian(site, prior)
         if support(prior) is constraints.real:
             value, kl = self.guide.estimate(site, q, prior)
         else:
-            transform, z = biject_to(prior.support), q.rsample()
+            transform, (z, log_jacobian) = biject_to(prior.support), self._skewed(site, q.rsample())
             value = transform(z)
-            kl = -q.entropy() - prior.log_prob(value).sum() - transform.log_abs_det_jacobian(z, value).sum()
+            log_jacobian = log_jacobian + transform.log_abs_det_jacobian(z, value).sum()
+            kl = -q.entropy() - prior.log_prob(value).sum() - log_jacobian
         if self.earlier is not None:
             kl = kl_divergence(q.normal(), self.earlier.gaussian(site, prior).normal()).sum()
         return value, kl
@@ -98,6 +109,7 @@ class MeanField(Guide, Settings):
     log_rate: Positive
     tied_rate: NonNegative
     log_scale_rate: Positive
+    loose_scales: bool = True
 
     def estimate(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
         """An unconstrained site's value in a training step, and its KL divergence."""
@@ -117,13 +129,17 @@ class MeanField(Guide, Settings):
         for site, prior in priors.items():
             if support(prior) is not constraints.real:
                 parts = self._constrained(prior, sum(own.shape.numel() for own in tied if site.name in own.parents))
+                if dense and self.loose_scales and is_positive(prior):
+                    parts["log_knee"] = biject_to(prior.support).inv(typical(prior)), 0.0
+                    if self.initial_gamma is None:  # or γ falls before the weights have shown a use for it
+                        block.late.add(f"{site.name}.offset")
             elif site in tied:
                 parts = self._tied(site, prior, [float(scales[name]) for name in site.parents if name in scales])
             else:
                 parts = self._real(site, prior, rate_multiplier(priors), dense)
             for part, (value, rate) in parts.items():
                 block.tensors[f"{site.name}.{part}"] = value.detach().clone(memory_format=torch.contiguous_format)
-                block.rates[f"{site.name}.{part}"] = rate
+                block.rates |= {f"{site.name}.{part}": rate} if rate else {}
         if tied or (scales and not self.centred and not dense):
             block.tensors["log_scale"] = next(iter(scales.values())).new_zeros(())
             block.rates["log_scale"] = self.log_scale_rate if tied else self.log_rate
@@ -160,7 +176,8 @@ class MeanField(Guide, Settings):
         sd, size = step * (1.0 if site.local else self.initial_scale), offset.numel()
         if not dense:
             return {"offset": (offset, step * multiplier)} | self._log_variance(offset, sd / float(parts[1].mean()))
-        return {
+        reference: Parts = {"reference": (parts[1].expand_as(offset), 0.0)} if self.loose_scales else {}
+        return reference | {
             "offset": (offset, step * multiplier),
             "log_precision": (torch.full_like(offset, -2 * math.log(sd)), self.log_rate),
             "off_diagonal": (offset.new_zeros(size, size), self.log_rate * multiplier / math.sqrt(size)),

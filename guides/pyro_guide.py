@@ -8,13 +8,16 @@ from typing import Any
 import pyro
 import torch
 from pyro import poutine
+from pyro.distributions import Delta
+from pyro.distributions.transforms import AffineAutoregressive
 from pyro.infer import autoguide
+from pyro.nn import AutoRegressiveNN
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 from torch.distributions import Distribution
 
 from gesturezoo.data.seeding import seeded
-from gesturezoo.data.settings import Positive, Settings
+from gesturezoo.data.settings import Count, Positive, Settings
 from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import (
     location_scale,
@@ -26,7 +29,7 @@ from gesturezoo.guides.families import (
     unstandardised,
 )
 from gesturezoo.models.errors import ModelError
-from gesturezoo.models.structure import Site
+from gesturezoo.models.structure import Site, unwrap
 
 Build = Callable[[Callable[[], None], dict[str, Tensor]], Callable[[], Any]]
 
@@ -70,13 +73,19 @@ class PyroBlock(Block):
         device = next(iter(self.start.values()), seed).device
         with seeded(int(seed), device), pyro.get_param_store().scope() as self.store:
             self.guide = self.build(model, self.start) if self.priors else model
-            self._check(self._trace(), self.start)
+            self._check(nodes := self._trace(), self.start)
+        self.is_point = bool(nodes) and all(isinstance(unwrap(node["fn"]), Delta) for node in nodes.values())
         if isinstance(self.guide, torch.nn.Module):
             self.guide.eval()  # or Pyro warns at every draw that its parameters are no longer trained
         params = {f"param.{name}": param for name, param in self.store["params"].items()}
         kept = {name: value for name, value in self.tensors.items() if not name.startswith("param.")}
         once = {id(param): name for name, param in params.items()}.values()  # a module may register one twice
-        self.tensors, self.rates = kept | params | {"seed": seed}, dict.fromkeys(once, self.rate)
+        self.tensors = kept | params | {"seed": seed}
+        self.rates = {name: self.rate / self._fan_in(params[name]) for name in once}
+
+    def _fan_in(self, param: Tensor) -> int:
+        """Adam moves every entry of a matrix alike, so a flow's network needs smaller steps in them."""
+        return param.shape[-1] if param.dim() > 1 and isinstance(self.guide, autoguide.AutoNormalizingFlow) else 1
 
     def load(self, saved: dict[str, Tensor]) -> None:
         for name in [name for name in self.priors if f"{name}.held" in saved]:  # the file says which sites were held
@@ -134,6 +143,12 @@ class PyroGuide(Guide):
 
     factory: Callable[[Callable[[], None]], Callable[[], Any]]
 
+    @property
+    def uncertain(self) -> bool:  # type: ignore[override]
+        """False for Pyro's `AutoDelta`, and for a factory that says so itself."""
+        kind = getattr(self.factory, "func", self.factory)  # of a partial
+        return kind is not autoguide.AutoDelta and getattr(kind, "uncertain", True)
+
     def block(self, priors: Priors) -> Block:
         return PyroBlock(lambda model, start: self.factory(model), priors)
 
@@ -152,6 +167,47 @@ class AutoNormal(Guide, Settings):
 
     def describe(self, site: Site, prior: Distribution) -> str:
         return "AutoNormal; sampled KL"
+
+
+@dataclass(frozen=True)
+class LowRank(AutoNormal):
+    """A Gaussian over each block, whose covariance is a diagonal plus `rank` directions."""
+
+    rank: Count
+
+    def block(self, priors: Priors) -> Block:
+        kind = autoguide.AutoLowRankMultivariateNormal
+        return PyroBlock(partial(_autoguide, kind, init_scale=float(self.initial_scale), rank=self.rank), priors)
+
+    def describe(self, site: Site, prior: Distribution) -> str:
+        return "AutoLowRankMultivariateNormal; sampled KL"
+
+
+@dataclass(frozen=True)
+class Flow(Guide, Settings):
+    """An inverse autoregressive flow over each block (Kingma et al. 2016), which starts as the identity."""
+
+    group = "guide"
+
+    width: Count
+    max_values: Count
+
+    def block(self, priors: Priors) -> Block:
+        if (size := sum(site.shape.numel() for site in priors)) > self.max_values:
+            raise ModelError(
+                f"guide=flow would cover {size:,} values at once, above guide.max_values={self.max_values}. Shrink "
+                "the model (with features=resample features.size=24), raise it, or use guide=low_rank"
+            )
+        return PyroBlock(lambda model, start: autoguide.AutoNormalizingFlow(model, self._transform), priors)
+
+    def _transform(self, size: int) -> Any:
+        network = AutoRegressiveNN(size, [max(self.width, size)], skip_connections=True, nonlinearity=torch.nn.Tanh())
+        for weights in torch.nn.ModuleList([network.layers[-1], network.skip_layer]).parameters():  # type: ignore[list-item]
+            torch.nn.init.zeros_(weights)
+        return AffineAutoregressive(network)
+
+    def describe(self, site: Site, prior: Distribution) -> str:
+        return "inverse autoregressive flow; sampled KL"
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ class Posterior(ABC):
         return {}
 
     def metrics(self) -> dict[str, float]:
-        """Single figures about the fit, which `metrics.json` includes."""
+        """Single figures about the fit, which `metrics.json` includes. `converged` is 1 or 0, where it is known."""
         return {}
 
 
@@ -151,6 +151,7 @@ class Inference(Settings, ABC):
 
     group = "inference"
     refits: ClassVar[int | None] = 1  # how many of its folds calibration may refit without; None is all
+    remedy: ClassVar[str] = "let it run longer"  # what to do if a fit has not converged
 
     @abstractmethod
     def fit(

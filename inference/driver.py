@@ -1,5 +1,6 @@
 """The one loop of long fits: it shows progress, offers checkpoints, and resumes from them."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -25,16 +26,22 @@ class Kernel(Protocol):
 
 
 def drive(
-    kernel: Kernel, steps: int, checkpointer: Checkpointer = NO_CHECKPOINTS, name: str = "", progress: bool = False
+    kernel: Kernel,
+    steps: Callable[[], int] | int,
+    checkpointer: Checkpointer = NO_CHECKPOINTS,
+    name: str = "",
+    progress: bool = False,
 ) -> None:
-    """Step until `steps` are done, going on from what `checkpointer` has under `name`."""
+    """Step until `steps` are done, going on from what `checkpointer` has under `name`. They may change on the way."""
+    total = steps if callable(steps) else lambda: steps
     if (saved := checkpointer.last(name)) is not None:
         kernel.load(saved)
-    with tqdm(desc=name, initial=kernel.done, total=steps, disable=not progress, leave=False) as bar:
-        while kernel.done < steps:
+    with tqdm(desc=name, initial=kernel.done, total=total(), disable=not progress, leave=False) as bar:
+        while kernel.done < bar.total:
             bar.set_postfix(kernel.step(), refresh=False)
+            bar.total = total()
             bar.update()
-            checkpointer.offer(name, kernel.state, final=kernel.done == steps)
+            checkpointer.offer(name, kernel.state, final=kernel.done == bar.total)
 
 
 def seeds(chains: int) -> list[int]:

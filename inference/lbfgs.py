@@ -34,6 +34,7 @@ class LocalMode(NamedTuple):
     sites: State
     constants: State  # choices and statistics
     losses: list[float]
+    converged: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class LBFGS(Inference):
     spread: Positive
     folds: Several
     progress: bool
+
+    remedy = "raise inference.iterations"
 
     def fit(
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
@@ -60,11 +63,12 @@ class LBFGS(Inference):
                 fits = self._fit_all(model, examples, [candidates[len(candidates) // 2]])
                 best = min(fits, key=lambda fit: fit.losses[-1])
         states = chain_of(model, _batch(examples), best.constants | best.sites)[1].x.shape[-1]
-        return MAPEstimate(model, best.sites, best.constants, torch.tensor(best.losses), examples.n_classes, states)
+        loss, health = torch.tensor(best.losses), {"converged": torch.tensor(best.converged)}
+        return MAPEstimate(model, best.sites, best.constants, health, loss, examples.n_classes, states)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
-        sites, constants = part(state, "sites"), part(state, "constants")
-        return MAPEstimate(model, sites, constants, state["loss"], int(state["classes"]), int(state["states"]))
+        sites, constants, health = (part(state, name) for name in ("sites", "constants", "health"))
+        return MAPEstimate(model, sites, constants, health, state["loss"], int(state["classes"]), int(state["states"]))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
         program = _program(model, examples)
@@ -95,13 +99,13 @@ class LBFGS(Inference):
             return torch.stack([run.log_density(name).double().sum() for name in run.sites]).sum()
 
         with pyro.validation_enabled(False):
-            free, trace = maximize(log_joint, start, self.iterations)
-        run = at(free)
+            mode = maximize(log_joint, start, self.iterations, batch.n_examples)
+        run = at(mode.values)
         for name in run.sites:
             if not run.log_density(name).sum().isfinite():
                 match.refuse(name, "its log density is not finite")
-        sites = {name: run.values[name] for name in free}
-        return LocalMode(free, sites, program.constants, [-value for value in trace])
+        sites, losses = {name: run.values[name] for name in start}, [-value for value in mode.trace]
+        return LocalMode(mode.values, sites, program.constants, losses, mode.converged)
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ class MAPEstimate(Posterior):
     model: Model
     sites: State
     constants: State
+    health: State
     loss: Tensor  # minus the log joint density, at each iteration of the last fit
     n_classes: int
     states: int
@@ -129,11 +134,12 @@ class MAPEstimate(Posterior):
         return {"loss": self.loss}
 
     def metrics(self) -> dict[str, float]:
-        return {"states": float(self.states)}
+        return {"states": float(self.states)} | {name: float(value) for name, value in self.health.items()}
 
     def state(self) -> State:
         sizes = {"classes": torch.tensor(self.n_classes), "states": torch.tensor(self.states)}
-        return nest("sites", self.sites) | nest("constants", self.constants) | sizes | {"loss": self.loss}
+        parts = nest("sites", self.sites) | nest("constants", self.constants) | nest("health", self.health)
+        return parts | sizes | {"loss": self.loss}
 
 
 def _program(model: Model, examples: Examples, chosen: State | None = None) -> Program:

@@ -5,24 +5,33 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import OptimizeResult, minimize, minimize_scalar
 from torch import Tensor
 from torch.distributions import Distribution, biject_to
 
 from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State
+from gesturezoo.inference.convergence import TOLERANCE
 
 SEARCH_RADIUS = 6.0  # from the prior's median, in unconstrained space: a factor of 400 on a positive parameter
 SEARCH_TOLERANCE = 0.01  # likewise: 1%
+LAST_ITERATIONS = 2  # by whose gain a search is judged, since any one may be a short step
 
 
 class Mode(NamedTuple):
     values: State
     trace: list[float]  # the objective after each iteration; the last is its value at the mode
+    converged: bool = True
 
 
-def maximize(objective: Callable[[State], Tensor], start: State, iterations: int) -> Mode:
-    """By L-BFGS over unconstrained tensors, with gradients from autograd."""
+def maximize(
+    objective: Callable[[State], Tensor], start: State, iterations: int, n_observed: int = 0, patience: int = 1
+) -> Mode:
+    """By L-BFGS over unconstrained tensors, with gradients from autograd.
+
+    It has converged at a stationary point, or once it gains next to nothing for each of `n_observed` values. Until
+    then it goes on past `iterations`, up to `patience` times as many.
+    """
     sizes = [value.numel() for value in start.values()]
 
     def unflatten(vector: Tensor) -> State:
@@ -36,15 +45,26 @@ def maximize(objective: Callable[[State], Tensor], start: State, iterations: int
             return value.item(), torch.autograd.grad(value, vector)[0].numpy()
 
     trace: list[float] = []
+
+    def is_level() -> bool:
+        return len(trace) > LAST_ITERATIONS and trace[-1] - trace[-1 - LAST_ITERATIONS] <= TOLERANCE * n_observed
+
+    def record(intermediate_result: OptimizeResult) -> None:
+        trace.append(-intermediate_result.fun)
+        if len(trace) >= iterations and is_level():
+            raise StopIteration
+
     result = minimize(
         loss,
         torch.cat([value.flatten().double().cpu() for value in start.values()]).numpy(),
         jac=True,
         method="L-BFGS-B",
-        callback=lambda intermediate_result: trace.append(-intermediate_result.fun),
-        options={"maxiter": iterations, "ftol": 1e-9},  # a looser one stops on the plateau around a saddle
+        callback=record,
+        options={"maxiter": patience * iterations, "ftol": 1e-9},  # a looser one stops on the plateau around a saddle
     )
-    return Mode(unflatten(torch.tensor(result.x)), trace or [-result.fun])
+    return Mode(
+        unflatten(torch.tensor(result.x)), trace or [-result.fun], result.nit < patience * iterations or is_level()
+    )
 
 
 def fit_calibration(
@@ -67,8 +87,8 @@ def fit_calibration(
         return torch.as_tensor(log_prior + log_jacobian + log_likelihood(values))
 
     if len(start) > 1:
-        free, trace = maximize(log_posterior, start, iterations)
-        return Mode(constrained(free), trace)
+        mode = maximize(log_posterior, start, iterations)
+        return mode._replace(values=constrained(mode.values))
     [(name, middle)] = start.items()
     best = minimize_scalar(
         lambda step: -float(log_posterior({name: middle + step})),

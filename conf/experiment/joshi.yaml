@@ -18,6 +18,7 @@ guide:
 inference:
   optimizer: rmsprop
   epochs: 50
+  personalize_epochs: 50
   kl_weight: 1.0
   learning_rate: 0.025   # nor is this
   draws: 32

@@ -137,6 +137,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return self._fitted.posterior.metrics() | calibration
 
     @property
+    def converged_(self) -> bool:
+        """False if the fit, or a personalization since, is known to have stopped short."""
+        return bool(self._fitted.posterior.metrics().get("converged", True))
+
+    @property
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("this Classifier is not fitted: call fit(X, y, subjects), or gesturezoo.load(path)")

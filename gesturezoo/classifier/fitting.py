@@ -101,6 +101,8 @@ class Pipeline(NamedTuple):
                 network = SubjectNetwork.fit(vectors(x), examples.subject, len(people))
             shapes = shapes_of(model, examples)
             model_fingerprint = fingerprint(model.model, shapes, examples.names[0])
+        if not posterior.metrics().get("converged", True):
+            log.warning("inference=%s has not converged; %s", self.chosen["inference"].name, inference.remedy)
         if posterior.adapts and not posterior.uncertain:
             log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
         return Fitted(

@@ -18,6 +18,7 @@ from gesturezoo.cli.config import Config
 from gesturezoo.cli.outputs import Outputs, publishing, write_json
 from gesturezoo.cli.sources import Sources
 from gesturezoo.data.files import replacing
+from gesturezoo.data.settings import Incompatible
 from gesturezoo.runs import options, provenance
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ def run(composed: DictConfig, hydra: Any) -> float | None:
                     temporary.write_text(OmegaConf.to_yaml(content), encoding="utf-8")
             write_json(outputs.path(record.RECORD), facts | {"status": "finished", "outputs": outputs.written()})
     except Exception as error:
-        failure = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+        status = "skipped" if in_sweep and isinstance(error, Incompatible) else "failed"
+        failure = {"status": status, "error": f"{type(error).__name__}: {error}"}
         record.write_unfinished(folder, facts | failure, in_sweep)
         raise
     for name in made:

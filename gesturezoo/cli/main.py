@@ -18,6 +18,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from gesturezoo.cli import job, objective
+from gesturezoo.data.settings import Incompatible
 from gesturezoo.errors import MISTAKES, UsageError
 from gesturezoo.runs.options import GROUPS
 
@@ -72,7 +73,8 @@ def application(config: DictConfig) -> float | None:
         raise
     except Exception as error:
         in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
-        log.error("The job failed: %s", error, extra={"printed": not in_sweep})
+        outcome = "was skipped" if in_sweep and isinstance(error, Incompatible) else "failed"
+        log.error("The job %s: %s", outcome, error, extra={"printed": not in_sweep})
         log.error("%s", traceback.format_exc(), extra={"printed": not in_sweep or isinstance(error, MISTAKES)})
         if in_sweep:
             return objective.worst(HydraConfig.get())

@@ -68,8 +68,8 @@ class KnownSubjects(Settings):
                 pooled.append({"split": self.split, "setting": setting, "fold": fold} | predictions.scores())
                 for subject in sorted(set(test.subjects)):
                     own, labels = test.subjects == subject, int(np.sum(train.subjects == subject))
-                    trial = Trial(fold, 0, subject, setting, None, labels, predictions.take(own), test.ids()[own])
-                    trials.append(trial)
+                    tested, ids = predictions.take(own), test.ids()[own]
+                    trials.append(Trial(fold, 0, subject, setting, None, labels, tested, ids, fitted.converged_))
         summary = pd.DataFrame(pooled)
         metrics = summary.loc[summary["setting"] == "known", SCORES].mean().to_dict()
         for setting, rows in summary[summary["setting"] != "known"].groupby("setting"):

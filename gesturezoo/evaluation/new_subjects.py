@@ -53,7 +53,8 @@ class NewSubjects(SubjectFolds):
             for subject, repeat, pool, test in divided:
                 for setting, per_class, labels, adapted in self.adapt(fitted, subject, pool):
                     predictions = Predictions.of(adapted, test, subject)
-                    trial = Trial(fold, repeat, subject, setting, per_class, labels, predictions, test.ids())
+                    ids, converged = test.ids(), adapted.converged_
+                    trial = Trial(fold, repeat, subject, setting, per_class, labels, predictions, ids, converged)
                     if adapted.generative_ and (not per_class or self.is_headline(trial, adapted)):
                         trial = replace(trial, familiarity=adapted.familiarity(test, subject))
                     trials.append(trial)

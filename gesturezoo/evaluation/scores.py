@@ -68,6 +68,7 @@ class Trial:
     labels: int  # how many of the subject's labels the model had
     predictions: Predictions
     ids: np.ndarray  # of the sequences tested
+    converged: bool = True  # whether the inference behind it has
     familiarity: np.ndarray | None = None
 
 
@@ -82,6 +83,11 @@ class Evaluation:
     metrics: dict[str, float]
     summary: pd.DataFrame  # scores by setting
     classifier: Classifier  # the last fold's, with its held-out subjects personalized
+
+    @property
+    def converged(self) -> bool:
+        """In every fold, and for every subject."""
+        return all(trial.converged for trial in self.trials)
 
 
 def rejection(trials: Sequence[Trial]) -> dict[str, float]:

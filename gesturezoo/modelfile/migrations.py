@@ -116,6 +116,12 @@ def _svi_words(old: Contents) -> None:
     _renamed(old.arrays, blocks + r".+)\.shear$", r"\1.off_diagonal")
 
 
+def _loose_scales(old: Contents) -> None:
+    """In a dense block of version 2, γ is log-normal and the means do not follow it."""
+    if "dense" in (guide := old.header["options"]["guide"]["settings"]):
+        guide["loose_scales"] = False
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -218,7 +224,7 @@ def _training_events(old: Contents) -> None:
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
-    2: [_stages, _svi_words, _history, _shapelets, _units],
+    2: [_stages, _svi_words, _loose_scales, _history, _shapelets, _units],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

@@ -63,7 +63,11 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
             groups.setdefault(group, {})[rest] = values
     scales = groups.pop("subject", {})
     for group, series in groups.items():
-        elbo = "The ELBO is the log likelihood less inference.kl_weight × KL. " if "elbo" in series else ""
+        elbo = (
+            "The ELBO is the log likelihood less the KL, which training weights by kl_weight. "
+            if "elbo" in series
+            else ""
+        )
         lead = f"{elbo}Of the last fold."
         yield Section(f"{group.capitalize()}s" if group else "Inference", lead, [figures.traces(series)])
     if scales:

@@ -15,6 +15,7 @@ from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import mistakes
 
 FEW = 5  # people, below which the interval leans on its prior
+NOT_CONVERGED = "Inference has not converged, so these scores are of an unfinished fit, and not of the model."
 
 
 def _people(count: int) -> str:
@@ -55,7 +56,7 @@ class Verdict:
             sizes = pd.Series(intervals.effective_counts(tested)).groupby(tested.labels).sum().clip(lower=1)
             counts.append({"accuracy_tests": sizes.sum(), "f1_tests": len(sizes) ** 2 / (1 / sizes).sum()})
         scores = table(trials, self.evaluation.split).join(pd.DataFrame(counts))
-        return scores.groupby("subject")[["accuracy", "f1", "labels", *counts[0]]].mean()
+        return scores.groupby("subject")[["accuracy", "f1", "nll", "labels", *counts[0]]].mean()
 
     def spread(self, score: str) -> Interval:
         """The 95% interval of the headline's `score`, which is accuracy or f1."""
@@ -72,12 +73,13 @@ class Verdict:
         metrics = self.evaluation.metrics
         low, high = _between(self.spread("f1"))
         whom = _people(self.people) + ", for that person alone" * (not self.new and self.people == 1)
-        return (
-            f"F1 {metrics['f1']:.3f} (95% interval {low:.2f} to {high:.2f}, from {whom}), NLL {metrics['nll']:.3f}. "
-            f"{self.evaluation.description}"
-        )
+        scores = f"F1 {metrics['f1']:.3f} (95% interval {low:.2f} to {high:.2f}, from {whom}), NLL {metrics['nll']:.3f}"
+        text = f"{scores}. {self.evaluation.description}"
+        return text if self.evaluation.converged else f"{NOT_CONVERGED} {text}"
 
     def sentences(self) -> list[str]:
+        if not self.evaluation.converged:
+            return [NOT_CONVERGED, "The log says which setting to raise.", *leakage.cautions(self.recordings)]
         spread = self.spread("accuracy")
         opening = [self._expectation(spread), self._sureness(spread), self._labels()]
         return [*opening, *leakage.cautions(self.recordings), *self._generative(), *self._weakness()]

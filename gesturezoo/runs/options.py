@@ -11,7 +11,7 @@ from typing import Any
 from hydra.utils import get_object
 from omegaconf import OmegaConf
 
-from gesturezoo.errors import UsageError
+from gesturezoo.data.settings import Incompatible, UsageError
 
 # Each may bring defaults for those after it.
 GROUPS = ("model", "features", "projection", "inference", "guide", "calibration")
@@ -216,7 +216,7 @@ def resolve(**chosen: Any) -> dict[str, Option]:
         brought |= options[group].brings
     model, features = options["model"], options["features"]
     if model.kind and features.kind and model.kind != features.kind:
-        raise UsageError(
+        raise Incompatible(
             f"model={model.name} needs {model.kind}, but features={features.name} gives {features.kind}; "
             f"it accepts features={'|'.join(_giving(model.kind))}"
         )
@@ -247,7 +247,7 @@ def _check_fit(option: Option, other: Option, model: Option) -> None:
         if other.name in packaged(option.group, name).accepts.get(other.group, [])
         and name in model.accepts.get(option.group, [name])
     ]
-    raise UsageError(
+    raise Incompatible(
         f"{option.group}={option.name} does not work with {other.group}={other.name}; "
         f"it accepts {other.group}={'|'.join(allowed)}"
         + (f", and {other.group}={other.name} works with {' or '.join(fitting)}" if fitting else "")

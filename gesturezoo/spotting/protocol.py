@@ -72,7 +72,8 @@ class SpottingEvaluation:
         """Of the last setting, as in protocol=new_subjects, and with `_no_labels` of the first."""
         first, last = (scores(self.outcomes(self.settings[index]), self.rate) for index in (0, -1))
         before = {f"{name}_no_labels": value for name, value in first.items()}
-        return last | before | {"expected_false_alarms": self.expected_false_alarms}
+        converged = all(trial.spotter.classifier_.converged_ for trial in self.trials)
+        return last | before | {"expected_false_alarms": self.expected_false_alarms, "converged": float(converged)}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from gesturezoo.data.recordings import Recordings, natural
 from gesturezoo.report.figures import panels, shortened
 from gesturezoo.report.page import Section, styled, write_run_page
+from gesturezoo.report.verdict import NOT_CONVERGED
 from gesturezoo.spotting.operating import THRESHOLDS, OperatingPoint
 from gesturezoo.spotting.protocol import SAME, SpottingEvaluation
 from gesturezoo.spotting.rule import LATEST, Outcome, scores
@@ -25,7 +26,7 @@ _LANES = {"true": -0.9, "found": -1.75}
 
 def verdict(evaluation: SpottingEvaluation) -> list[str]:
     """What the test showed in each setting, and what each fold's training had said to expect."""
-    lines = []
+    lines = [] if evaluation.metrics["converged"] else [NOT_CONVERGED]
     for row in evaluation.summary().itertuples():
         person = evaluation.trials[0].subject if row.setting == SAME else None
         shown = OperatingPoint.of(evaluation.outcomes(row.setting), evaluation.rate, person)

@@ -17,6 +17,7 @@ from gesturezoo.inference.beam.concentration import Hyperprior, is_conjugate
 from gesturezoo.inference.beam.form import CONCENTRATIONS, NAMES, WEIGHTS
 from gesturezoo.inference.beam.kernel import BeamKernel, resized
 from gesturezoo.inference.beam.search import Search
+from gesturezoo.inference.convergence import has_plateaued
 from gesturezoo.inference.driver import drive, seeds, stacked
 from gesturezoo.inference.runtime.run import Run, chain_of
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model, Ragged
@@ -35,6 +36,8 @@ class Beam(Search, Inference):
     jobs: Count
     progress: bool
 
+    remedy = "raise inference.warmup and inference.samples"
+
     def fit(
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> Posterior:
@@ -48,11 +51,14 @@ class Beam(Search, Inference):
         samples = stacked([_compact(draws, largest) for draws, _ in chains])
         if largest >= read.cap:
             log.warning(f"the sampler reached the cap of {read.cap} states; raise model.max_states to let it use more")
-        return BeamPosterior(model, samples, read.statistics, stacked([traces for _, traces in chains]), read.cap)
+        traces = stacked([traces for _, traces in chains])
+        # The chains are an ensemble, and settle on different states. So each is compared with its own past alone.
+        converged = has_plateaued(samples["log_likelihood"].mean(0), len(examples.y))
+        return BeamPosterior(model, samples, read.statistics, traces, {"converged": torch.tensor(converged)}, read.cap)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
-        samples, statistics, traces = (part(state, name) for name in ("samples", "statistics", "traces"))
-        return BeamPosterior(model, samples, statistics, traces, int(state["cap"]))
+        samples, statistics, traces, health = (part(state, x) for x in ("samples", "statistics", "traces", "health"))
+        return BeamPosterior(model, samples, statistics, traces, health, int(state["cap"]))
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:
         read = form.read(model, examples)
@@ -96,6 +102,7 @@ class BeamPosterior(Posterior):
     samples: State  # [chain, draw, ...]; β and π are float32 logarithms, padded to the largest K
     statistics: State
     traces: State  # [chain, iteration]
+    health: State
     cap: int
 
     @property
@@ -125,11 +132,12 @@ class BeamPosterior(Posterior):
 
     def metrics(self) -> dict[str, float]:
         states = self.samples["states"]
-        return {"states": float(states.double().mean()), "cap_reached": float(states.max() >= self.cap)}
+        figures = {"states": states.double().mean(), "cap_reached": states.max() >= self.cap} | self.health
+        return {name: float(value) for name, value in figures.items()}
 
     def state(self) -> State:
         groups = nest("samples", self.samples) | nest("statistics", self.statistics) | nest("traces", self.traces)
-        return groups | {"cap": torch.tensor(self.cap)}
+        return groups | nest("health", self.health) | {"cap": torch.tensor(self.cap)}
 
     def _batch(self, x: Inputs) -> Batch:
         return Batch.of_one(x, None, self.samples["pi_y"].shape[2])

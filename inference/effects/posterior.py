@@ -143,7 +143,8 @@ class EffectsPosterior(Posterior):
         return {"subject/distance": torch.stack(distances)}
 
     def metrics(self) -> dict[str, float]:
-        return {name: float(value) for name, value in part(self.sites, "scale").items() if not value.dim()}
+        figures = part(self.sites, "scale") | part(self.sites, "health")
+        return {name: float(value) for name, value in figures.items() if not value.dim()}
 
     def state(self) -> State:
         state = nest("sites", self.sites)

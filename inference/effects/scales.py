@@ -18,14 +18,15 @@ from gesturezoo.models.batch import Examples
 
 MOST_VALUES = 2**22  # in all subjects' covariances together, while the scales are fitted
 MOST_SESSIONS = 12  # of one subject that they are fitted to
+PATIENCE = 5  # times the steps, after which a search that is still rising gives up
 REACH = 10.0  # that a log scale may move, so that a line search cannot overflow
 PRIOR_PRECISION = 4.0  # about that of a log scale which governs no value
 
 
-def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> State:
-    """From at most that many `subjects`, in that many `steps` of L-BFGS."""
+def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> tuple[State, bool]:
+    """From at most that many `subjects`, in `steps` or more of L-BFGS; and whether that converged."""
     if not form.scales:
-        return {}
+        return {}, True
     few = _subsample(examples, subjects)
     people = [own.grown(int(few.session.max()) + 1, few.n_classes) for own in Statistics.by_subject(few)]
     statistics = Statistics(*map(torch.stack, zip(*people, strict=True)))
@@ -46,8 +47,9 @@ def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> Sta
         log_jacobian = sum(transforms[name].log_abs_det_jacobian(free[name], run.values[name]).sum() for name in free)
         return log_likelihood(statistics, squares, form.variances(run)) + log_prior + log_jacobian
 
-    moves = maximize(log_posterior, {name: torch.zeros_like(value) for name, value in start.items()}, steps).values
-    return {name: transforms[name](value) for name, value in unconstrained(moves).items()}
+    no_moves = {name: torch.zeros_like(value) for name, value in start.items()}
+    mode = maximize(log_posterior, no_moves, steps, few.x.numel(), PATIENCE)
+    return {name: transforms[name](value) for name, value in unconstrained(mode.values).items()}, mode.converged
 
 
 def _subsample(examples: Examples, subjects: int) -> Examples:

@@ -26,6 +26,7 @@ class Effects(Inference):
     discount: Positive
 
     refits = None
+    remedy = "raise inference.steps"
 
     @torch.no_grad()
     def fit(
@@ -33,7 +34,8 @@ class Effects(Inference):
     ) -> EffectsPosterior:
         form, y, groups = _form(model, examples), examples.y.cpu().numpy(), examples.groups()
         concentrations = form.shares().concentrations
-        scales = fit_scales(form, examples.take(torch.as_tensor(groups.distinct(y))), self.subjects, self.steps)
+        distinct = examples.take(torch.as_tensor(groups.distinct(y)))
+        scales, converged = fit_scales(form, distinct, self.subjects, self.steps)
         run = form.run(scales)
         variances = form.variances(run)
         shared, subjects = _conditioned(examples, variances)
@@ -46,7 +48,9 @@ class Effects(Inference):
             shared,
             AddedClasses(shared.mean[:, :0], shared.mean[:, :0], examples.y[:0]),
             Constants(concentrations, normals, torch.tensor(groups.sessions_name_classes(y))),
-            nest("scale", scales) | nest("effect", form.effect_variances(run)),
+            nest("scale", scales)
+            | nest("effect", form.effect_variances(run))
+            | {"health/converged": torch.tensor(converged)},
             subjects,
         )
         # As a model file gives it back, so that sums come out the same.

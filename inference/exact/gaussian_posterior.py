@@ -123,7 +123,8 @@ class GaussianPosterior(Posterior):
         return {"residual": self.solution.residuals, "subject/distance": torch.stack(distances)}
 
     def metrics(self) -> dict[str, float]:
-        return {name: float(value) for name, value in self.prior.scales.items()} | {"sharpness": self.sharpness}
+        scales = {name: float(value) for name, value in self.prior.scales.items()}
+        return scales | {"sharpness": self.sharpness, "converged": 1.0}  # a solve that has not is an error
 
     def state(self) -> State:
         solution, blank = self.solution, self.form.program.blank

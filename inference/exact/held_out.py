@@ -98,8 +98,8 @@ def fit_sharpness(
         return float((given.logsumexp(0) - math.log(len(normals))).sum()) / 2  # each is scored twice
 
     if isinstance(form.sharpness, Distribution):
-        values, trace = fit_calibration({"sharpness": form.sharpness}, log_likelihood)
-        return float(values["sharpness"]), trace[-1]
+        mode = fit_calibration({"sharpness": form.sharpness}, log_likelihood)
+        return float(mode.values["sharpness"]), mode.trace[-1]
     fixed = 1 / prior.noise if form.sharpness is None else form.sharpness
     return fixed, log_likelihood({"sharpness": torch.tensor(fixed)})
 

@@ -27,6 +27,9 @@ from gesturezoo.models.structure import Site
 
 log = logging.getLogger(__name__)
 
+MOST_R_HAT = 1.1  # Gelman and Rubin's bound. The largest of hundreds of values would pass a stricter one by chance
+MOST_DIVERGENT = 0.01  # of the draws
+
 
 class Drawn(Block):
     """One standardised draw of the sampler."""
@@ -45,6 +48,8 @@ class NUTS(Inference):
     max_values: Count
     folds: Several
     progress: bool
+
+    remedy = "raise inference.warmup and inference.samples or, against divergences, inference.target_accept"
 
     def _program(self, model: Model, examples: Examples) -> Program:
         program = Program.of(model, examples).require(Matcher("nuts"), generative=True)
@@ -194,4 +199,10 @@ class Sampled(Hierarchy):
         return {f"subject/{name}": draws[name].movedim(2, 0).flatten(1).mean(1) for name in names}
 
     def metrics(self) -> dict[str, float]:
-        return super().metrics() | {name: float(value) for name, value in self.health.items()}
+        health = {name: float(value) for name, value in self.health.items()}
+        divergent = health["divergences"] / self.n_draws(Who())
+        return (
+            super().metrics()
+            | health
+            | {"converged": float(health["r_hat"] <= MOST_R_HAT and divergent <= MOST_DIVERGENT)}
+        )

@@ -1,5 +1,6 @@
 """A variational posterior: a guide's block for the shared sites, and for each subject and session."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,8 +13,11 @@ from gesturezoo.guides.families import is_positive
 from gesturezoo.inference.base import Posterior, State, Support, Who, nest
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, without
 from gesturezoo.inference.svi.elbo import ELBO, Group, groups_of
+from gesturezoo.inference.svi.schedule import Schedule
 from gesturezoo.inference.svi.trainer import Trainer, TrainerSettings
 from gesturezoo.models.batch import Inputs
+
+log = logging.getLogger(__name__)
 
 
 def at_level(priors: Priors, level: int) -> Priors:
@@ -53,7 +57,7 @@ class Variational(Hierarchy):
         for path in group.paths[len(outer) :]:
             blocks[path] = self.new_block(blocks, path, who)
         elbo = replace(self.elbo(blocks, [group], x, None), frozen=frozenset(group.paths[: len(outer)]))
-        Trainer(elbo, self.settings, self.settings.fewest_steps).run()
+        Trainer(elbo, self.settings, Schedule(self.settings.fewest_steps)).run()
         return list(blocks.values())[len(outer) :]
 
     def n_draws(self, who: Who) -> int:
@@ -73,7 +77,12 @@ class Variational(Hierarchy):
             blocks[path] = self.trained[path].continued() if known else new.new_block(blocks, path, who)
         elbo = new.elbo(blocks, groups, given.x, given.y)
         elbo = replace(elbo, frozen=frozenset([()]), continued=frozenset(self.trained))
-        Trainer(elbo, self.settings, self.settings.personalize_epochs).run()
+        schedule = self.settings.schedule(self.settings.personalize_epochs, self.settings.fewest_personalize_epochs)
+        if not Trainer(elbo, self.settings, schedule).run()["converged"]:
+            log.warning(
+                "Personalizing has not converged; set inference.personalize_epochs=null, or raise inference.patience"
+            )
+            new = replace(new, history=self.history | {"converged": torch.tensor(False)})
         return replace(new, adapted=others | {path: block for path, block in blocks.items() if path})
 
     def forget(self, subject: int) -> Posterior:
@@ -93,7 +102,7 @@ class Variational(Hierarchy):
 
     @torch.no_grad()
     def diagnostics(self) -> dict[str, Tensor]:
-        """The history, and each subject's posterior mean of every positive site, such as γ."""
+        """Each epoch's ELBO and its terms, and each subject's posterior mean of every positive site, such as γ."""
         means: dict[str, list[Tensor]] = {}
         for who in map(Who, range(self.count)):
             priors = at_level(self.program.priors(self.params, [self.shared], who), 1)
@@ -104,4 +113,10 @@ class Variational(Hierarchy):
                 values.append([block.sample(site, prior).mean() for site, prior in scales.items()])
             for site, mean in zip(scales, torch.tensor(values).mean(0), strict=True):
                 means.setdefault(f"subject/{site.name}", []).append(mean)
-        return self.history | {name: torch.stack(values) for name, values in means.items()}
+        log_likelihood, kl = self.history["log_likelihood"], self.history["kl"]
+        traces = {"elbo": log_likelihood - kl, "log_likelihood": log_likelihood, "kl": kl}
+        return traces | {name: torch.stack(values) for name, values in means.items()}
+
+    def metrics(self) -> dict[str, float]:
+        known = {"converged": float(self.history["converged"])} if "converged" in self.history else {}
+        return super().metrics() | {"kl_weight": self.settings.weight(self.program)} | known

@@ -18,6 +18,7 @@ from gesturezoo.inference.svi.elbo import ELBO, groups_of
 from gesturezoo.inference.svi.posterior import Variational, at_level
 from gesturezoo.inference.svi.trainer import Trainer, TrainerSettings
 from gesturezoo.models.batch import Examples, Model
+from gesturezoo.models.errors import ModelError
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ class SVI(TrainerSettings, Inference):
     fewest_epochs: Count
     folds: Several
     progress: bool
+
+    remedy = "set inference.epochs=null, or raise inference.patience"
 
     def start(self, program: Program, guide: Any, sessions: Sequence[Path] = ()) -> Variational:
         """The posterior before any training."""
@@ -46,6 +49,11 @@ class SVI(TrainerSettings, Inference):
         """The posterior before any training, and the ELBO that trains it."""
         groups = groups_of(program, examples.subject, examples.session)
         posterior = self.start(program, guide, [group.path for group in groups if len(group.path) == 2])
+        if posterior.uncertain and any(block.is_point for block in posterior.parts().values()):
+            raise ModelError(
+                f"the guide {getattr(guide, '__name__', guide)} collapses to a point, and would pass for a posterior "
+                "with no uncertainty. Use guide=map or, if a point is meant, give it the attribute uncertain = False"
+            )
         return posterior, posterior.elbo(posterior.parts(), groups, examples.x, examples.y)
 
     def fit(
@@ -59,11 +67,11 @@ class SVI(TrainerSettings, Inference):
         self, guide: Any, checkpointer: Checkpointer, name: str, program: Program, examples: Examples
     ) -> Variational:
         posterior, elbo = self.elbo(program, guide, examples)
-        epochs = self.epochs or max(self.fewest_epochs, math.ceil(self.fewest_steps / elbo.n_batches()))
-        trainer = Trainer(elbo, self, epochs)
+        fewest = max(self.fewest_epochs, math.ceil(self.fewest_steps / elbo.n_batches()))
+        trainer = Trainer(elbo, self, self.schedule(self.epochs, fewest))
         history = trainer.run(checkpointer, name, self.progress)
-        last = history["log_likelihood"][-1], history["kl"][-1]
-        log.info("SVI, epoch %d: log likelihood %.1f, KL %.1f at weight %g", epochs, *last, trainer.kl_weight)
+        last = len(history["kl"]), history["log_likelihood"][-1], history["kl"][-1]
+        log.info("SVI, epoch %d: log likelihood %.1f, KL %.1f at weight %g", *last, trainer.kl_weight)
         return replace(posterior, history=history)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from gesturezoo.data.settings import Count, Fraction, Positive
@@ -14,6 +15,7 @@ from gesturezoo.inference.driver import drive
 from gesturezoo.inference.runtime.hierarchy import Path
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.svi.elbo import ELBO
+from gesturezoo.inference.svi.schedule import Schedule
 from gesturezoo.models.errors import ModelError
 
 ADAM_BETA1 = 0.9  # Kingma and Ba's; at 0, Adam is RMSprop
@@ -27,6 +29,7 @@ class TrainerSettings:
     """The settings of `conf/inference/svi.yaml` that a posterior needs too, since it trains new subjects."""
 
     fewest_steps: Count
+    patience: Annotated[float, Field(ge=2)]
     batch_size: Count
     optimizer: Literal["adam", "rmsprop"]
     adam_beta2: Fraction
@@ -36,8 +39,13 @@ class TrainerSettings:
     kl_weight: Positive | None
     untempered: Count
     least_kl_weight: Fraction
-    personalize_epochs: Count
+    personalize_epochs: Count | None
+    fewest_personalize_epochs: Count
     draws: Count
+
+    def schedule(self, epochs: int | None, fewest: int) -> Schedule:
+        """Exactly `epochs` or, if that is None, until `fewest` have been level, and then as many again."""
+        return Schedule(epochs) if epochs else Schedule(fewest, math.ceil(self.patience * fewest))
 
     def weight(self, program: Program) -> float:
         """The weight of the KL. Independent Gaussians over many values underfit, so it falls with their number."""
@@ -55,6 +63,7 @@ class Optimizer:
 
     def __init__(self, block: Block, settings: TrainerSettings) -> None:
         self.trained = {name: block.tensors[name].requires_grad_() for name in block.rates}
+        self.late = [self.trained[name] for name in block.late]
         alike: dict[tuple[float, bool], list[Tensor]] = {}
         for name, tensor in self.trained.items():
             alike.setdefault((block.rates[name], name in block.log_scales), []).append(tensor)
@@ -62,7 +71,9 @@ class Optimizer:
         betas = {"adam": (ADAM_BETA1, settings.adam_beta2), "rmsprop": (0.0, settings.rmsprop_beta2)}
         self.adam = torch.optim.Adam(groups, betas=betas[settings.optimizer], fused=True)
 
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float, early: bool) -> None:
+        for tensor in self.late if early else ():
+            tensor.grad = None
         for group in self.adam.param_groups:
             group["lr"] = learning_rate * group["multiplier"]
             if group["log_scale"]:  # its gradient grows as a power of the scale, and a long memory would stall it
@@ -85,8 +96,8 @@ class Optimizer:
 class Trainer:
     """Trains an ELBO's blocks and the model's parameters in place, one minibatch a step."""
 
-    def __init__(self, elbo: ELBO, settings: TrainerSettings, epochs: int) -> None:
-        self.elbo, self.settings, self.epochs = elbo, settings, epochs
+    def __init__(self, elbo: ELBO, settings: TrainerSettings, schedule: Schedule) -> None:
+        self.elbo, self.settings, self.schedule = elbo, settings, schedule
         self.device, self.n_batches = elbo.x.device, elbo.n_batches()
         self.kl_weight = settings.weight(elbo.program)
         self.blocks = {_key(path): elbo.blocks[path] for path in elbo.sizes if path not in elbo.frozen}
@@ -95,7 +106,7 @@ class Trainer:
         self.optimizers = self._new_optimizers()
         self.done = 0
         self.batches: list[tuple[int, Tensor]] = []  # what is left of this epoch
-        self.history = torch.zeros(epochs, 2, dtype=torch.float64, device=self.device)  # log likelihood and KL
+        self.history = torch.zeros(schedule.end, 2, dtype=torch.float64, device=self.device)  # log likelihood and KL
         self.shown: dict[str, str] = {}
         # Until a block this large has been freed, glibc gives each step's temporaries back to the system and faults
         # them in again, which takes a tenth of the time.
@@ -105,39 +116,42 @@ class Trainer:
         return {key: Optimizer(block, self.settings) for key, block in self.blocks.items() if block.rates}
 
     def run(self, checkpointer: Checkpointer = NO_CHECKPOINTS, name: str = "svi", progress: bool = False) -> State:
-        """Train to the end, and return each epoch's ELBO and its two terms."""
-        drive(self, self.epochs * self.n_batches, checkpointer, name, progress)
+        """Train to the end, and return each epoch's log likelihood and KL, and whether it converged."""
+        drive(self, lambda: self.schedule.end * self.n_batches, checkpointer, name, progress)
         for optimizer in self.optimizers.values():
             for tensor in optimizer.trained.values():
                 tensor.requires_grad_(False)
-        log_likelihood, kl = self.history.cpu().T
-        return {"elbo": log_likelihood - self.kl_weight * kl, "log_likelihood": log_likelihood, "kl": kl}
+        log_likelihood, kl = self.history[: self.schedule.end].cpu().T
+        return {"log_likelihood": log_likelihood, "kl": kl, "converged": torch.tensor(bool(self.schedule.plateau))}
 
     def step(self) -> dict[str, str]:
         epoch = self.done // self.n_batches
         self.batches = self.batches or self.elbo.minibatches()
         index, rows = self.batches.pop(0)
-        progress = (epoch + 1) / self.epochs
+        progress = (epoch + 1) / self.schedule.epochs
         weight = self.kl_weight * self.elbo.program.structure.prior_weight(progress)
         with torch.enable_grad():
             log_likelihood, kl = self.elbo.terms(index, rows, self.n_batches, early=progress < EARLY)
             loss = weight * kl - log_likelihood
             if loss.requires_grad:
                 loss.backward()
-        decay = (1 + math.cos(math.pi * epoch / self.epochs)) / 2 if self.settings.decay else 1.0
+        decay = self.schedule.rate(epoch) if self.settings.decay else 1.0
         for key in ("params", *map(_key, self.elbo.groups[index].paths)):
             if key in self.optimizers:
-                self.optimizers[key].step(self.settings.learning_rate * decay)
+                self.optimizers[key].step(self.settings.learning_rate * decay, early=epoch < self.schedule.window // 2)
         self.history[epoch] += torch.stack([log_likelihood.detach(), kl.detach()])
         self.done += 1
         if not self.batches:
             if not self.history[epoch].isfinite().all():
                 raise ModelError(f"the ELBO is not finite in epoch {epoch + 1}; lower inference.learning_rate")
+            log_likelihoods, kls = self.history[: epoch + 1].T
+            self.schedule.watch(log_likelihoods - self.kl_weight * kls, self.elbo.sizes[()])
             self.shown = {"log likelihood": f"{self.history[epoch, 0]:.1f}", "KL": f"{self.history[epoch, 1]:.1f}"}
         return self.shown
 
     def state(self) -> State:
         state = {"done": torch.tensor(self.done), "history": self.history, "generator/cpu": torch.get_rng_state()}
+        state["plateau"] = torch.tensor(self.schedule.plateau or 0)
         if self.device.type == "cuda":
             state["generator/cuda"] = torch.cuda.get_rng_state(self.device)
         if self.batches:
@@ -145,13 +159,14 @@ class Trainer:
             state["rows"] = torch.cat([rows for _, rows in self.batches])
         for key, block in self.blocks.items():
             state |= nest(f"blocks/{key}", block.tensors)
-        if self.done < self.epochs * self.n_batches:  # a finished fit needs no moments, which are two thirds of it
+        if self.done < self.schedule.end * self.n_batches:  # a finished fit needs no moments, two thirds of its size
             for key, optimizer in self.optimizers.items():
                 state |= nest(f"moments/{key}", optimizer.state())
         return {name: tensor.detach().clone() for name, tensor in state.items()}
 
     def load(self, saved: State) -> None:
         self.done, self.history = int(saved["done"]), saved["history"].clone()
+        self.schedule.plateau = int(saved["plateau"]) or None
         for key, block in self.blocks.items():
             block.load(part(saved, f"blocks/{key}"))
         self.optimizers = self._new_optimizers()  # a block may have made its tensors anew

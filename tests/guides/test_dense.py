@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pyro.distributions as dist
 import pytest
 import torch
@@ -28,6 +30,20 @@ def test_it_is_the_conjugate_posterior_of_its_stand_in():
     )
     torch.testing.assert_close(ours.mean.flip(0), exact.mean, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(ours.covariance_matrix.flip(0, 1), exact.covariance_matrix, atol=1e-4, rtol=1e-4)
+
+
+def test_with_a_reference_the_stand_in_is_the_same_at_every_scale(monkeypatch):
+    monkeypatch.setattr("gesturezoo.guides.dense.SHRINKAGE", 1.0)
+    loc, reference = torch.randn(SHAPE), torch.rand(SHAPE) + 0.5
+    q = replace(dense(dist.Normal(loc, reference)), reference=reference)
+
+    def stand_in(scale):
+        """The precision times the mean, which adds up in a product of Gaussians, less the prior's."""
+        normal = replace(q, prior=dist.Normal(drawn_around(loc, loc.clone()), scale).to_event(2)).normal()
+        return (normal.precision_matrix @ normal.mean).flip(0) - (loc / scale**2).flatten()
+
+    for factor in (0.3, 2.0):
+        torch.testing.assert_close(stand_in(factor * reference), stand_in(reference), atol=2e-3, rtol=2e-3)
 
 
 @pytest.mark.parametrize("family", [dist.Normal, dist.Laplace])

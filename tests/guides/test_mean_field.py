@@ -4,12 +4,14 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import pytest
+import torch
 from omegaconf import OmegaConf
 
 from gesturezoo import Classifier
 from gesturezoo.data import store
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.network import linear
+from gesturezoo.models.structure import Site
 from gesturezoo.runs import options
 from tests import toys
 
@@ -30,6 +32,24 @@ def ends(train, new, **size):
         fitted = paper(start, **size).fit(train).personalize(new, new.labels, "new")
         deviation = fitted.posterior(draws=8)["weight_0"][0].std(0, ddof=1).mean((1, 2))
         yield np.stack([fitted.diagnostics()["subject/gamma"], deviation])
+
+
+def test_a_skewed_scale_fits_a_half_normal_better_than_a_log_normal_can():
+    """With nothing observed the posterior is the prior, and the best log-normal is 0.153 nats from it."""
+    torch.manual_seed(0)
+    site, prior = Site("gamma", torch.Size(), None, False), dist.HalfNormal(0.5).expand([200])
+    block = toys.part("guide", "mean_field").block({site: prior})
+    optimizer = torch.optim.Adam([block.tensors[name].requires_grad_() for name in block.rates], lr=0.03)
+    kls = []
+    for _ in range(500):
+        optimizer.zero_grad()
+        (kl := block.train(site, prior)[1]).backward()
+        optimizer.step()
+        kls.append(kl.item() / 200)
+    assert 0 < np.mean(kls[-100:]) < 0.15
+    with torch.no_grad():
+        levels = prior.cdf(torch.stack([block.sample(site, prior) for _ in range(50)]))
+    assert levels.mean() == pytest.approx(0.5, abs=0.05) and levels.std() == pytest.approx(12**-0.5, abs=0.03)
 
 
 @pytest.mark.slow

@@ -43,7 +43,7 @@ def test_the_mode_is_a_stationary_point_of_pyros_log_joint(examples):
 
 @pytest.mark.parametrize("states", [[1, 4], [4, 1]])
 def test_validation_chooses_the_states_that_can_see_order(examples, states):
-    assert SCHEME.fit(edited(states=states), None, examples).metrics() == {"states": 4}
+    assert SCHEME.fit(edited(states=states), None, examples).metrics() == {"states": 4, "converged": 1}
 
 
 def test_a_constrained_prior_and_a_factor_take_effect(examples):

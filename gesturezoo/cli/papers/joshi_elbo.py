@@ -59,7 +59,8 @@ def compare(classifier: Classifier, train: Recordings, draws: int) -> pd.DataFra
             same = svi.restore(model, guide, state)
             groups = groups_of(same.program, examples.subject, examples.session)
             variance = gradient_variance(same.elbo(same.parts(), groups, examples.x, examples.y), draws)
-        traces = pd.DataFrame({key: trace.numpy() for key, trace in fitted.history.items()})
+            recorded = fitted.diagnostics()
+        traces = pd.DataFrame({key: recorded[key].numpy() for key in ("elbo", "log_likelihood", "kl")})
         parts.append(traces.assign(guide=name, epoch=traces.index + 1, gradient_variance=variance))
     return pd.concat(parts)
 

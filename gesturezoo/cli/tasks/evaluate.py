@@ -56,7 +56,9 @@ def evaluate(job: Job) -> dict[str, float]:
         log.info("Validating, without anything that the test will use")
         validation = protocol.validate(classifier, recordings, seed)
     evaluation = protocol.run(classifier, recordings, seed)
-    metrics, verdict = evaluation.metrics | evaluation.classifier.metrics_, Verdict(evaluation, recordings)
+    metrics = evaluation.metrics | evaluation.classifier.metrics_ | {"converged": float(evaluation.converged)}
+    verdict = Verdict(evaluation, recordings)
+    job.record["by_subject"] = verdict.by_person(evaluation.headline)[["f1", "nll"]].to_dict("index")
     write_sheet(scores, table(evaluation.trials, evaluation.split))
     log.info("\n%s\n\n%s\n", as_text(evaluation.summary), verdict.headline())
     doubts = _write_suspects(job, suspects.find(classifier, recordings, folds, seed), recordings) if folds else None

@@ -48,7 +48,7 @@ def test_a_mistake_gets_one_message(command, toy_file, arguments, message):
 @pytest.mark.slow
 def test_help_shows_the_groups_and_commands(command):
     run = command("--help")
-    assert "guide: auto_normal, local_reparam" in run.out and "gesturezoo task=fit" in run.out
+    assert "guide: auto_normal, flow, local_reparam" in run.out and "gesturezoo task=fit" in run.out
 
 
 def test_a_shadowed_config_is_reported(command, tmp_path):

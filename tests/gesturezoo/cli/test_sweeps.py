@@ -25,22 +25,37 @@ def metrics(folder):
 
 @pytest.mark.slow
 def test_failed_jobs_are_listed_and_the_rest_summarized(command, toy_file):
-    run = command("-m", *SMALL, *toy_file, "guide=none,map", "seed=0,1")
-    assert run.status == 1 and "2 of 4 jobs did not finish" in run.err and run.err.count("guide=none seed") == 2
+    run = command("-m", *SMALL, *toy_file, "inference.batch_size=0,64", "seed=0,1")
+    assert run.status == 1 and "2 of 4 jobs did not finish" in run.err and run.err.count("batch_size=0 seed") == 2
     assert sorted(path.parent.name for path in run.folder.rglob("metrics.json")) == ["2", "3"]
     assert "Traceback" in (run.folder / "0" / "gesturezoo.log").read_text()
-    summary = pd.read_csv(run.folder / "summary.csv").set_index("guide")
+    summary = pd.read_csv(run.folder / "summary.csv").set_index("inference.batch_size")
     nll = [metrics(run.folder / job)["nll"] for job in "23"]
-    assert summary.loc["map", ["jobs", "nll_mean", "nll_std"]].tolist() == pytest.approx(
+    assert summary.loc[64, ["jobs", "nll_mean", "nll_std"]].tolist() == pytest.approx(
         [2, np.mean(nll), np.std(nll, ddof=1)]
     )
-    assert summary.loc["none", "failed"] == 2 and "<img" in (run.folder / "summary.html").read_text()
+    assert summary.loc[0, "failed"] == 2 and "<img" in (run.folder / "summary.html").read_text()
 
     (run.folder / "3" / "metrics.json").unlink()
     record = run.folder / "3" / "run.json"
     record.write_text(record.read_text().replace('"finished"', '"unfinished"'))
     assert command("task=summarize", f"runs={run.folder}").status == 0
     assert pd.read_csv(run.folder / "summary.csv")["nll_mean"][1] == pytest.approx(nll[0])
+
+
+@pytest.mark.slow
+def test_a_sweep_skips_what_cannot_work_and_ranks_the_rest(command, toy_file):
+    settings = [*toy_file, "model=hbmr", "features=resample", "features.size=4", "protocol=known_subjects"]
+    settings += ["inference.epochs=2", "inference.progress=false"]
+    run = command("-m", *settings, "guide=none,map,mean_field", "inference.kl_weight=1,0.5")
+    assert run.status == 0 and "Skipped 2 jobs" in run.out and "does not work with guide=none" in run.out
+    assert pd.read_csv(run.folder / "summary.csv")["guide"].tolist() == ["map", "map", "mean_field", "mean_field"]
+    page = (run.folder / "summary.html").read_text()
+    for text in ("4 jobs have not converged", "differ in kl_weight", "By NLL, guide=", "By F1, guide="):
+        assert text in run.out and text in page
+    assert sum(line.startswith("not converged") for line in run.out.splitlines()) == 4
+    assert "expect" not in (run.folder / "2" / "report.html").read_text().partition("Scores")[0]
+    assert command("-m", *settings, "guide=none", "seed=0,1").status == 1
 
 
 @pytest.mark.slow

@@ -156,7 +156,7 @@ def test_a_weak_model_does_not_blame_the_labels():
 
 def test_rejection_matches_a_hand_worked_case():
     predictions = scores.Predictions(np.array([*"aaaaa"]), np.array([*"bbaaa"]), np.ones(5), np.ones(5))
-    trial = scores.Trial(0, 0, "p", "none", 0, 0, predictions, np.arange(5), np.array([0, 0.05, 0.04, 0.5, 1]))
+    trial = scores.Trial(0, 0, "p", "none", 0, 0, predictions, np.arange(5), True, np.array([0, 0.05, 0.04, 0.5, 1]))
     assert [*scores.rejection([trial]).values()] == pytest.approx([5, 0.4, 2, 1, 2 / 3])
 
 

@@ -123,7 +123,7 @@ def test_the_scales_of_simulated_people_are_recovered():
     x = 3 * torch.randn(3, 2)[y] + shift[subject] + session_style[subject, session, y] + 0.7 * torch.randn(len(y), 2)
     examples = Examples(x, y, subject, 24, 3, session)
     form = Form.of(Program.of(WithClasses.of(toys.part("model", "hgauss", subject_scale=3.0), "abc", 2), examples))
-    common, own, noise = form.variances(form.run(fit_scales(form, examples, 24, 20)))
+    common, own, noise = form.variances(form.run(fit_scales(form, examples, 24, 20)[0]))
     assert noise.sqrt().mean() == pytest.approx(0.7, rel=0.1)
     assert common[algebra.SUBJECT].sqrt().tolist() == pytest.approx([2, 0.1], abs=0.5)
     assert own[algebra.SESSION].sqrt().mean(0).tolist() == pytest.approx([0.1, 1], abs=0.25)

@@ -52,8 +52,9 @@ def fitted():
 @pytest.mark.slow
 def test_the_default_model_runs_under_svi(fitted, tmp_path):
     assert fitted.score(NEW, NEW.labels) > 0.9
-    noise = np.random.default_rng(0).normal(0, 2, (10, 15, 2))
-    assert np.median(fitted.familiarity(noise, "new")) < 0.05 < np.median(fitted.familiarity(NEW))
+    noise = np.random.default_rng(0).normal(0, 2, (200, 15, 2))
+    whole = Classifier(inference=SVI, features=SMALL["features"]).fit(TRAIN)  # three components show too little noise
+    assert np.median(whole.familiarity(noise, "new")) < 0.05 < np.median(whole.familiarity(NEW))
     mine = fitted.personalize(NEW, None, "new")
     assert mine.score(NEW, NEW.labels) > 0.9
     assert (

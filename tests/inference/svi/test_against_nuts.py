@@ -78,6 +78,14 @@ def test_under_defaults_a_small_model_is_as_unsure_as_it_should_be(data, exact):
     assert ((ratios > 0.5) & (ratios < 2)).all(), ratios
 
 
+@pytest.mark.parametrize("name", ["low_rank", "flow"])
+def test_pyros_richer_guides_agree_under_defaults(data, exact, name):
+    torch.manual_seed(1)
+    fitted = toys.part("inference", "svi", draws=200).fit(toys.HBMR, toys.part("guide", name), data[0])
+    ratios = uncertainty(fitted, data[0]) / uncertainty(exact, data[0])
+    assert gap(fitted, exact, range(TRAINED)) < 0.05 and ((ratios > 0.5) & (ratios < 2)).all(), ratios
+
+
 def test_personalized_probabilities_agree(data, variational, exact):
     _, x, y = data
     y = (y + 1) % 3  # unlike anyone else, so that ignoring the labels would show

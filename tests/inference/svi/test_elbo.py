@@ -121,10 +121,8 @@ def test_minibatch_elbos_average_to_pyros_full_elbo(centred):
 
 def test_a_step_moves_no_other_subject():
     one = elbo_of(toys.HBMR, toys.examples(), "local_reparam")
-    assert (
-        len({tensor.data_ptr() for group in one.groups for tensor in one.blocks[group.path].tensors.values()}) == 3 * 5
-    )
     tensors = [list(one.blocks[group.path].tensors.values()) for group in one.groups]
+    assert len({tensor.data_ptr() for own in tensors for tensor in own}) == 3 * 7
     log_likelihood, kl = replace(one, frozen=frozenset([()])).terms(1, one.groups[1].rows, 3)
     assert not (log_likelihood - kl).requires_grad
     for tensor in (tensor for own in tensors for tensor in own):
