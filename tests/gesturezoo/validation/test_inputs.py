@@ -6,25 +6,10 @@ import numpy as np
 import pytest
 
 from gesturezoo import Classifier, load
-from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
 from gesturezoo.evaluation.holdout import without
 from tests import toys
-
-SHOULDER = store.shoulder()
-FEW, NEW = SHOULDER.take(np.flatnonzero(SHOULDER.subjects != "s01")[::5]), SHOULDER.take(SHOULDER.subjects == "s01")
-
-
-def small(**settings):
-    return Classifier(model="hridge", features={"name": "rocket", "size": 168}, **settings)
-
-
-@pytest.fixture(scope="module")
-def watch(tmp_path_factory):
-    """Saved and loaded, since a file must keep its guards."""
-    path = tmp_path_factory.mktemp("watch") / "model.h5"
-    small().fit(FEW).save(path)
-    return load(path)
+from tests.shoulder import FEW, NEW, small
 
 
 @pytest.mark.parametrize("step", [2, 0.5])

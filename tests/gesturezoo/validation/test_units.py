@@ -11,22 +11,9 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.validation import inputs
 from gesturezoo.validation.units import Units
 from tests import toys
+from tests.shoulder import FEW, NEW, small
 
 SETS = ["shoulder", "natops6", "msrc12", "pendigits", "myodisco", "ciil_shift", "arm_gesture"]
-SHOULDER = store.shoulder()
-FEW, NEW = SHOULDER.take(np.flatnonzero(SHOULDER.subjects != "s01")[::5]), SHOULDER.take(SHOULDER.subjects == "s01")
-
-
-def small(**settings):
-    return Classifier(model="hridge", features={"name": "rocket", "size": 168}, **settings)
-
-
-@pytest.fixture(scope="module")
-def watch(tmp_path_factory):
-    """Saved and loaded, since a file must keep its guards."""
-    path = tmp_path_factory.mktemp("watch") / "model.h5"
-    small().fit(FEW).save(path)
-    return load(path)
 
 
 @pytest.mark.parametrize(
