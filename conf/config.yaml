@@ -74,6 +74,7 @@ hydra:
         gesturezoo task=spot checkpoint=model.h5 < frames.csv
         gesturezoo task=export checkpoint=model.h5 subject=ann
         gesturezoo task=check model=hbnn 'model.hidden=[128,128]'
+        gesturezoo task=diagnose model=hbmr features=resample features.size=12
         gesturezoo -m model=hbnn,hbmr guide=local_reparam,mean_field seed=0,1,2
 
       Groups (group=option). A model brings the features, projection, inference and calibration that suit it.

@@ -20,8 +20,7 @@ def compare(recordings: Recordings, **nuts: Any) -> Any:
     for name, model in MODELS.items():
         features = {"name": "resample", "size": 12}
         clf = gesturezoo.Classifier(model=model, features=features, inference={"name": "nuts", **nuts}).fit(recordings)
-        groups = {"posterior": clf.posterior(), "log_likelihood": {"label": clf.log_likelihood(recordings)}}
-        fits[name] = arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+        fits[name] = clf.to_arviz(recordings)
     return arviz.compare(fits)
 
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gesturezoo.classifier.estimator import Classifier, load
+    from gesturezoo.diagnosis.run import diagnose
     from gesturezoo.spotting.rule import Event
     from gesturezoo.spotting.spotter import Spotter
 
-__all__ = ["Classifier", "Event", "Spotter", "load"]
-_HOMES = {"Event": "spotting.rule", "Spotter": "spotting.spotter"}
+__all__ = ["Classifier", "Event", "Spotter", "diagnose", "load"]
+_HOMES = {"Event": "spotting.rule", "Spotter": "spotting.spotter", "diagnose": "diagnosis.run"}
 
 # A clone links models/, data/ and the rest into this folder. Where git cannot make links, as on Windows, it leaves
 # small files in their place, and the subpackages are found beside this folder instead.

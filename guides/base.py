@@ -23,6 +23,7 @@ class Block:
     """
 
     is_point = False  # whether every draw is the same
+    particles = 1  # how often a training batch holds each example, for a block that gives each a draw of its own
 
     def __init__(self, tensors: dict[str, Tensor] | None = None) -> None:
         self.tensors = {} if tensors is None else tensors  # all that a model file stores
@@ -40,6 +41,10 @@ class Block:
 
     def train(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
         """The site's value, and its share of the KL divergence or an unbiased estimate of that."""
+        raise NotImplementedError
+
+    def sample_with_log_ratio(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
+        """A draw, and log q − log p of that very draw, less what `begin` returned. Pareto k needs it."""
         raise NotImplementedError
 
     def load(self, saved: dict[str, Tensor]) -> None:

@@ -7,7 +7,8 @@ The prior has location m and scale c, and the stand-in has precision R Rᵀ. Wit
 So a direction that the data say nothing about follows the draws of m and c, and one that they pin down follows neither.
 
 A fixed δ holds c in place, since a smaller c would leave δ far out in the prior. With a reference scale c₀, the mean
-gains most of S (c² / c₀² − 1) δ / c, with which it is the exact product's at every c, and shrinks toward m as c does.
+gains S (c² / c₀² − 1) δ / c, with which it is the exact product's at every c, and shrinks toward m as c does. It gains
+only the share `shrinkage`: with all of it δ has no gradient near c = 0, and a fit that strays there never leaves.
 """
 
 import math
@@ -20,8 +21,6 @@ from torch.distributions import Distribution, MultivariateNormal
 
 from gesturezoo.guides.families import centre, drawn_around, is_normal, location_scale
 
-SHRINKAGE = 0.9  # of that term. With all of it, δ has no gradient near c = 0, and a fit that strays there never leaves
-
 
 @dataclass
 class DenseGaussian:
@@ -32,6 +31,8 @@ class DenseGaussian:
     off_diagonal: Tensor
     prior: Distribution
     reference: Tensor | None = None  # c₀
+    shrinkage: float = 1.0
+    around: "DenseGaussian | None" = None  # m's own distribution, where the prior was given only its mean
 
     @property
     def shape(self) -> torch.Size:
@@ -49,29 +50,49 @@ class DenseGaussian:
         root = torch.linalg.solve_triangular(lower, eye, upper=False).T.to(loc.dtype)
         z = self.offset.flatten() / scale
         if self.reference is not None:
-            z = z + SHRINKAGE * root @ (((scale / self.reference.flatten()).square() - 1) * z @ root)
+            z = z + self.shrinkage * root @ (((scale / self.reference.flatten()).square() - 1) * z @ root)
         if (mean := centre(self.prior)) is not None:
             back = (mean.expand(self.shape).flatten() - loc) / scale
             z = z + back - root @ (back @ root)
         return loc, scale, z, root
 
+    @cached_property
     def _mean_and_root(self) -> tuple[Tensor, Tensor]:
         loc, scale, z, root = self._standard
         return torch.addcmul(loc, scale, z), scale[:, None] * root
 
+    @cached_property
+    def _inherited(self) -> tuple[Tensor, Tensor]:
+        """A root of the covariance of m / c, as the part that w follows and the part that z takes back."""
+        assert self.around is not None
+        _, scale, _, root = self._standard
+        whole = self.around._mean_and_root[1] / scale[:, None]
+        followed = root @ (root.T @ whole)
+        return followed, whole - followed
+
+    @property
+    def mean(self) -> Tensor:
+        return self._mean_and_root[0].view(self.shape)
+
     def normal(self) -> MultivariateNormal:
         """Over the site's values in reverse, in which order the root is lower triangular."""
-        mean, root = self._mean_and_root()
+        mean, root = self._mean_and_root
         return MultivariateNormal(mean.flip(0), scale_tril=root.flip(0, 1))
 
     def rsample(self) -> Tensor:
-        mean, root = self._mean_and_root()
+        mean, root = self._mean_and_root
         return drawn_around(mean, mean.view(self.shape) + (root @ torch.randn_like(mean)).view(self.shape))
 
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.normal().log_prob(value.flatten().flip(0))
+
     def products(self, a: Tensor) -> Tensor:
-        """A draw of `a @ w`, with a `w` of its own for each row of `a`."""
-        mean, root = self._mean_and_root()
-        w = mean + a.new_empty(*a.shape[:-1], len(mean)).normal_() @ root.T
+        """A draw of `a @ w`, with a `w` of its own for each row of `a`. The two halves are antithetic."""
+        mean, root = self._mean_and_root
+        if self.around is not None:
+            root = torch.cat([root, self._standard[1][:, None] * self._inherited[0]], 1)
+        half = a.new_empty(*a.shape[:-2], (a.shape[-2] + 1) // 2, root.shape[1]).normal_() @ root.T
+        w = mean + torch.cat([half, -half], -2)[..., : a.shape[-2], :]
         return (a[..., None] * w.unflatten(-1, self.shape[-2:])).sum(-2)
 
     def entropy(self) -> Tensor:
@@ -83,4 +104,5 @@ class DenseGaussian:
         if not is_normal(prior):
             return -self.entropy() - prior.log_prob(self.rsample()).sum()
         _, _, z, root = self._standard
-        return (z @ z + root.square().sum() - len(z)) / 2 - root.diagonal().log().sum()
+        distance = z @ z if self.around is None else z @ z + self._inherited[1].square().sum()
+        return (distance + root.square().sum() - len(z)) / 2 - root.diagonal().log().sum()

@@ -4,7 +4,7 @@ Passes over the matrix cost as much as the network's products do, so the gradien
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, Laplace, Normal, kl_divergence
 
+from gesturezoo.guides.dense import DenseGaussian
 from gesturezoo.guides.families import drawn_around, is_normal, location_scale, stock_family
 from gesturezoo.models.structure import unwrap
 
@@ -100,12 +101,16 @@ class DiagonalGaussian:
     log_variance: Tensor
     anchor: tuple[Tensor, Tensor] | None
     follows: bool
-    around: "DiagonalGaussian | None" = None  # the base's own distribution, where the base is only its mean
+    around: "DiagonalGaussian | DenseGaussian | None" = None  # what the base is only the mean of
 
     @cached_property
     def moments(self) -> Moments:
         base = None if self.anchor is None or _is_zero(self.anchor[0]) else self.anchor[0]
         return Moments(*_Moments.apply(base, self.offset, self.log_variance))
+
+    @property
+    def mean(self) -> Tensor:
+        return self.moments.mean
 
     @property
     def spread(self) -> Tensor:
@@ -122,9 +127,14 @@ class DiagonalGaussian:
         mean = self.moments.mean
         return drawn_around(mean, _Draw.apply(mean, self.spread, self.moments.variance))
 
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.normal().log_prob(value).sum()
+
     def products(self, a: Tensor) -> Tensor:
         """A draw of `a @ w`, with a `w` of its own for each row of `a`: Normal(a · mean, a² · variance)."""
         mean, variance, spread = self.moments.mean, self.moments.variance, self.spread
+        if isinstance(self.around, DenseGaussian):
+            return replace(self, around=None).products(a) + self.around.products(a) - a @ self.around.mean
         if self.around is not None:
             ratio = (self.around.spread / spread).square()
             variance = torch.addcmul(variance, self.around.moments.variance, ratio)

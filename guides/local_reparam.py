@@ -3,7 +3,7 @@
 The ELBO has the same expectation and a less noisy gradient (Kingma, Salimans and Welling 2015). Weights that
 the model uses in any other way than one call of `linear` are sampled.
 
-Where Wg follows W0, its KL is the same at any W0. So W0 is not drawn either, and its variance is added to that of Wg.
+Where W0 only locates Wg, it is integrated out: its variance is added to that of Wg, and the KL is averaged over it.
 """
 
 from contextlib import AbstractContextManager
@@ -15,8 +15,9 @@ from torch import Tensor
 from torch.distributions import Distribution, constraints
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from gesturezoo.guides.base import Block, Priors
+from gesturezoo.guides.dense import DenseGaussian
 from gesturezoo.guides.families import noted, support
-from gesturezoo.guides.gaussian import DiagonalGaussian
 from gesturezoo.guides.mean_field import MeanField, Q
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site
@@ -53,16 +54,23 @@ class Preactivations(Messenger):
 
 
 class LocalReparam(MeanField):
+    def block(self, priors: Priors) -> Block:
+        """A covariance is learned from what is left of the gradient once the antithetic pairs have cancelled."""
+        block = super().block(priors)
+        if any(site.only_linear and f"{site.name}.off_diagonal" in block.tensors for site in priors):
+            block.particles = 2
+        return block
+
     def estimate(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
-        # Above `dense` values, the site that it locates has a diagonal Gaussian, which can take on its variance.
-        if site.only_locates and not site.local and site.shape.numel() > self.dense and not self.centred:
-            mean = q.moments.mean.clone()  # type: ignore[union-attr]
+        # A small site's diagonal Gaussian may locate a dense one, which cannot take on its variance.
+        passes_on = isinstance(q, DenseGaussian) or site.shape.numel() > self.dense
+        if site.only_locates and not site.local and passes_on and not self.centred:
+            mean = q.mean.clone()
             _UNDRAWN[mean] = q
             return mean, q.kl(prior)
         if not site.only_linear:
             return super().estimate(site, q, prior)
-        if isinstance(q, DiagonalGaussian):
-            q.around = noted(prior, _UNDRAWN)
+        q.around = noted(prior, _UNDRAWN)
         weights = torch.empty(0).as_subclass(Unsampled)
         weights.site, weights.q = site.name, q
         return weights, q.kl(prior)

@@ -14,8 +14,10 @@ a log-normal cannot lie both as near to 0 and as tightly below the prior's tail 
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints, kl_divergence
 from torch.nn.functional import logsigmoid, softplus
@@ -35,6 +37,7 @@ from gesturezoo.guides.families import (
 from gesturezoo.guides.gaussian import DiagonalGaussian, has_analytic_kl, log_density
 from gesturezoo.models.structure import Site
 
+SKEWED_DEVIATION, SKEWED_RATE = 0.7, 0.4  # where a skewed γ's Gaussian starts, and its share of `log_rate`
 Q = DiagonalGaussian | DenseGaussian
 Parts = dict[str, tuple[Tensor, float]]  # a site's tensors: each as it starts, and its multiplier of the learning rate
 
@@ -53,7 +56,8 @@ class GaussianBlock(Block):
 
         if f"{site.name}.off_diagonal" in self.tensors:
             reference = self.tensors.get(f"{site.name}.reference")
-            return DenseGaussian(own("offset"), own("log_precision"), own("off_diagonal"), prior, reference)
+            parts = own("offset"), own("log_precision"), own("off_diagonal")
+            return DenseGaussian(*parts, prior, reference, self.guide.shrinkage)
         if f"{site.name}.tied" in self.tensors:
             mean, scale = centre(prior), self.tensors["log_scale"].exp()
             assert mean is not None
@@ -72,18 +76,27 @@ class GaussianBlock(Block):
         log_softplus = softplus(z - knee).log()
         return knee + log_softplus, (logsigmoid(z - knee) - log_softplus).sum()
 
+    def _constrained(self, site: Site, prior: Distribution, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The site's value for a draw of its Gaussian, and the log density of the prior as one over such draws."""
+        transform, (z, log_jacobian) = biject_to(prior.support), self._skewed(site, z)
+        value = transform(z)
+        return value, prior.log_prob(value).sum() + transform.log_abs_det_jacobian(z, value).sum() + log_jacobian
+
     def sample(self, site: Site, prior: Distribution) -> Tensor:
         return biject_to(prior.support)(self._skewed(site, self.gaussian(site, prior).rsample())[0])
+
+    def sample_with_log_ratio(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
+        q = self.gaussian(site, prior)
+        value, log_prior = self._constrained(site, prior, z := q.rsample())
+        return value, q.log_prob(z) - log_prior
 
     def train(self, site: Site, prior: Distribution) -> tuple[Tensor, Tensor]:
         q = self.gaussian(site, prior)
         if support(prior) is constraints.real:
             value, kl = self.guide.estimate(site, q, prior)
         else:
-            transform, (z, log_jacobian) = biject_to(prior.support), self._skewed(site, q.rsample())
-            value = transform(z)
-            log_jacobian = log_jacobian + transform.log_abs_det_jacobian(z, value).sum()
-            kl = -q.entropy() - prior.log_prob(value).sum() - log_jacobian
+            value, log_prior = self._constrained(site, prior, q.rsample())
+            kl = -q.entropy() - log_prior
         if self.earlier is not None:
             kl = kl_divergence(q.normal(), self.earlier.gaussian(site, prior).normal()).sum()
         return value, kl
@@ -92,6 +105,7 @@ class GaussianBlock(Block):
         copy = GaussianBlock(self.guide, earlier=self)
         copy.tensors = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
         copy.rates, copy.log_scales = self.rates, self.log_scales
+        copy.particles = self.particles
         return copy
 
 
@@ -109,7 +123,8 @@ class MeanField(Guide, Settings):
     log_rate: Positive
     tied_rate: NonNegative
     log_scale_rate: Positive
-    loose_scales: bool = True
+    shrinkage: Annotated[float, Field(ge=0, le=1)]
+    skewed: bool
 
     def estimate(self, site: Site, q: Q, prior: Distribution) -> tuple[Tensor, Tensor]:
         """An unconstrained site's value in a training step, and its KL divergence."""
@@ -129,8 +144,8 @@ class MeanField(Guide, Settings):
         for site, prior in priors.items():
             if support(prior) is not constraints.real:
                 parts = self._constrained(prior, sum(own.shape.numel() for own in tied if site.name in own.parents))
-                if dense and self.loose_scales and is_positive(prior):
-                    parts["log_knee"] = biject_to(prior.support).inv(typical(prior)), 0.0
+                if dense and self.skewed and is_positive(prior):
+                    parts = self._softplus(prior, parts["offset"][0])
                     if self.initial_gamma is None:  # or γ falls before the weights have shown a use for it
                         block.late.add(f"{site.name}.offset")
             elif site in tied:
@@ -158,6 +173,12 @@ class MeanField(Guide, Settings):
         unit = (2 * tied) ** -0.5 if tied and is_positive(prior) else None
         return {"offset": (start, self.log_rate * (unit or 1))} | self._log_variance(start, unit or self.initial_scale)
 
+    def _softplus(self, prior: Distribution, start: Tensor) -> Parts:
+        """A dense block's γ, of which the data say little. So it starts wide, and moves in small steps."""
+        rate, knee = SKEWED_RATE * self.log_rate, biject_to(prior.support).inv(typical(prior))
+        log_variance = torch.full_like(start, 2 * math.log(SKEWED_DEVIATION))
+        return {"offset": (start, rate), "log_variance": (log_variance, rate), "log_knee": (knee, 0.0)}
+
     def _tied(self, site: Site, prior: Distribution, gammas: list[float]) -> Parts:
         """Starts as the prior is at `initial_gamma`. `prior` was computed at these values of its own scale sites."""
         parts = location_scale(prior)
@@ -176,11 +197,11 @@ class MeanField(Guide, Settings):
         sd, size = step * (1.0 if site.local else self.initial_scale), offset.numel()
         if not dense:
             return {"offset": (offset, step * multiplier)} | self._log_variance(offset, sd / float(parts[1].mean()))
-        reference: Parts = {"reference": (parts[1].expand_as(offset), 0.0)} if self.loose_scales else {}
+        reference: Parts = {"reference": (parts[1].expand_as(offset), 0.0)} if self.shrinkage else {}
         return reference | {
             "offset": (offset, step * multiplier),
             "log_precision": (torch.full_like(offset, -2 * math.log(sd)), self.log_rate),
-            "off_diagonal": (offset.new_zeros(size, size), self.log_rate * multiplier / math.sqrt(size)),
+            "off_diagonal": (offset.new_zeros(size, size), self.log_rate / math.sqrt(size)),
         }
 
 

@@ -136,6 +136,8 @@ class PyroBlock(Block):
         standard = standardised(prior, 1 / self.tensors[f"{site.name}.shrink"])
         return value, -standard.log_prob(self.values[site.name]).sum()
 
+    sample_with_log_ratio = train
+
 
 @dataclass(frozen=True)
 class PyroGuide(Guide):

@@ -83,6 +83,14 @@ class Posterior(ABC):
         A site in the subject plate is `[chain, draw, subject, ...]`.
         """
 
+    def values(self, draws: State, chain: int, draw: int) -> State:
+        """What the model function is run with in one of `draws`: its sites, and any parameters and constants."""
+        return {name: value[chain, draw] for name, value in draws.items()}
+
+    def log_weights(self, examples: Examples, n: int) -> Tensor | None:
+        """log p(θ, training examples) − log q(θ) in `n` draws, whose mean is the ELBO. None where q has no density."""
+        return None
+
     @abstractmethod
     def state(self) -> State:
         """All that `Inference.restore` needs, diagnostics included. Keys are any strings."""

@@ -130,6 +130,9 @@ class MAPEstimate(Posterior):
     def draws(self, n: int) -> dict[str, Tensor]:
         return {name: value[None, None].clone() for name, value in self.sites.items()}
 
+    def values(self, draws: State, chain: int, draw: int) -> State:
+        return self.constants | self.sites
+
     def diagnostics(self) -> dict[str, Tensor]:
         return {"loss": self.loss}
 

@@ -1,6 +1,7 @@
 """What a posterior hands to calibration: log p(x, class), in terms that can be weighed separately."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import torch
@@ -38,6 +39,12 @@ class ClassTerms(NamedTuple):
         """For a model of the labels alone, whose class probabilities take the place of densities."""
         log_probs = probs.clamp(min=torch.finfo(torch.float32).tiny).double().log()
         return cls.of_densities(torch.zeros_like(log_probs), log_probs)
+
+    @classmethod
+    def joined(cls, parts: Sequence["ClassTerms"]) -> "ClassTerms":
+        """The draws of several, for the same examples, end to end."""
+        drawn = {name: torch.cat([getattr(part, name) for part in parts]) for name in ("label", "distance", "log_det")}
+        return parts[0]._replace(**drawn, score_means=torch.stack([part.score_means for part in parts]).mean(0))
 
     def log_density(self) -> Tensor:
         """log p(x | class) as `[draws, examples, classes]`, up to a constant."""

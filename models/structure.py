@@ -27,6 +27,13 @@ class Site:
     def local(self) -> bool:
         return self.subject_dim is not None
 
+    def with_plates(self, value: Tensor) -> Tensor:
+        """One subject's or session's value in a posterior's draws, with the plates' axes that the model expects."""
+        assert self.subject_dim is not None
+        if self.shape[self.subject_dim + 1] == 1:
+            value = value.unsqueeze(self.subject_dim + 1)
+        return value.unsqueeze(self.subject_dim)
+
 
 class Param(NamedTuple):
     first: Tensor  # the value that it starts from

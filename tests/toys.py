@@ -20,6 +20,7 @@ HBNN = partial(hbnn, hidden=[3], weight_scale=1.0, gamma_scale=0.5, fan_in=True)
 QUICK = {
     "model": {"name": "hbnn", "hidden": [32]},
     "features": {"name": "resample", "size": 16},
+    "projection": {"name": "none"},
     "inference": {
         "name": "svi",
         "epochs": 15,

@@ -3,6 +3,7 @@
 defaults:
   - override /model: hbnn
   - override /features: resample
+  - override /projection: none
   - override /data: file
 
 model:

@@ -3,13 +3,14 @@
 defaults:
   - /features: views
   - /inference: svi
+  - override /projection: ridge_pca
 
 model:
   name: hbnn
   _target_: gesturezoo.models.hbnn.hbnn
   needs: vectors
   accepts:
-    inference: [svi, nuts]
+    inference: [svi, laplace, nuts]
   hidden: [64]       # widths of the ReLU layers
   weight_scale: 1.0  # standard deviation of the shared weights
   gamma_scale: 0.5   # scale of the half-normal prior on each subject's γ

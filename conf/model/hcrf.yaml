@@ -9,7 +9,7 @@ model:
   _target_: gesturezoo.models.hcrf.hcrf
   needs: frames
   accepts:
-    inference: [lbfgs, nuts, svi]
+    inference: [lbfgs, nuts, svi, laplace]
     device: [cpu]
   # Each is a value or a list. lbfgs chooses from a list on validation data; nuts and svi take its middle.
   states: [2, 3, 5, 7, 9]  # hidden states

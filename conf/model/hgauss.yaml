@@ -11,7 +11,7 @@ model:
   _target_: gesturezoo.models.hgauss.hgauss
   needs: vectors
   accepts:
-    inference: [effects, svi, nuts]
+    inference: [effects, svi, laplace, nuts]
 
   # Scales of half-normal priors. The projection makes the scatter among one person's repetitions about 1.
   mean_scale: 2.0     # on how far apart the classes are; half of it is also a floor

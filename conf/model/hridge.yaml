@@ -9,7 +9,7 @@ model:
   _target_: gesturezoo.models.hridge.hridge
   needs: vectors
   accepts:
-    inference: [exact, svi, nuts]
+    inference: [exact, svi, laplace, nuts]
   weight_scale: 0.2  # standard deviation of the shared weights
   gamma_scale: 0.08  # scale of the half-normal prior on γ, by which subjects' weights differ from the shared ones
   noise_scale: 0.08  # scale of the half-normal prior on σ, the noise on a one-hot label

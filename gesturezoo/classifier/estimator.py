@@ -15,6 +15,7 @@ from gesturezoo.classifier.base import Estimator
 from gesturezoo.classifier.encoding import lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.fitting import class_order
+from gesturezoo.classifier.inference_data import inference_data
 from gesturezoo.classifier.people import Person, original
 from gesturezoo.classifier.prediction import Query, Uncertainty
 from gesturezoo.data.recordings import UNNAMED, Recordings
@@ -116,9 +117,23 @@ class Classifier(replacing.SaveMixin, Estimator):
     def log_likelihood(
         self, X: Any, y: Any = None, subjects: Any = ..., sessions: Any = ..., rate: float | None = None
     ) -> np.ndarray:
-        """`[chain, draw, sequence]`: the log probability of each label in each draw, as `arviz.loo` needs it."""
+        """`[chain, draw, sequence]`: the log probability of each label in each draw of the prediction."""
         query = self._query(X, subjects, sessions, rate)
-        return query.log_likelihood(self._codes(X.labels if y is None and isinstance(X, Recordings) else y, query))
+        return query.log_likelihood(self._codes(_labels(X, y), query))
+
+    def to_arviz(
+        self,
+        X: Any,
+        y: Any = None,
+        subjects: Any = ...,
+        sessions: Any = ...,
+        rate: float | None = None,
+        draws: int = 200,
+    ) -> Any:
+        """The posterior, with these labels' likelihood and replicates in the same draws, before any calibration."""
+        require("draws", draws, Count)
+        query = self._query(X, subjects, sessions, rate)
+        return inference_data(query, self._codes(_labels(X, y), query), int(draws))
 
     def batch(
         self, X: Any, y: Any = None, subjects: Any = ..., sessions: Any = ..., rate: float | None = None
@@ -253,7 +268,13 @@ class Classifier(replacing.SaveMixin, Estimator):
         return Query(fitted, sequences, fitted.encode(sequences), owners, sessions, weighted, self.setting("seed"))
 
     def _codes(self, y: Any, query: Query) -> torch.Tensor:
+        if y is None:
+            raise DataError("this needs the labels: pass y")
         return names.codes(names.keys(names.column(y, len(query.x), "label"), "label"), self._fitted.classes, "label")
+
+
+def _labels(X: Any, given: Any) -> Any:
+    return X.labels if given is None and isinstance(X, Recordings) else given
 
 
 def _sessions(X: Any, given: Any) -> Any:

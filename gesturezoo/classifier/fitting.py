@@ -12,6 +12,7 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
 from gesturezoo.data.features.projection import CrossFit
 from gesturezoo.data.identity import copies
+from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import Checkpointer, Posterior, State
 from gesturezoo.inference.calibration.validation import calibrate
@@ -20,7 +21,7 @@ from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.models.batch import Examples, WithClasses, vectors
 from gesturezoo.runs import options, resuming
 from gesturezoo.runs.isolation import isolated
-from gesturezoo.validation import names
+from gesturezoo.validation import inputs, names
 from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import Name
@@ -72,6 +73,15 @@ class Pipeline(NamedTuple):
         examples = replace(examples, x=cross_fit.x, own_x=cross_fit.own_x)
         model = WithClasses.of(self.parts["model"], classes, projection.n_scores(cross_fit.state))
         return TrainingSet(classes, people, state, cross_fit, model, examples)
+
+    def prepare_recordings(self, recordings: Recordings) -> TrainingSet:
+        return self.prepare(inputs.sequences(recordings), recordings.labels, recordings.subjects, recordings.sessions)
+
+    def check(self, recordings: Recordings) -> tuple[TrainingSet, list[str]]:
+        """Refuse what `fit` would refuse, and say a line at a time how inference would treat the sites."""
+        with isolated(self.seed, "check", self.device):
+            prepared = self.prepare_recordings(recordings)
+            return prepared, self.parts["inference"].check(prepared.model, self.parts["guide"], prepared.examples)
 
     def fit(
         self, sequences: Sequences, y: Any, subjects: Any, sessions: Any, windowed: bool, resume: str | Path | None

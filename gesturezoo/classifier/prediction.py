@@ -63,14 +63,18 @@ class Query:
         tiny = torch.finfo(torch.float32).tiny  # below which a draw's probability has been rounded to zero
         return given.clamp(min=tiny).log().unflatten(0, (self.fitted.posterior.chains, -1)).numpy()
 
+    def groups(self) -> dict[Who, list[int]]:
+        """The rows of each subject and session."""
+        groups: dict[Who, list[int]] = {}
+        for row, whose in enumerate(zip(self.subjects, self.sessions, strict=True)):
+            groups.setdefault(self.fitted.who(*whose), []).append(row)
+        return groups
+
     def _answers(
         self, ask: Callable[[Inputs, Who], Tensor], averaged: bool = True
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Rows, their weights and the answer. If `averaged`, an unknown subject's rows come once for each candidate."""
-        groups: dict[Who, list[int]] = {}
-        for row, whose in enumerate(zip(self.subjects, self.sessions, strict=True)):
-            groups.setdefault(self.fitted.who(*whose), []).append(row)
-        for who, members in groups.items():
+        for who, members in self.groups().items():
             for each, all_rows, all_weights in self._shares(who, torch.tensor(members), averaged):
                 for rows, weights in zip(all_rows.split(BLOCK), all_weights.split(BLOCK), strict=True):
                     # Every call has the same draws, so an answer does not depend on what else is asked.

@@ -28,9 +28,12 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, classifier: Classifier, test: Recordings, subjects: object) -> "Predictions":
-        probs, classes = classifier.predict_proba(test, subjects), classifier.classes_.astype(object)
-        given = (probs * (test.labels[:, None] == classes)).sum(1)
-        return cls(test.labels, classes[probs.argmax(1)], probs.max(1), given)
+        return cls.of_probs(classifier.predict_proba(test, subjects), classifier.classes_, test.labels)
+
+    @classmethod
+    def of_probs(cls, probs: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> "Predictions":
+        classes = classes.astype(object)
+        return cls(labels, classes[probs.argmax(1)], probs.max(1), (probs * (labels[:, None] == classes)).sum(1))
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":

@@ -12,7 +12,6 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.export import draws, file, graphs
 from gesturezoo.export.tracing import Untraceable, trace
 from gesturezoo.inference.base import Who
-from gesturezoo.inference.runtime.hierarchy import Hierarchy
 from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.validation import inputs
 
@@ -50,7 +49,7 @@ def _parts(
         x, fault = features(frames)
         return [answer[0] + fault for answer in _answers(fitted, who, seed, x, "familiarity" in outputs).values()]
 
-    if not isinstance(fitted.posterior, Hierarchy):
+    if not isinstance(fitted.posterior, draws.Drawing):
         return [trace(answers, example, outputs, any_length=True)]
     if fitted.posterior.generative:
         raise Untraceable("a model of the features is exported only under inference=effects")

@@ -17,7 +17,10 @@ from gesturezoo.export.file import TOLERANCE
 from gesturezoo.export.tracing import trace
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.hierarchy import Hierarchy
+from gesturezoo.inference.runtime.run import Run
+from gesturezoo.inference.svi.ensemble import Ensemble
 
+Drawing = Hierarchy | Ensemble  # the posteriors that predict by running the model function on draws
 STEPS = 127  # from a value's mean to its furthest draw
 
 
@@ -39,11 +42,12 @@ class Quantized(NamedTuple):
         return self.mean + self.step * code.float()
 
 
-def _draws(fitted: Fitted, posterior: Hierarchy, who: Who, seed: int, x: Tensor) -> State:
-    """The draws that `predict` makes for this subject, each site as `[draws, ...]`."""
+def _draws(fitted: Fitted, posterior: Drawing, who: Who, seed: int, x: Tensor) -> State:
+    """The draws that `predict` makes for this subject, each site and parameter as `[draws, ...]`."""
     with fitted.running(seed, "predict"):
         runs = [run.values for run in posterior.runs(x[:1], who)]
-    return {name: torch.stack([run.pop(name) for run in runs]) for name in posterior.program.structure.sites}
+    structure = posterior.program.structure
+    return {name: torch.stack([run.pop(name) for run in runs]) for name in (*structure.sites, *structure.params)}
 
 
 def _smallest(draws: State, probs: Callable[[State], Tensor], n: int) -> dict[str, Quantized]:
@@ -61,15 +65,14 @@ def _smallest(draws: State, probs: Callable[[State], Tensor], n: int) -> dict[st
 def averaged(fitted: Fitted, who: Who, seed: int, x: Tensor) -> list[GraphProto]:
     """The graphs from `features` to `average`, the mean probabilities. `x` are the features of some sequences."""
     posterior = fitted.posterior
-    assert isinstance(posterior, Hierarchy)
+    assert isinstance(posterior, Drawing)
     program, draws = posterior.program, _draws(fitted, posterior, who, seed, x)
     first = {name: values[0].clone() for name, values in draws.items()}
     draws = {name: values for name, values in draws.items() if (values != values[0]).any()}
     n = max(map(len, draws.values()), default=1)
 
     def probs(values: State, x: Tensor = x) -> Tensor:
-        batch, values = program.batch(x, None, who), first | values
-        return program.probs(program.run(batch, lambda site, _: values[site.name], posterior.params))
+        return program.probs(Run(program.model, program.batch(x, None, who), program.constants | first | values))
 
     quantized = _smallest(draws, probs, n)
     codes = {f"draws_{index}": site.codes for index, site in enumerate(quantized.values())}

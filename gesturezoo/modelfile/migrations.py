@@ -122,6 +122,12 @@ def _loose_scales(old: Contents) -> None:
         guide["loose_scales"] = False
 
 
+def _shrinkage(old: Contents) -> None:
+    """Version 3 has one setting for both, and a fixed shrinkage."""
+    if (loose := (guide := old.header["options"]["guide"]["settings"]).pop("loose_scales", None)) is not None:
+        guide |= {"shrinkage": 0.9 * loose, "skewed": loose}
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -225,6 +231,7 @@ Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_stages, _svi_words, _loose_scales, _history, _shapelets, _units],
+    3: [_shrinkage],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

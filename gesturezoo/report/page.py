@@ -73,12 +73,12 @@ def _data_uri(figure: Figure) -> str:
 
 
 def write_run_page(path: Path, sections: Sequence[Section], recordings: Recordings, record: dict[str, Any]) -> None:
-    """Write a protocol's report, which ends in what is needed to repeat the run."""
+    """Write a run's report, which ends in what is needed to repeat the run."""
     config = record["config"]
     settings = {key: config[key] for key in config["task"]["uses"]}
     settings |= {key: record[key] for key in ("data_sha256", "versions")}
     ending = [Section("Data", "", text=recordings.summary()), Section("Settings", "", text=OmegaConf.to_yaml(settings))]
-    title = f"{config['model']['name']} on {config['data']['name']}, {config['protocol']['name']}"
+    title = f"{config['model']['name']} on {config['data']['name']}, {settings.get('protocol', config['task'])['name']}"
     write_page(path, title, [*sections, *ending])
 
 

@@ -176,7 +176,8 @@ def _giving(kind: str | None) -> list[str]:
 def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
     """A bare function, which borrows from the packaged model that it most resembles.
 
-    That model supplies the options of the other groups, and any setting that the function requires.
+    That model supplies the options of the other groups, and any setting that the function requires. Only a copy of
+    it gets its projection, since another function may rely on what each feature means.
     """
     if not callable(function):
         raise UsageError(f"model must be a name, a mapping or a function, not {function!r}")
@@ -193,7 +194,9 @@ def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
 
     like = max((packaged("model", name) for name in names("model")), key=resemblance)
     settings = {key: value for key, value in like.settings.items() if key in required}
-    return Option("model", "own", function, settings, brings=like.brings, lender=like.name)
+    is_copy = like.settings.keys() <= {p.name for p in parameters}
+    brings = {group: name for group, name in like.brings.items() if is_copy or group != "projection"}
+    return Option("model", "own", function, settings, brings=brings, lender=like.name)
 
 
 def choose(group: str, given: Any, chosen: dict[str, Any]) -> Option:

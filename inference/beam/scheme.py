@@ -127,6 +127,11 @@ class BeamPosterior(Posterior):
         draws = {name: value[:, kept] for name, value in self.samples.items() if name != "log_likelihood"}
         return draws | {name: draws[name].exp() for name in WEIGHTS}
 
+    def values(self, draws: State, chain: int, draw: int) -> State:
+        values = super().values(draws, chain, draw)
+        values = resized(values, int(values["states"]))
+        return self.statistics | values | {name: values[name].double().clamp(min=TINY) for name in WEIGHTS}
+
     def diagnostics(self) -> dict[str, Tensor]:
         return dict(self.traces)
 

@@ -31,6 +31,19 @@ MOST_R_HAT = 1.1  # Gelman and Rubin's bound. The largest of hundreds of values 
 MOST_DIVERGENT = 0.01  # of the draws
 
 
+class TooLarge(ModelError):
+    def __init__(self, size: int, most: int) -> None:
+        super().__init__(size, most)
+        self.size, self.most = size, most
+
+    def __str__(self) -> str:
+        return (
+            f"inference=nuts would sample {self.size:,} values, above inference.max_values={self.most}. Shrink the "
+            "model (with features=resample features.size=24, or projection.components=4 if it has a projection), "
+            "raise it, or use inference=svi"
+        )
+
+
 class Drawn(Block):
     """One standardised draw of the sampler."""
 
@@ -56,11 +69,7 @@ class NUTS(Inference):
         copies = 1, program.n_subjects, program.n_subjects * (int(examples.session.max()) + 1)
         size = sum(site.shape.numel() * copies[site.level] for site in program.structure.sites.values())
         if size > self.max_values:
-            raise ModelError(
-                f"inference=nuts would sample {size:,} values, above inference.max_values={self.max_values}. "
-                "Shrink the model (with features=resample features.size=24, or projection.components=4 if it has a "
-                "projection), raise it, or use inference=svi"
-            )
+            raise TooLarge(size, self.max_values)
         return program
 
     def sample(

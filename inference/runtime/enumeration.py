@@ -33,7 +33,7 @@ def enumerated(batch: Batch) -> Batch:
 
 def log_likelihood(run: Run) -> Tensor:
     """The log density of all that is observed in the plate of examples, with unknown labels summed out."""
-    terms = [run.log_density(name) for name in _per_example(run)]
+    terms = [run.log_density(name) for name in observed_per_example(run)]
     if not isinstance(run.batch, Enumerated):
         return torch.stack([term.sum() for term in terms]).sum()
     joint, n_labelled = torch.stack([term.flatten() for term in terms]).sum(0), run.batch.n_labelled
@@ -45,22 +45,14 @@ def class_terms(runs: Iterable[Run], n_scores: int, new_subject: bool, new_sessi
 
     Draws do not say how much labels could remove of the variance: it counts as all for a new subject, or else none.
     """
-    draws = [_of_one_draw(run, n_scores) for run in runs]
-    label, distance, log_det = (torch.cat(column) for column in list(zip(*draws, strict=True))[:3])
-    first = draws[0]
-    return first._replace(
-        label=label,
-        distance=distance,
-        log_det=log_det,
-        epistemic=new_subject * first.size.expand(label.shape[-1], -1),
-        score_means=torch.stack([draw.score_means for draw in draws]).mean(0),
-        novelty=new_session * first.novelty,
-    )
+    terms = ClassTerms.joined([_of_one_draw(run, n_scores) for run in runs])
+    epistemic = new_subject * terms.size.expand(terms.label.shape[-1], -1)
+    return terms._replace(epistemic=epistemic, novelty=new_session * terms.novelty)
 
 
 def _of_one_draw(run: Run, n_scores: int) -> ClassTerms:
     """In blocks where one site gives each feature of `batch.x` a density of its own, and otherwise as a whole."""
-    batch, names = run.batch, [name for name in _per_example(run) if name != LABEL]
+    batch, names = run.batch, [name for name in observed_per_example(run) if name != LABEL]
 
     def by_class(values: Tensor) -> Tensor:
         return values.reshape(1, -1, batch.n_classes, *values.shape[2:]).double()
@@ -85,6 +77,7 @@ def _of_one_draw(run: Run, n_scores: int) -> ClassTerms:
     )
 
 
-def _per_example(run: Run) -> list[str]:
+def observed_per_example(run: Run) -> list[str]:
+    """The names of the label's site, and of the others in the plate of examples that add to the likelihood."""
     per_example = {name: site for name, site in run.sites.items() if level(site) == PER_EXAMPLE}
     return [name for name, site in per_example.items() if name == LABEL or is_factor(site)]

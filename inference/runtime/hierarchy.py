@@ -146,6 +146,9 @@ class Hierarchy(Posterior):
         held_out = self.program.structure.held_out.keys() & self.program.constants.keys()
         return draws | {name: self.program.constants[name].expand(len(indices)) for name in sorted(held_out)}
 
+    def values(self, draws: State, chain: int, draw: int) -> State:
+        return self.program.fixed(self.params) | super().values(draws, chain, draw)
+
     @property
     def _sessions(self) -> int:
         """The most that a subject has. Those who have fewer are filled up with fresh ones."""

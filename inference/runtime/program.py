@@ -13,11 +13,11 @@ from gesturezoo.guides.base import Block, Priors
 from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State, Who, nest, part
 from gesturezoo.inference.runtime.checks import check_batching, check_sites, is_generative
-from gesturezoo.inference.runtime.enumeration import enumerated
+from gesturezoo.inference.runtime.enumeration import class_terms, enumerated
 from gesturezoo.inference.runtime.matching import Matcher
-from gesturezoo.inference.runtime.read import Reading, fixed_value
+from gesturezoo.inference.runtime.read import Reading, fixed_value, is_flat
 from gesturezoo.inference.runtime.run import Answer, Run, Stop
-from gesturezoo.models.batch import LABEL, Batch, Examples, Inputs, Model, Ragged
+from gesturezoo.models.batch import LABEL, UNLABELLED, Batch, Examples, Inputs, Model, Ragged
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.structure import Site, Structure
 
@@ -149,8 +149,12 @@ class Program:
                 raise ModelError(f"site {msg['name']!r} is latent in some runs of the model and not in others")
             return latent(structure.sites[msg["name"]], msg)
 
-        values = {name: transform_to(structure.params[name].constraint)(v) for name, v in (params or {}).items()}
-        return Run(self.model, batch, self.constants | values, training, sample=sample, **answers)
+        return Run(self.model, batch, self.fixed(params or {}), training, sample=sample, **answers)
+
+    def fixed(self, params: Mapping[str, Tensor]) -> State:
+        """The values that are not drawn: the constants, and these unconstrained `params` as the model sees them."""
+        declared = self.structure.params
+        return self.constants | {name: transform_to(declared[name].constraint)(v) for name, v in params.items()}
 
     def draw(self, batch: Batch, params: State, blocks: Sequence[Block], kept: State | None = None) -> Run:
         """One joint draw from a block for each level. The sites in `kept` take those values instead."""
@@ -168,6 +172,19 @@ class Program:
         """`[examples, classes]` from the label's site: its own `class_logits`, once their held-out sites are set."""
         stated = self.structure.held_out.keys() <= self.constants.keys()
         return run.batch.class_logits(run.label["fn"], stated)[0].softmax(-1)
+
+    def predict(self, x: Inputs, who: Who) -> tuple[Tensor, Run]:
+        """p(class | x) `[examples, classes]` at the `constants`, and its run. Other sites are drawn from the prior."""
+
+        def from_prior(msg: Any) -> None:
+            if is_flat(msg["fn"]):
+                raise ModelError(f"site {msg['name']!r} has a flat prior, which cannot be drawn from")
+
+        unknown = torch.full((len(x),), UNLABELLED, device=x.device) if self.generative else None
+        run = Run(self.model, self.batch(x, unknown, who), self.constants, sample=from_prior)
+        if not self.generative:
+            return replace(self, constants=run.values).probs(run), run
+        return class_terms([run], 0, new_subject=False, new_session=False).posterior_predictive()[0], run
 
     @torch.no_grad()
     def priors(self, params: State, outer: Sequence[Block], who: Who = Who(0)) -> Priors:  # noqa: B008

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyro
@@ -84,7 +84,9 @@ class ELBO:
         """
         group, program = self.groups[index], self.program
         paths, blocks = group.paths, [self.blocks[path] for path in group.paths]
-        batch = program.batch(self.x[rows], None if self.y is None else self.y[rows], group.who)
+        particles = max(block.particles for block in blocks)
+        each = rows.repeat(particles)
+        batch = program.batch(self.x[each], None if self.y is None else self.y[each], group.who)
         with self.guide.effects(), pyro.validation_enabled(False):  # it was on when the model was read
             kl: list[Any] = [block.begin() for block in blocks]
 
@@ -105,7 +107,30 @@ class ELBO:
             log_likelihood = torch.zeros((), device=rows.device) if self.y is None else enumeration.log_likelihood(run)
         shares = [len(rows) / self.sizes[path] if path else 1 / n_batches for path in paths]
         parts = (share * term for path, share, term in zip(paths, shares, kl, strict=True) if path not in self.frozen)
-        return log_likelihood, torch.as_tensor(sum(parts), device=log_likelihood.device)
+        return log_likelihood / particles, torch.as_tensor(sum(parts), device=log_likelihood.device)
+
+    @torch.enable_grad()  # without which a block need not compute its density
+    def log_weight(self) -> float:
+        """log p(θ, all the examples) − log q(θ), for one joint draw θ of all the blocks."""
+        drawn: dict[tuple[Path, str], Tensor] = {}
+        terms: dict[tuple[Path, str], Any] = {(path, ""): -self.blocks[path].begin() for path in self.sizes}
+
+        def latent(paths: list[Path], site: Site, msg: Any) -> Tensor:
+            if (key := (paths[site.level], site.name)) not in drawn:
+                drawn[key], log_ratio = self.blocks[key[0]].sample_with_log_ratio(site, msg["fn"])
+                terms[key] = -log_ratio
+            return drawn[key]
+
+        assert self.y is not None
+        total: Any = 0.0
+        for group in self.groups:
+            batch = self.program.batch(self.x[group.rows], self.y[group.rows], group.who)
+            with pyro.validation_enabled(False):
+                run = self.program.run(batch, partial(latent, group.paths), self.params)
+            for name, depth in self.program.structure.factors.items():
+                terms[group.paths[depth], name] = run.log_density(name).sum()
+            total = total + enumeration.log_likelihood(run)
+        return float((total + sum(terms.values())).detach())
 
     def parameters(self) -> Block:
         """`params`, to train. A module's weights move in units of 1/√inputs, as a weight matrix with a prior does."""

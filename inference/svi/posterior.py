@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -10,12 +11,12 @@ from torch import Tensor
 
 from gesturezoo.guides.base import Block, Guide, Priors
 from gesturezoo.guides.families import is_positive
-from gesturezoo.inference.base import Posterior, State, Support, Who, nest
+from gesturezoo.inference.base import State, Support, Who, nest
 from gesturezoo.inference.runtime.hierarchy import Hierarchy, Path, packed, without
 from gesturezoo.inference.svi.elbo import ELBO, Group, groups_of
 from gesturezoo.inference.svi.schedule import Schedule
-from gesturezoo.inference.svi.trainer import Trainer, TrainerSettings
-from gesturezoo.models.batch import Inputs
+from gesturezoo.inference.svi.trainer import TrainerSettings
+from gesturezoo.models.batch import Examples, Inputs
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +58,14 @@ class Variational(Hierarchy):
         for path in group.paths[len(outer) :]:
             blocks[path] = self.new_block(blocks, path, who)
         elbo = replace(self.elbo(blocks, [group], x, None), frozen=frozenset(group.paths[: len(outer)]))
-        Trainer(elbo, self.settings, Schedule(self.settings.fewest_steps)).run()
+        self.settings.train(elbo, Schedule(self.settings.fewest_steps))
         return list(blocks.values())[len(outer) :]
 
     def n_draws(self, who: Who) -> int:
         from_prior = len(self.lineage(who)) <= self.program.structure.depth
         return self.settings.draws if self.uncertain or from_prior else 1
 
-    def personalize(self, given: Support, who: Who) -> Posterior:
+    def personalize(self, given: Support, who: Who) -> "Variational":
         assert who.subject is not None
         others = {path: block for path, block in self.adapted.items() if path[0] != who.subject}
         new = replace(self, program=self.program.with_subject(who), count=max(self.count, who.subject + 1))
@@ -78,19 +79,30 @@ class Variational(Hierarchy):
         elbo = new.elbo(blocks, groups, given.x, given.y)
         elbo = replace(elbo, frozen=frozenset([()]), continued=frozenset(self.trained))
         schedule = self.settings.schedule(self.settings.personalize_epochs, self.settings.fewest_personalize_epochs)
-        if not Trainer(elbo, self.settings, schedule).run()["converged"]:
+        if not self.settings.train(elbo, schedule)["converged"]:
             log.warning(
                 "Personalizing has not converged; set inference.personalize_epochs=null, or raise inference.patience"
             )
             new = replace(new, history=self.history | {"converged": torch.tensor(False)})
         return replace(new, adapted=others | {path: block for path, block in blocks.items() if path})
 
-    def forget(self, subject: int) -> Posterior:
+    def forget(self, subject: int) -> "Variational":
         parts = {"trained": without(self.trained, subject), "adapted": without(self.adapted, subject)}
         return replace(self, **self.forgetting(subject), **parts)  # type: ignore[arg-type]
 
     def draws(self, n: int) -> dict[str, Tensor]:
         return {name: values[None] for name, values in self.joint_draws(range(n)).items()}
+
+    def log_weights(self, examples: Examples, n: int) -> Tensor | None:
+        groups = groups_of(self.program, examples.subject, examples.session)
+        elbo, weights = self.elbo({}, groups, examples.x, examples.y), []
+        for index in range(n if self.uncertain else 0):
+            drawn = (zip(group.paths, self.blocks(self.lineage(group.who), index), strict=False) for group in groups)
+            try:
+                weights.append(replace(elbo, blocks=dict(chain(*drawn))).log_weight())
+            except NotImplementedError:  # a user's block need not give its density
+                return None
+        return torch.tensor(weights, dtype=torch.float64) if weights else None
 
     def state(self) -> State:
         added = {path[0] for path in self.adapted} | set(range(self.program.n_subjects, self.count))
@@ -102,20 +114,24 @@ class Variational(Hierarchy):
 
     @torch.no_grad()
     def diagnostics(self) -> dict[str, Tensor]:
-        """Each epoch's ELBO and its terms, and each subject's posterior mean of every positive site, such as γ."""
+        """The traces, and each subject's posterior mean of every positive site, such as γ."""
         means: dict[str, list[Tensor]] = {}
         for who in map(Who, range(self.count)):
             priors = at_level(self.program.priors(self.params, [self.shared], who), 1)
             scales = {site: prior for site, prior in priors.items() if is_positive(prior)}
-            block, values = self.blocks(self.lineage(who), 0)[1], []
-            for _ in range(self.settings.draws):
+            values = []
+            for index in range(self.settings.draws if scales else 0):
+                block = self.blocks(self.lineage(who), index)[1]
                 block.begin()
                 values.append([block.sample(site, prior).mean() for site, prior in scales.items()])
             for site, mean in zip(scales, torch.tensor(values).mean(0), strict=True):
                 means.setdefault(f"subject/{site.name}", []).append(mean)
+        return self.traces() | {name: torch.stack(values) for name, values in means.items()}
+
+    def traces(self) -> State:
+        """Each epoch's ELBO and its terms."""
         log_likelihood, kl = self.history["log_likelihood"], self.history["kl"]
-        traces = {"elbo": log_likelihood - kl, "log_likelihood": log_likelihood, "kl": kl}
-        return traces | {name: torch.stack(values) for name, values in means.items()}
+        return {"elbo": log_likelihood - kl, "log_likelihood": log_likelihood, "kl": kl}
 
     def metrics(self) -> dict[str, float]:
         known = {"converged": float(self.history["converged"])} if "converged" in self.history else {}

@@ -7,16 +7,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from gesturezoo.data.seeding import seeded
 from gesturezoo.data.settings import Count, Several
 from gesturezoo.guides.base import Block, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, part
+from gesturezoo.inference.driver import seeds
 from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.svi.elbo import ELBO, groups_of
+from gesturezoo.inference.svi.ensemble import Ensemble
 from gesturezoo.inference.svi.posterior import Variational, at_level
-from gesturezoo.inference.svi.trainer import Trainer, TrainerSettings
+from gesturezoo.inference.svi.trainer import TrainerSettings
 from gesturezoo.models.batch import Examples, Model
 from gesturezoo.models.errors import ModelError
 
@@ -25,6 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SVI(TrainerSettings, Inference):
+    chains: Count
     epochs: Count | None
     fewest_epochs: Count
     folds: Several
@@ -61,20 +65,30 @@ class SVI(TrainerSettings, Inference):
     ) -> Posterior:
         trial = partial(self._fit, guide, checkpointer, "svi-trial")
         program = with_held_out_sites(Program.of(model, examples), examples, self.folds, trial)
-        return self._fit(guide, checkpointer, "svi", program, examples)
+        if self.chains == 1:
+            return self._fit(guide, checkpointer, "svi", program, examples)
+        members = []
+        for index, seed in enumerate(seeds(self.chains)):
+            with seeded(seed, examples.y.device):
+                members.append(self._fit(guide, checkpointer, f"svi-{index}", program, examples))
+        return Ensemble(tuple(members))
 
     def _fit(
         self, guide: Any, checkpointer: Checkpointer, name: str, program: Program, examples: Examples
     ) -> Variational:
         posterior, elbo = self.elbo(program, guide, examples)
         fewest = max(self.fewest_epochs, math.ceil(self.fewest_steps / elbo.n_batches()))
-        trainer = Trainer(elbo, self, self.schedule(self.epochs, fewest))
-        history = trainer.run(checkpointer, name, self.progress)
+        history = self.train(elbo, self.schedule(self.epochs, fewest), checkpointer, name, self.progress)
         last = len(history["kl"]), history["log_likelihood"][-1], history["kl"][-1]
-        log.info("SVI, epoch %d: log likelihood %.1f, KL %.1f at weight %g", *last, trainer.kl_weight)
+        log.info("Epoch %d: log likelihood %.1f, the prior's term %.1f at weight %g", *last, self.weight(program))
         return replace(posterior, history=history)
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
+        if self.chains == 1:
+            return self._restore(model, guide, state)
+        return Ensemble(tuple(self._restore(model, guide, part(state, f"chain/{i}")) for i in range(self.chains)))
+
+    def _restore(self, model: Model, guide: Any, state: State) -> Variational:
         trained, adapted = unpacked(state, "trained"), unpacked(state, "adapted")
         posterior = self.start(Program.restore(model, state), guide, [path for path in trained if len(path) == 2])
         Block(posterior.params).load(part(state, "params"))

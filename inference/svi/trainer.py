@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -46,6 +46,10 @@ class TrainerSettings:
     def schedule(self, epochs: int | None, fewest: int) -> Schedule:
         """Exactly `epochs` or, if that is None, until `fewest` have been level, and then as many again."""
         return Schedule(epochs) if epochs else Schedule(fewest, math.ceil(self.patience * fewest))
+
+    def train(self, elbo: ELBO, schedule: Schedule, *driving: Any) -> State:
+        """Train the blocks in place. `driving` are the arguments of `Trainer.run`, which gives the result."""
+        return Trainer(elbo, self, schedule).run(*driving)
 
     def weight(self, program: Program) -> float:
         """The weight of the KL. Independent Gaussians over many values underfit, so it falls with their number."""
@@ -96,8 +100,9 @@ class Optimizer:
 class Trainer:
     """Trains an ELBO's blocks and the model's parameters in place, one minibatch a step."""
 
-    def __init__(self, elbo: ELBO, settings: TrainerSettings, schedule: Schedule) -> None:
+    def __init__(self, elbo: ELBO, settings: TrainerSettings, schedule: Schedule, hold_late: bool = False) -> None:
         self.elbo, self.settings, self.schedule = elbo, settings, schedule
+        self.held = schedule.end if hold_late else schedule.window // 2  # the epochs for which late tensors wait
         self.device, self.n_batches = elbo.x.device, elbo.n_batches()
         self.kl_weight = settings.weight(elbo.program)
         self.blocks = {_key(path): elbo.blocks[path] for path in elbo.sizes if path not in elbo.frozen}
@@ -138,7 +143,7 @@ class Trainer:
         decay = self.schedule.rate(epoch) if self.settings.decay else 1.0
         for key in ("params", *map(_key, self.elbo.groups[index].paths)):
             if key in self.optimizers:
-                self.optimizers[key].step(self.settings.learning_rate * decay, early=epoch < self.schedule.window // 2)
+                self.optimizers[key].step(self.settings.learning_rate * decay, early=epoch < self.held)
         self.history[epoch] += torch.stack([log_likelihood.detach(), kl.detach()])
         self.done += 1
         if not self.batches:

@@ -7,6 +7,7 @@ from torch.distributions import MultivariateNormal
 
 from gesturezoo.guides.dense import DenseGaussian
 from gesturezoo.guides.families import centre, drawn_around
+from gesturezoo.guides.gaussian import DiagonalGaussian
 
 SHAPE, SIZE = (3, 2), 6
 
@@ -32,8 +33,7 @@ def test_it_is_the_conjugate_posterior_of_its_stand_in():
     torch.testing.assert_close(ours.covariance_matrix.flip(0, 1), exact.covariance_matrix, atol=1e-4, rtol=1e-4)
 
 
-def test_with_a_reference_the_stand_in_is_the_same_at_every_scale(monkeypatch):
-    monkeypatch.setattr("gesturezoo.guides.dense.SHRINKAGE", 1.0)
+def test_with_a_reference_the_stand_in_is_the_same_at_every_scale():
     loc, reference = torch.randn(SHAPE), torch.rand(SHAPE) + 0.5
     q = replace(dense(dist.Normal(loc, reference)), reference=reference)
 
@@ -60,6 +60,24 @@ def test_products_are_those_of_drawn_weights():
     ours, theirs = q.products(a.expand(1, 50_000, 3))[0], a @ q.normal().sample((50_000,)).flip(1).view(-1, *SHAPE)
     torch.testing.assert_close(ours.mean(0), theirs.mean(0), atol=0.03, rtol=0)
     torch.testing.assert_close(ours.T.cov(), theirs.T.cov(), atol=0.02, rtol=0.03)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_integrating_the_location_out_averages_over_its_draws(diagonal):
+    outer, a = dense(dist.Normal(torch.zeros(SHAPE), 1.0)), torch.randn(3)
+    q = dense(dist.Normal(outer.mean.clone(), 0.7))
+
+    def given(loc):
+        if diagonal:
+            return DiagonalGaussian(q.offset, q.log_precision, (loc, torch.tensor(0.7)), follows=True)
+        return replace(q, prior=dist.Normal(loc, 0.7).to_event(2))
+
+    whole, locs = replace(given(outer.mean.clone()), around=outer), [outer.rsample() for _ in range(1500)]
+    kls = torch.stack([given(loc).kl(dist.Normal(loc, 0.7).to_event(2)) for loc in locs])
+    assert (whole.kl(q.prior) - kls.mean()).abs() < 4 * kls.std() / len(kls) ** 0.5 + 1e-3
+    ours, theirs = whole.products(a.expand(1, 20_000, 3))[0], torch.stack([a @ given(loc).rsample() for loc in locs])
+    torch.testing.assert_close(ours.std(0), theirs.std(0), atol=0, rtol=0.08)
+    torch.testing.assert_close(ours.mean(0), theirs.mean(0), atol=0.11 * float(ours.std(0).max()), rtol=0)
 
 
 def test_only_an_untouched_draw_has_a_centre():

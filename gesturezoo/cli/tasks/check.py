@@ -17,7 +17,6 @@ from gesturezoo.models.batch import LABEL, SUBJECTS, Batch, Examples, Model
 from gesturezoo.models.structure import plates, unwrap
 from gesturezoo.report.page import as_text
 from gesturezoo.runs.isolation import isolated
-from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 
@@ -87,14 +86,12 @@ def describe(model: Model, examples: Examples) -> str:
 
 def check(job: Job) -> None:
     pipeline = job.sources.classifier().assemble()
-    chosen, parts, device, seed, _ = pipeline
+    chosen, _, device, seed, _ = pipeline
     recordings = job.sources.labelled()
     cells = pd.DataFrame({"subject": recordings.subjects, "label": recordings.labels})
     few = recordings.take(cells.groupby(["subject", "label"]).head(2).index)
-    with isolated(seed, "check", device):
-        *_, model, examples = pipeline.prepare(inputs.sequences(few), few.labels, few.subjects, few.sessions)
-        treatment = parts["inference"].check(model, parts["guide"], examples)
-        with torch.no_grad():
-            description = describe(model, examples)
+    prepared, treatment = pipeline.check(few)
+    with isolated(seed, "check", device), torch.no_grad():
+        description = describe(prepared.model, prepared.examples)
     log.info("\n%s\n\n%s\n", ", ".join(f"{group}={option.name}" for group, option in chosen.items()), description)
     log.info("Every latent site is covered:\n%s", "\n".join(f"  {line}" for line in treatment))

@@ -78,20 +78,34 @@ def test_under_defaults_a_small_model_is_as_unsure_as_it_should_be(data, exact):
     assert ((ratios > 0.5) & (ratios < 2)).all(), ratios
 
 
-@pytest.mark.parametrize("name", ["low_rank", "flow"])
-def test_pyros_richer_guides_agree_under_defaults(data, exact, name):
+def personalized(posterior, data):
+    """With labels unlike anyone else's, so that ignoring them would show."""
+    return posterior.personalize(support(data[1], (data[2] + 1) % 3), Who(TRAINED))
+
+
+@pytest.fixture(scope="module")
+def exact_personalized(data, exact):
+    torch.manual_seed(3)
+    return personalized(exact, data)
+
+
+@pytest.mark.parametrize(
+    "scheme, guide, chains",
+    [("svi", "low_rank", 1), ("svi", "flow", 1), ("svi", "local_reparam", 2), ("laplace", "none", 1)],
+)
+def test_other_guides_and_schemes_agree_under_defaults(data, exact, exact_personalized, scheme, guide, chains):
     torch.manual_seed(1)
-    fitted = toys.part("inference", "svi", draws=200).fit(toys.HBMR, toys.part("guide", name), data[0])
+    inference = toys.part("inference", scheme, draws=200 // chains, chains=chains, progress=False)
+    fitted = inference.fit(toys.HBMR, toys.part("guide", guide), data[0])
     ratios = uncertainty(fitted, data[0]) / uncertainty(exact, data[0])
     assert gap(fitted, exact, range(TRAINED)) < 0.05 and ((ratios > 0.5) & (ratios < 2)).all(), ratios
+    assert gap(personalized(fitted, data), exact_personalized, [TRAINED]) < 0.05
 
 
-def test_personalized_probabilities_agree(data, variational, exact):
-    _, x, y = data
-    y = (y + 1) % 3  # unlike anyone else, so that ignoring the labels would show
-    adapted = [posterior.personalize(support(x, y), Who(TRAINED)) for posterior in (variational, exact)]
-    assert gap(*adapted, [TRAINED]) < 0.05
-    assert (adapted[1].predict(x, Who(TRAINED)).mean(0) - exact.predict(x, Who(None)).mean(0)).abs().mean() > 0.1
+def test_personalized_probabilities_agree(data, variational, exact, exact_personalized):
+    assert gap(personalized(variational, data), exact_personalized, [TRAINED]) < 0.05
+    moved = exact_personalized.predict(data[1], Who(TRAINED)).mean(0) - exact.predict(data[1], Who(None)).mean(0)
+    assert moved.abs().mean() > 0.1
 
 
 def test_subjects_who_differ_more_get_larger_gamma(variational, exact):
