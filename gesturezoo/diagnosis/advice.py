@@ -27,16 +27,13 @@ def faults(row: pd.Series, by_quantity: pd.DataFrame) -> list[str]:
     found = [] if row["converged"] else ["has not converged"]
     if PREDICTIONS in exact and row["total_variation"] > MOST_DISTANCE:
         found.append(f"predicts {row['total_variation']:.2f} from NUTS in total variation")
-    narrow = [
-        *compared.loc[compared["sd_ratio"] < 1 / MOST_WIDTH, "quantity"],
-        *simulated.loc[simulated["coverage"] < LEAST_COVERAGE, "quantity"],
-    ]
-    misplaced = list(compared.loc[compared["mean_error"] > MOST_MEAN_ERROR, "quantity"])
-    wide = list(compared.loc[compared["sd_ratio"] > MOST_WIDTH, "quantity"])
-    for fault, names in (("misplaces", misplaced), ("is too narrow in", narrow), ("is too wide in", wide)):
-        names = [name for name in dict.fromkeys(names) if names is misplaced or name not in misplaced]
-        found += [f"{fault} {', '.join(names)}"] if names else []
-    return found
+    failing = {
+        "is too narrow in": compared[compared["sd_ratio"] < 1 / MOST_WIDTH],
+        "is too wide in": compared[compared["sd_ratio"] > MOST_WIDTH],
+        "misplaces": compared[compared["mean_error"] > MOST_MEAN_ERROR],
+        "has intervals that miss the simulated truth of": simulated[simulated["coverage"] < LEAST_COVERAGE],
+    }
+    return found + [f"{fault} {', '.join(rows['quantity'])}" for fault, rows in failing.items() if len(rows)]
 
 
 def ranked(table: pd.DataFrame, by_quantity: pd.DataFrame) -> pd.DataFrame:

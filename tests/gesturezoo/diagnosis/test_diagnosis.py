@@ -77,13 +77,13 @@ def test_a_model_too_large_for_nuts_is_offered_in_a_size_that_it_takes(command, 
     [
         ("hgauss", "effects"),
         ("hridge", "exact"),
-        ({"name": "hcrf", "states": 2, "scale": 1.0}, {"name": "lbfgs", "restarts": 1, "iterations": 5}),
+        ({"name": "hcrf", "states": 4, "scale": 1.0}, {"name": "lbfgs", "restarts": 1, "iterations": 30}),
         ({"name": "ihcrf", "max_states": 5}, {"name": "beam", "chains": 2, "warmup": 2, "initial_states": 3}),
     ],
     ids=["hgauss", "hridge", "hcrf", "ihcrf"],
 )
 def test_every_kind_of_model_can_be_diagnosed_and_read_by_arviz(model, inference):
-    features = {"name": "resample", "size": 4} if isinstance(model, str) else None
+    features = {"name": "resample", "size": 16} if isinstance(model, str) else None
     data, classifier = toys.gestures(), Classifier(model, inference=inference, features=features)
     found = diagnose(classifier, data, guides=[], schemes=[], nuts=None, simulations=1, draws=40, progress=False)
     [attempt] = found.attempts.values()

@@ -79,4 +79,4 @@ def test_a_scale_ends_at_the_mode_of_its_marginal_posterior():
     covariance = gamma[:, None, None] ** 2 * examples.x @ examples.x.T + NOISE**2 * torch.eye(30)
     evidence = dist.MultivariateNormal(torch.zeros(30), covariance).log_prob(examples.y.float())
     best = gamma[(evidence + dist.HalfNormal(1.0).log_prob(gamma) + gamma.log()).argmax()]
-    assert fitted.trained[0,].tensors["gamma.mode"].exp().item() == pytest.approx(best, rel=0.05)
+    assert fitted.trained[0,].tensors["gamma.mode"].exp().item() == pytest.approx(float(best), rel=0.05)
