@@ -1,4 +1,4 @@
-"""How near each guide comes to the posterior of a small `hbmr`, under SVI's defaults.
+"""How near each guide, and `laplace`, comes to the posterior of a small `hbmr`, under the defaults.
 
     python benchmarks/guides.py [GUIDE ...]    # needs pendigits.h5 in $GESTUREZOO_DATA
 
@@ -37,6 +37,13 @@ class Given:
         return torch.cat(list(sequences)).float()
 
 
+def chosen(name: str, **settings: object) -> dict[str, object]:
+    """The arguments that choose a guide or a scheme."""
+    is_guide = name in options.names("guide")
+    inference = {"name": "svi" if is_guide else name, "progress": False} | settings
+    return {"guide": name if is_guide else "none", "inference": inference}
+
+
 def coverage(guide: str, seed: int) -> dict[str, float]:
     rng, unit = np.random.default_rng(seed), (FEATURES + 1) ** -0.5
     prior = options.packaged("model", "hbmr").settings
@@ -45,7 +52,7 @@ def coverage(guide: str, seed: int) -> dict[str, float]:
     weight = rng.normal(shared, gamma[:, None, None] * unit)
     x = rng.normal(0, SPREAD, (SUBJECTS, EACH, FEATURES))
     y = (x @ weight[:, :-1] + weight[:, -1:] + rng.gumbel(size=(SUBJECTS, EACH, CLASSES))).argmax(-1)
-    classifier = Classifier("hbmr", guide, {"name": "svi", "progress": False}, Given(), layout="channels_last")
+    classifier = Classifier("hbmr", features=Given(), layout="channels_last", **chosen(guide))
     draws = classifier.fit(x.reshape(-1, 1, FEATURES), y.ravel(), np.arange(SUBJECTS).repeat(EACH)).posterior(DRAWS)
     found = {}
     for name, truth in {"gamma": gamma, "shared": shared, "weight": weight}.items():
@@ -61,25 +68,25 @@ def writers() -> Recordings:
     return everyone.take(table.groupby(["subject", "label"]).head(EACH // CLASSES).index)
 
 
-def fitted(data: Recordings, guide: str, **inference: object) -> tuple[Classifier, float]:
+def fitted(data: Recordings, name: str, **settings: object) -> tuple[Classifier, float]:
     start = time.process_time()
-    classifier = Classifier("hbmr", guide, inference | {"progress": False}, {"name": "resample", "size": FEATURES})
+    classifier = Classifier("hbmr", features={"name": "resample", "size": FEATURES}, **chosen(name, **settings))
     return classifier.fit(data), time.process_time() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("guides", nargs="*", default=["local_reparam", "low_rank", "flow"])
+    parser.add_argument("guides", nargs="*", default=["local_reparam", "low_rank", "flow", "laplace"])
     parser.add_argument("--sets", type=int, default=10)
     arguments, data = parser.parse_args(), writers()
-    nuts, seconds = fitted(data, "none", name="nuts", warmup=100, max_depth=5)
+    nuts, seconds = fitted(data, "nuts", warmup=100, max_depth=5)
     exact = nuts.predict_proba(data)
     print(f"NUTS: R-hat {nuts.metrics_['r_hat']:.2f}, {seconds:.0f} s")
     for guide in arguments.guides:
-        classifier, seconds = fitted(data, guide, name="svi", draws=DRAWS)
+        classifier, seconds = fitted(data, guide, draws=DRAWS)
         row = pd.DataFrame(coverage(guide, seed) for seed in range(arguments.sets)).mean().to_dict()
         row["total variation"] = np.abs(classifier.predict_proba(data) - exact).sum(1).mean() / 2
-        row |= {"elbo": classifier.diagnostics()["elbo"][-20:].mean(), "converged": classifier.converged_}
+        row["converged"] = classifier.converged_
         print(
             guide, ", ".join(f"{name} {value:.3g}" for name, value in (row | {"seconds": seconds}).items()), flush=True
         )

@@ -9,6 +9,7 @@ from gesturezoo.inference.nuts.scheme import MOST_R_HAT
 
 REFERENCE = "inference=nuts"
 MOST_DISTANCE = 0.05  # in total variation: about twice the Monte Carlo error between two runs of a few hundred draws
+MOST_NLL = 0.05  # above the best, where there is no reference: 5% of a label's probability
 MOST_WIDTH = 1.5  # the factor by which deviations may be too large or too small
 MOST_MEAN_ERROR = 1.0  # in posterior deviations
 LEAST_COVERAGE = 0.7  # of 90% intervals, which is about what deviations too small by that factor give
@@ -20,13 +21,15 @@ def agreed(by_quantity: pd.DataFrame) -> set[str]:
     return set(reference.loc[reference["r_hat"] <= MOST_R_HAT, "quantity"])
 
 
-def faults(row: pd.Series, by_quantity: pd.DataFrame) -> list[str]:
+def faults(row: pd.Series, by_quantity: pd.DataFrame, best_nll: float) -> list[str]:
     """What speaks against one row of the table. A site counts only where the reference shows it to be identified."""
     exact, own = agreed(by_quantity), by_quantity[by_quantity["inference"] == row["inference"]]
     compared, simulated = (own[own["quantity"].isin(names)] for names in (exact, exact | {PREDICTIONS}))
     found = [] if row["converged"] else ["has not converged"]
     if PREDICTIONS in exact and row["total_variation"] > MOST_DISTANCE:
         found.append(f"predicts {row['total_variation']:.2f} from NUTS in total variation")
+    if PREDICTIONS not in exact and row["nll"] > best_nll + MOST_NLL:
+        found.append(f"has a held-out NLL of {row['nll']:.3f}")
     failing = {
         "is too narrow in": compared[compared["sd_ratio"] < 1 / MOST_WIDTH],
         "is too wide in": compared[compared["sd_ratio"] > MOST_WIDTH],
@@ -38,7 +41,7 @@ def faults(row: pd.Series, by_quantity: pd.DataFrame) -> list[str]:
 
 def ranked(table: pd.DataFrame, by_quantity: pd.DataFrame) -> pd.DataFrame:
     """With each row's faults, the best first: one without any, and then the nearest to NUTS, or else by NLL."""
-    found = [faults(row, by_quantity) for _, row in table.iterrows()]
+    found = [faults(row, by_quantity, table["nll"].min()) for _, row in table.iterrows()]
     is_reference, has_reference = table["inference"] == REFERENCE, PREDICTIONS in agreed(by_quantity)
     # The reference costs most, so it comes after any approximation that will do, and before those that will not.
     order = pd.Series([2 * bool(own) for own in found]).mask(is_reference, 1 if has_reference else 3)

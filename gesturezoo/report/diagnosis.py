@@ -10,6 +10,7 @@ from gesturezoo.diagnosis.run import Diagnosis
 from gesturezoo.report.figures import MOST_TICKS, panels, shortened
 from gesturezoo.report.page import Section, styled
 
+OF_PREDICTIONS = ["converged", "total_variation", "nll", "ece", "f1", "seconds"]
 BINS = 10
 MOST_PLOTTED = 6  # quantities in the rank plots
 
@@ -65,12 +66,15 @@ def shown(table: pd.DataFrame) -> pd.DataFrame:
 def sections(found: Diagnosis) -> Iterator[Section]:
     yield Section("Which to use", "", points=found.sentences())
     lead = (
-        "The best first, and all without calibration. total_variation is the mean distance of held-out predictions "
-        "from NUTS's. elbo is the true bound at any kl_weight, with its standard error. A pareto_k below 0.7 means "
-        "that importance sampling could correct the guide, which few guides reach over hundreds of values. mean_error, "
-        "r_hat and ess are the worst of the next table. seconds are CPU time for one fit."
+        "The best first, on held-out sequences and without calibration. total_variation is the mean distance from "
+        "NUTS's predictions, and seconds are the CPU time of one fit."
     )
-    yield Section("Guides and schemes", lead, tables=[shown(found.table)])
+    yield Section("Predictions", lead, tables=[shown(found.table[["inference", *OF_PREDICTIONS]])])
+    lead = (
+        "elbo is the true bound at any kl_weight, with its standard error. Below a pareto_k of 0.7, importance "
+        "sampling could correct the guide; few reach that over hundreds of values. The last three are any site's worst."
+    )
+    yield Section("Posteriors", lead, tables=[shown(found.table.drop(columns=OF_PREDICTIONS))])
     lead = (
         "mean_error is how far the means lie from NUTS's, in its standard deviations, and sd_ratio compares those "
         "deviations: below 1 is too narrow. coverage is the share of true values within 90% intervals, in data drawn "
