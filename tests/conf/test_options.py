@@ -36,6 +36,7 @@ DATA = toys.gestures(each=3)
 def tiny(group, name):
     settings = options.packaged(group, name).settings
     sizes = {"size": 8 if name == "resample" else 84} if "size" in settings and name in ("resample", "rocket") else {}
+    sizes |= {"dense": 0, "probes": 2} if name == "laplace" else {}
     return {"name": name} | {key: value for key, value in TINY.items() if key in settings} | sizes
 
 

@@ -149,7 +149,10 @@ def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
 
 @pytest.mark.slow
 def test_a_hidden_markov_model_for_each_class_predicts_by_bayes_rule(use):
-    fitted, new = use("model=hmm", "hmm.hmm", personalize=False), toys.gestures(["other"], seed=1)
+    fitted, new = (
+        use("model=hmm", "hmm.hmm", "inference.epochs=60", "inference.draws=32", personalize=False),
+        toys.gestures(["other"], seed=1),
+    )
     assert fitted.score(new, new.labels) > 0.8
     mine = (fitted.personalize(new, labels, "other") for labels in (new.labels, None))
     labelled, unlabelled = (one.posterior(50)["shift"][0, :, -1].mean(0) for one in mine)

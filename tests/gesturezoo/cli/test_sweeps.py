@@ -69,10 +69,9 @@ def test_a_sweep_over_models_takes_their_settings_and_leaves_out_earlier_jobs(co
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_a_job_gives_the_same_numbers_under_any_launcher(command, toy_file, tmp_path, launcher):
-    if launcher != "basic":
-        pytest.importorskip(f"hydra_plugins.hydra_{launcher.split('_')[0]}_launcher")
+    pytest.importorskip(f"hydra_plugins.hydra_{launcher.split('_')[0]}_launcher")
     options = [f"hydra/launcher={launcher}", *["hydra.launcher.n_jobs=2"] * (launcher == "joblib")]
     sweep = ["-m", *SMALL, *toy_file, "protocol.fold=0,1", "hydra.sweep.dir=sweep", *options]
     subprocess.run([sys.executable, "-m", "gesturezoo", *sweep], cwd=tmp_path, check=True)

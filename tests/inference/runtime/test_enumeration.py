@@ -14,7 +14,7 @@ from gesturezoo.models import hgauss
 from gesturezoo.models.batch import UNLABELLED
 from tests import toys
 
-SVI = {"name": "svi", "fewest_steps": 120, "fewest_epochs": 1, "learning_rate": 0.08, "draws": 16, "progress": False}
+SVI = {"name": "svi", "epochs": 50, "personalize_epochs": 60, "learning_rate": 0.08, "draws": 16, "progress": False}
 SMALL = {"features": {"name": "resample", "size": 16}, "projection": {"name": "ridge_pca", "components": 3}}
 TRAIN, NEW = toys.gestures("abcd", each=10), toys.gestures(["new"], seed=1)
 X = "dist.Normal(loc, noise[y])"

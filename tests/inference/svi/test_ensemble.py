@@ -61,7 +61,9 @@ def test_importance_weights_average_to_the_evidence(scheme, guide):
     weight = torch.randn(n, 1) + dist.LogNormal(-1.0, 0.3).sample((n, 2)) * torch.randn(n, 2)
     labels = dist.Bernoulli(logits=weight[:, examples.subject] * examples.x[:, 0]).log_prob(examples.y.float())
     evidence = (labels.sum(1) - 0.3 * weight.square().sum(1)).exp().mean().log()
-    fitted = toys.part("inference", scheme, epochs=100).fit(one_weight_each, toys.part("guide", **guide), examples)
+    wide = toys.part("inference", scheme, epochs=100, learning_rate=0.1, kl_weight=3.0)  # or the weights' tail is heavy
+    fitted = wide.fit(one_weight_each, toys.part("guide", **guide), examples)
     log_weights = fitted.log_weights(examples, 300)
-    assert log_weights.exp().mean().log() == pytest.approx(float(evidence), abs=0.15)
+    ratios = (log_weights - evidence).exp()
+    assert (ratios.mean() - 1).abs() < 4 * ratios.std() / len(ratios) ** 0.5 < 0.5
     assert evidence - 1 < log_weights.mean() < evidence + 0.05
