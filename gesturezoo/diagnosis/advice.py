@@ -10,21 +10,23 @@ from gesturezoo.inference.nuts.scheme import MOST_R_HAT
 REFERENCE = "inference=nuts"
 MOST_DISTANCE = 0.05  # in total variation: about twice the Monte Carlo error between two runs of a few hundred draws
 MOST_NLL = 0.05  # above the best, where there is no reference: 5% of a label's probability
+PERMUTED_R_HAT = 1.3  # above which the chains are in different modes, and not merely slow
 MOST_WIDTH = 1.5  # the factor by which deviations may be too large or too small
 MOST_MEAN_ERROR = 1.0  # in posterior deviations
 LEAST_COVERAGE = 0.7  # of 90% intervals, which is about what deviations too small by that factor give
 
 
-def agreed(by_quantity: pd.DataFrame) -> set[str]:
+def agreed(by_quantity: pd.DataFrame, most: float = MOST_R_HAT) -> set[str]:
     """The quantities on which the reference's chains agree. Weights of hidden units permute, and seldom do."""
     reference = by_quantity[by_quantity["inference"] == REFERENCE]
-    return set(reference.loc[reference["r_hat"] <= MOST_R_HAT, "quantity"])
+    return set(reference.loc[reference["r_hat"] <= most, "quantity"])
 
 
 def faults(row: pd.Series, by_quantity: pd.DataFrame, best_nll: float) -> list[str]:
     """What speaks against one row of the table. A site counts only where the reference shows it to be identified."""
     exact, own = agreed(by_quantity), by_quantity[by_quantity["inference"] == row["inference"]]
-    compared, simulated = (own[own["quantity"].isin(names)] for names in (exact, exact | {PREDICTIONS}))
+    identified = agreed(by_quantity, PERMUTED_R_HAT) | {PREDICTIONS}
+    compared, simulated = (own[own["quantity"].isin(names)] for names in (exact, identified))
     found = [] if row["converged"] else ["has not converged"]
     if PREDICTIONS in exact and row["total_variation"] > MOST_DISTANCE:
         found.append(f"predicts {row['total_variation']:.2f} from NUTS in total variation")
@@ -71,7 +73,7 @@ def sentences(table: pd.DataFrame, by_quantity: pd.DataFrame) -> Iterator[str]:
         yield f"{row['inference']} {row['faults']}."
     if unmixed := sorted(set(by_quantity.loc[by_quantity["inference"] == REFERENCE, "quantity"]) - exact):
         yield (
-            f"NUTS's chains disagree on {', '.join(unmixed)}, so nothing is judged by its draws of those. Unless they "
+            f"NUTS's chains disagree on {', '.join(unmixed)}, so nothing is compared with its draws of those. Unless they "
             "are of hidden units or states, which permute, raise task.nuts.warmup and task.nuts.samples."
         )
     if (table["kl_weight"] < 1).any():
