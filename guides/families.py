@@ -1,7 +1,9 @@
 """What guides can learn from a prior: its location, its scale and a typical value."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyro.distributions as dist
 import torch
@@ -20,7 +22,9 @@ _LOCATION_SCALE = {
 # A guide's draw passes through the model function, which takes plain tensors, and comes back as a prior's location.
 # This has the guide's mean for each draw that is still alive.
 _MEANS = WeakTensorKeyDictionary()
+_STARTS: WeakKeyDictionary = WeakKeyDictionary()  # where a search starts, for the priors of sites that were given one
 MEAN_OF, MEDIAN_OF = 32, 255  # draws, where there is no formula; a typical value need only be rough
+LEAST_WEIGHT = 1e-6
 FULL_SIZE = 1e5  # values of one subject, from which their learning rate is not raised
 MOST_MULTIPLIER = 3.0  # of that rate; the rule below would give the smallest models a hundred times it
 # Torch gives a mixture a support of its own, but no map onto it, which every guide and sampler needs.
@@ -124,9 +128,16 @@ def component(prior: Distribution, index: int) -> Distribution:
     return only.to_event(len(prior.event_shape) - len(mixture.event_shape))
 
 
+def start_at(prior: Distribution, value: Tensor) -> None:
+    """Make `value` the typical one of this very prior. Guides and samplers start there."""
+    _STARTS[prior] = value
+
+
 def typical(prior: Distribution) -> Tensor:
     """The median, or the mean of a mixture or of values that are constrained jointly."""
     base = unwrap(prior)
+    if prior in _STARTS:
+        return _STARTS[prior]
     if location_scale(prior) is not None:
         return base.loc
     if isinstance(base, torch.distributions.MixtureSameFamily):
@@ -134,6 +145,9 @@ def typical(prior: Distribution) -> Tensor:
         return (weights * typical(base.component_distribution)).sum(-1 - len(base.event_shape))
     if isinstance(base, dist.ImproperUniform):
         return biject_to(prior.support)(torch.zeros(biject_to(prior.support).inverse_shape(base.shape())))
+    if support(prior) is constraints.simplex:  # no weight starts so near 0 that the others' sum could not show it
+        with suppress(NotImplementedError):
+            return torch.nn.functional.normalize(base.mean + LEAST_WEIGHT, 1, -1)
     if support(prior).event_dim:
         return prior.sample((MEAN_OF,)).mean(0)
     try:

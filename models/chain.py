@@ -15,15 +15,28 @@ from torch import Tensor
 
 from gesturezoo.models import recursions
 from gesturezoo.models.batch import Ragged
+from gesturezoo.models.errors import ModelError
 
 CHAIN = "chain"  # the type of the message that `log_partition` sends to Pyro's handlers
 FLOOR = -200.0  # no potential is further than this below the best of its frame or class, so no message vanishes
 
 
 class Weights(NamedTuple):
+    """Any of them may have the plates in front, as `[subjects, 1, ...]`, or `[subjects, examples, ...]` by session."""
+
     x: Tensor  # [features, K]
     y: Tensor  # [classes, K]
     e: Tensor  # [classes, K + 1, K]: row 0 enters the first frame, and row j + 1 leaves state j
+
+    @property
+    def plates(self) -> torch.Size:
+        return torch.broadcast_shapes(self.x.shape[:-2], self.y.shape[:-2], self.e.shape[:-3])
+
+    def at(self, *index: int) -> "Weights":
+        """Those of one place in the plates, which are the last dimensions of `index`."""
+        index = index[len(index) - len(self.plates) :]
+        events = zip(self, (2, 2, 3), strict=True)
+        return Weights(*(theta.expand(*self.plates, *theta.shape[-n:])[index] for theta, n in events))
 
     def emit(self, f: Ragged) -> ndarray:
         """Each frame's score for each state, `[frames, K]`, with the sequences end to end."""
@@ -40,13 +53,27 @@ def log_partition(f: Ragged, weights: Weights) -> Tensor:
 
     Handlers see the call, which is how the beam sampler and `decode` learn a model's features and weights.
     """
+    if not (plates := weights.plates):
+        return _log_partition(f, weights)
+    shape = f.lengths.shape
+    if len(plates) != len(shape) or any(size not in (1, whole) for size, whole in zip(plates, shape, strict=True)):
+        raise ModelError(f"log_partition got weights in plates of {list(plates)} for {list(shape)} sequences")
+    log_z = weights.x.new_empty(*shape, weights.y.shape[-2])
+    for index in np.ndindex(*plates):
+        rows = tuple(slice(None) if size == 1 else slice(i, i + 1) for i, size in zip(index, plates, strict=True))
+        log_z[rows] = _log_partition(f[rows], weights.at(*index))
+    return log_z
+
+
+def _log_partition(f: Ragged, weights: Weights) -> Tensor:
     frames = _end_to_end(f).to(weights.x.dtype)
     log_z = _LogPartition.apply(frames, weights.x, weights.moves(), f.lengths.flatten())
     return log_z.reshape(*f.lengths.shape, len(weights.y))
 
 
 def best_paths(f: Ragged, weights: Weights, y: Tensor) -> list[Tensor]:
-    """Each sequence's highest-scoring path under its class in `y`."""
+    """Each sequence's highest-scoring path under its class in `y`. All are of one subject and session."""
+    weights = weights.at(0, 0)
     moves = as_array(weights.moves())
     scores = np.split(weights.emit(f), f.lengths.flatten().cumsum(0)[:-1].tolist())
     return [torch.from_numpy(recursions.viterbi(emit, moves[c])) for emit, c in zip(scores, y.tolist(), strict=True)]

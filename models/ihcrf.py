@@ -1,23 +1,31 @@
-"""The infinite hidden conditional random field of Bousmalis, Zafeiriou, Morency and Pantic."""
+"""The infinite hidden conditional random field of Bousmalis, Zafeiriou, Morency and Pantic, with a level for people."""
+
+import math
 
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro import poutine
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gesturezoo.models.batch import Batch, Ragged
 from gesturezoo.models.chain import log_partition
 from gesturezoo.models.constants import statistic
 from gesturezoo.models.errors import ModelError
 from gesturezoo.models.links import LINKS
-from gesturezoo.models.sticks import GEM, TINY
+from gesturezoo.models.sticks import GEM, LEAST_MEAN, TINY, with_remainder
 
 
-def ihcrf(batch: Batch, *, link: str, max_states: int) -> None:
+def ihcrf(batch: Batch, *, link: str, max_states: int, pooled: bool = False) -> None:
     """Three hierarchical Dirichlet processes share one set of states, and a link turns them into a chain's weights.
 
-    p(y | X) ∝ Z_y(f(X), link(πx, πy, πe)) ^ temperature
+    β ~ GEM(γ)        π ~ DP(α, β)        for the features (x), the classes (y) and the transitions (e)
+    π[g] ~ DP(κ, π)                       subject g's own; the paper's model, `pooled`, has none
+    p(y | X, g) ∝ Z_y(f(X), link(πx[g], πy[g], πe[g])) ^ temperature
+
+    κ is the number of frames that everyone's π is worth to a subject. A frame adds a feature's mean to that feature's
+    row, so there it is κ · mean, and the subject has means of their own too.
     """
     if link not in LINKS:
         raise ModelError(f"model.link must be one of {', '.join(LINKS)}, not {link!r}")
@@ -28,11 +36,27 @@ def ihcrf(batch: Batch, *, link: str, max_states: int) -> None:
     pi_x = hdp("x", concentration, max_states, rows=[f.shape[-1]])
     pi_y = hdp("y", concentration, max_states, rows=[batch.n_classes])
     pi_e = hdp("e", concentration, max_states, rows=[batch.n_classes, 1 + pi_y.shape[-1]])
+    temperature = pyro.sample("temperature", dist.LogNormal(-3.0, 2.0))
 
-    log_z = log_partition(f, LINKS[link](pi_x, pi_y, pi_e, means))
-    temperature = pyro.param("temperature", torch.tensor(1.0))
-    with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
-        pyro.sample("label", dist.Categorical(logits=temperature * log_z), obs=batch.y)
+    def observe(pi_x: Tensor, pi_y: Tensor, pi_e: Tensor, means: Tensor) -> None:
+        log_z = log_partition(f, LINKS[link](pi_x, pi_y, pi_e, means))
+        with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
+            pyro.sample("label", dist.Categorical(logits=temperature * log_z), obs=batch.y)
+
+    if pooled:
+        observe(pi_x, pi_y, pi_e, means)
+        return
+
+    kappa_x = pyro.sample("kappa_x", dist.LogNormal(math.log(300), 1.0))  # spread over all states
+    kappa_y = pyro.sample("kappa_y", dist.LogNormal(math.log(20), 1.0))
+    kappa_e = pyro.sample("kappa_e", dist.LogNormal(math.log(20), 1.0))
+    counts = kappa_x * means.clamp(min=LEAST_MEAN)
+    with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
+        own_means = pyro.sample("own_means", dist.Gamma(counts[:-1], kappa_x).to_event(1))
+        own_x = dp("own_x", counts[:, None], pi_x)
+        own_y = dp("own_y", kappa_y, pi_y)
+        own_e = dp("own_e", kappa_e, pi_e)
+        observe(own_x, own_y, own_e, pad(own_means, (0, 1), value=1.0))
 
 
 def hdp(name: str, concentration: dist.TorchDistribution, max_states: int, rows: list[int]) -> Tensor:
@@ -47,6 +71,12 @@ def hdp(name: str, concentration: dist.TorchDistribution, max_states: int, rows:
     alpha = pyro.sample(f"alpha_{name}", concentration)
     beta = pyro.sample(f"beta_{name}", GEM(gamma, max_states))
     pi = pyro.sample(f"pi_{name}", dist.Dirichlet(alpha * beta).expand(rows).to_event())
+    return pi[..., :-1].clamp(min=TINY)
+
+
+def dp(name: str, concentration: Tensor, base: Tensor) -> Tensor:
+    """Each row ~ DP(concentration, that row of `base`). Takes and returns `[*rows, K]`, as `hdp` does."""
+    pi = pyro.sample(name, dist.Dirichlet(concentration * with_remainder(base)).to_event(base.dim() - 1))
     return pi[..., :-1].clamp(min=TINY)
 
 

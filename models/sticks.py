@@ -7,6 +7,13 @@ from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
 TINY = 1e-250  # the least weight that a model is given, so that it can take logarithms
+LEAST_MEAN = 1e-6  # of a feature, as a concentration counts it: that of a constant channel is 0
+ROUNDING = 1e-12  # the least remainder, which a sum near 1 cannot tell from none
+
+
+def with_remainder(weights: Tensor) -> Tensor:
+    """`[..., K]` weights, followed by what they leave of 1."""
+    return torch.cat([weights, (1 - weights.sum(-1, keepdim=True)).clamp(min=ROUNDING)], -1)
 
 
 class GEM(TorchDistribution):
@@ -18,6 +25,12 @@ class GEM(TorchDistribution):
     def __init__(self, concentration: Tensor, breaks: int) -> None:
         self.concentration = torch.as_tensor(concentration).double()
         super().__init__(self.concentration.shape, torch.Size([breaks + 1]))
+
+    @property
+    def mean(self) -> Tensor:
+        kept = (self.concentration / (1 + self.concentration))[..., None]
+        left = kept ** torch.arange(self.event_shape[0])
+        return torch.cat([left[..., :-1] * (1 - kept), left[..., -1:]], -1)
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:  # type: ignore[override]
         shape = (*sample_shape, *self.batch_shape, self.event_shape[0] - 1)

@@ -10,6 +10,8 @@ task:
   _target_: gesturezoo.cli.papers.bousmalis.convergence
   initial_states: [1, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
   finite_states: [2, 3, 5, 7, 9]
+model:
+  pooled: true
 inference:
   chains: 1
 protocol:

@@ -13,6 +13,7 @@ inference:
 
   # The search for the mode. svi.yaml explains each.
   chains: 1
+  init: null
   epochs: null
   fewest_epochs: 30
   fewest_steps: 600

@@ -9,6 +9,7 @@ inference:
   accepts:
     guide: [none]
   chains: 2            # run one after another
+  init: null           # beam starts an iHCRF from the beam sampler's states; null starts near the prior's median
   warmup: 200          # transitions a chain that tune the sampler and are dropped
   samples: 200         # draws a chain
   target_accept: 0.8   # raise it if there are divergences

@@ -9,6 +9,7 @@ inference:
   accepts:
     guide: [local_reparam, mean_field, sampled_joint, auto_normal, low_rank, flow, map]
   chains: 1               # fits from different starts, whose predictions are averaged as an ensemble
+  init: null              # beam starts an iHCRF from the beam sampler's states; null starts near the prior's median
   epochs: null            # null: until the objective has been level for a window, and then one more to anneal the rate
   fewest_epochs: 30       # in a window
   fewest_steps: 600       # likewise; also the steps that fit a fresh subject to a prior given by pyro.factor

@@ -9,6 +9,8 @@ model:
   _target_: gesturezoo.models.ihcrf.ihcrf
   needs: frames
   accepts:
-    inference: [beam]
+    inference: [beam, svi, nuts]
+    device: [cpu]
   link: log        # from distributions over states to weights: log, or the paper's linear
-  max_states: 100  # the cap on the number of states
+  max_states: 100  # the cap on the number of states, and under svi and nuts the truncation
+  pooled: false    # true is the paper's model, in which subjects have no rows of their own

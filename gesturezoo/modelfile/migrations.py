@@ -128,6 +128,16 @@ def _shrinkage(old: Contents) -> None:
         guide |= {"shrinkage": 0.9 * loose, "skewed": loose}
 
 
+def _pooled_ihcrf(old: Contents) -> None:
+    """Its `ihcrf` is pooled, and has a temperature without a prior, at another value in the fingerprint's label."""
+    options = old.header["options"]
+    if options["inference"]["name"] == "beam":
+        options["inference"]["settings"].pop("state_cost", None)
+    if options["model"]["name"] == "ihcrf" and options["model"]["own"] is None:
+        options["model"]["settings"]["pooled"] = True
+        old.header["fingerprint"] |= {"temperature": [], "label": []}
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -231,7 +241,7 @@ Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_stages, _svi_words, _loose_scales, _history, _shapelets, _units],
-    3: [_shrinkage],
+    3: [_shrinkage, _pooled_ihcrf],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

@@ -190,7 +190,7 @@ def _own_model(function: Any, chosen: dict[str, Any]) -> Option:
         accepted += named.get("features") in _giving(option.kind)
         keys = option.settings.keys()
         copied = len(keys) if keys <= {p.name for p in parameters} else 0
-        return accepted, copied, option.brings["inference"] == "svi", required <= keys, option.name == "hbnn"
+        return accepted, copied, required <= keys, option.brings["inference"] == "svi", option.name == "hbnn"
 
     like = max((packaged("model", name) for name in names("model")), key=resemblance)
     settings = {key: value for key, value in like.settings.items() if key in required}

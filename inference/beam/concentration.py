@@ -1,6 +1,8 @@
 """Resample a Dirichlet process's concentration c, given how its groups of customers sit at tables.
 
-p(c | seating) ∝ p(c) c^tables Π_groups Γ(c) / Γ(c + size)
+p(c | seating) ∝ p(c) c^tables Π_groups Γ(c + offset) / Γ(c + offset + size)
+
+where a group's offset is what a sticky prior adds to its concentration.
 """
 
 import math
@@ -17,20 +19,27 @@ Hyperprior = Distribution | None  # None holds the concentration where it is
 LIMIT = 30.0  # on |log c|, beyond which float64 cannot tell one value's effect from another's
 
 
-def resample(rng: Generator, value: float, prior: Hyperprior, tables: int, sizes: ndarray) -> float:
-    sizes = sizes[sizes > 0]
+def resample(
+    rng: Generator, value: float, prior: Hyperprior, tables: int, sizes: ndarray, offsets: ndarray | float = 0.0
+) -> float:
+    offsets, sizes = np.broadcast_to(offsets, sizes.shape)[sizes > 0], sizes[sizes > 0]
+    if is_conjugate(prior) and not offsets.any():
+        return _by_auxiliaries(rng, value, float(prior.concentration), float(prior.rate), tables, sizes)  # type: ignore[attr-defined]
+    return by_slicing(rng, value, prior, lambda c: tables * math.log(c) + betaln(c + offsets, sizes).sum())
+
+
+def by_slicing(rng: Generator, value: float, prior: Hyperprior, log_likelihood: Callable[[float], float]) -> float:
+    """One step of the slice sampler, in the logarithm of the concentration."""
     if prior is None:
         return value
-    if is_conjugate(prior):
-        return _by_auxiliaries(rng, value, float(prior.concentration), float(prior.rate), tables, sizes)  # type: ignore[attr-defined]
 
     def log_density(z: float) -> float:
         c = torch.tensor(math.exp(min(z, LIMIT)))
         if abs(z) > LIMIT or not prior.support.check(c):  # type: ignore[union-attr]
             return -math.inf
-        return float(prior.log_prob(c)) + (tables + 1) * z + betaln(math.exp(z), sizes).sum()
+        return float(prior.log_prob(c)) + z + log_likelihood(math.exp(z))
 
-    return math.exp(_by_slicing(rng, math.log(value), log_density))
+    return math.exp(_slice_step(rng, math.log(value), log_density))
 
 
 def is_conjugate(prior: Hyperprior) -> bool:
@@ -48,7 +57,7 @@ def _by_auxiliaries(rng: Generator, value: float, shape: float, rate: float, tab
     return within_limits(rng.gamma(shape + tables - s.sum()) / (rate - np.log(w).sum()))
 
 
-def _by_slicing(rng: Generator, z: float, log_density: Callable[[float], float]) -> float:
+def _slice_step(rng: Generator, z: float, log_density: Callable[[float], float]) -> float:
     """Neal's (2003) slice sampler, stepping out and then shrinking."""
     level = log_density(z) - rng.exponential()
     low = z - rng.random()

@@ -27,15 +27,26 @@ class Hyperpriors(NamedTuple):
     alpha: Hyperprior
 
 
-def update(rng: Generator, gamma: float, alpha: float, beta: ndarray, counts: ndarray, priors: Hyperpriors) -> HDP:
-    """Draw the tables, both concentrations, β and π, given `counts` `[*rows, K]` and the current β of those states."""
-    customers = np.ceil(counts).astype(np.int64).reshape(-1, len(beta))
-    tables = count_tables(rng, customers, alpha * beta)
-    alpha = concentration.resample(rng, alpha, priors.alpha, tables.sum(), customers.sum(1))
+def update(
+    rng: Generator,
+    gamma: float,
+    alpha: float,
+    beta: ndarray,
+    counts: ndarray,
+    priors: Hyperpriors,
+    offsets: ndarray | float = 0.0,
+) -> HDP:
+    """Draw the tables, both concentrations, β and π, given `counts` `[*rows, K]` and the current β of those states.
+
+    A row's prior is Dirichlet(α β + its `offsets`), as in the sticky HDP of Fox, Sudderth, Jordan and Willsky (2011).
+    """
+    customers, offsets = np.ceil(counts), np.broadcast_to(offsets, counts.shape)
+    tables = count_tables(rng, customers, alpha * beta, offsets).reshape(-1, len(beta)).sum(0)
+    alpha = concentration.resample(rng, alpha, priors.alpha, tables.sum(), customers.sum(-1), offsets.sum(-1))
     tables = np.maximum(tables, 1)  # a state whose features are all zero is represented all the same
     gamma = concentration.resample(rng, gamma, priors.gamma, len(beta), tables.sum(keepdims=True))
     log_beta = log_dirichlet(rng, np.append(tables, gamma))
-    return HDP(gamma, alpha, log_beta, log_dirichlet(rng, with_remainder(counts) + alpha * np.exp(log_beta)))
+    return HDP(gamma, alpha, log_beta, log_dirichlet(rng, with_remainder(counts + offsets) + alpha * np.exp(log_beta)))
 
 
 def extend(rng: Generator, hdp: HDP, n: int) -> HDP:
@@ -47,10 +58,11 @@ def extend(rng: Generator, hdp: HDP, n: int) -> HDP:
     return hdp._replace(log_beta=np.append(hdp.log_beta[:-1], pieces), log_pi=log_pi)
 
 
-def add_rows(rng: Generator, hdp: HDP, n: int) -> HDP:
+def add_rows(rng: Generator, hdp: HDP, n: int, sticky: float) -> HDP:
     """Draw from the prior the transitions out of `n` new states."""
     shape = (len(hdp.log_pi), n, len(hdp.log_beta))
-    rows = log_dirichlet(rng, np.broadcast_to(hdp.alpha * np.exp(hdp.log_beta), shape))
+    staying = sticky * np.eye(n, shape[2], shape[2] - 1 - n)
+    rows = log_dirichlet(rng, np.broadcast_to(hdp.alpha * np.exp(hdp.log_beta) + staying, shape))
     return hdp._replace(log_pi=np.concatenate([hdp.log_pi, rows], 1))
 
 
@@ -65,12 +77,18 @@ def log_dirichlet(rng: Generator, a: ndarray) -> ndarray:
     return draws - np.log(np.exp(draws).sum(-1, keepdims=True))
 
 
+def count_tables(rng: Generator, customers: ndarray, weights: ndarray, offsets: ndarray | float = 0.0) -> ndarray:
+    """The tables of each row and state: after i others, a customer opens one with probability w / (w + offset + i)."""
+    seated, tables = customers > 0, np.zeros(customers.shape, np.int64)
+    cells = (np.broadcast_to(values, seated.shape)[seated].astype(np.float64) for values in (weights, offsets))
+    tables[seated] = _tables(rng, customers[seated].astype(np.int64), *cells)
+    return tables
+
+
 @compiled
-def count_tables(rng: Generator, customers: ndarray, weights: ndarray) -> ndarray:
-    """Each state's tables over all rows: after i others, a customer opens one with probability w / (w + i)."""
-    tables = np.zeros(len(weights), np.int64)
-    for row in range(len(customers)):
-        for k in range(len(weights)):
-            for i in range(customers[row, k]):
-                tables[k] += i == 0 or rng.random() * (weights[k] + i) < weights[k]
+def _tables(rng: Generator, customers: ndarray, weights: ndarray, offsets: ndarray) -> ndarray:
+    tables = np.zeros(len(customers), np.int64)
+    for n in range(len(customers)):
+        for i in range(customers[n]):
+            tables[n] += i + offsets[n] == 0 or rng.random() * (weights[n] + offsets[n] + i) < weights[n]
     return tables

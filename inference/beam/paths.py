@@ -4,6 +4,7 @@
 Ghahramani (2008).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from numpy import ndarray
 from numpy.random import Generator
 
-from gesturezoo.models.batch import Ragged
+from gesturezoo.models.batch import Examples, Ragged
 from gesturezoo.models.chain import Weights, as_array, potentials
 from gesturezoo.models.compiled import compiled
 
@@ -26,6 +27,12 @@ class Data(NamedTuple):
     n_classes: int
     copies: ndarray | None = None  # [sequences], equal for those that no hold-out may part
 
+    @classmethod
+    def of(cls, f: Ragged, examples: Examples) -> "Data":
+        """`f` are the examples' features, as a model passes them to the chain."""
+        y, subject, copies = (column.numpy() for column in (examples.y, examples.subject, examples.copies))
+        return cls(as_array(f.packed()), f.lengths.flatten().numpy().copy(), y, subject, examples.n_classes, copies)
+
     def ragged(self) -> Ragged:
         lengths = torch.from_numpy(self.lengths)
         return Ragged(torch.from_numpy(self.f), lengths.cumsum(0) - lengths, lengths)
@@ -35,11 +42,25 @@ class Data(NamedTuple):
         frames = chosen.repeat(self.lengths)
         return Data(self.f[frames], self.lengths[chosen], self.y[chosen], self.subject[chosen], self.n_classes)
 
+    def by_subject(self) -> Iterator[tuple["Data", ndarray]]:
+        """Each subject's sequences, and which frames those are."""
+        for subject in np.unique(self.subject):
+            yield self.subset(own := self.subject == subject), own.repeat(self.lengths)
+
 
 class Counts(NamedTuple):
     x: ndarray  # [features, K] sums
     y: ndarray  # [classes, K] frames
     e: ndarray  # [classes, K + 1, K] transitions
+
+    def grown(self, states: int) -> "Counts":
+        """A copy over so many states."""
+        more, same = (0, states - self.x.shape[1]), (0, 0)
+        return Counts(np.pad(self.x, (same, more)), np.pad(self.y, (same, more)), np.pad(self.e, (same, more, more)))
+
+    def plus(self, other: "Counts") -> "Counts":
+        states = max(self.x.shape[1], other.x.shape[1])
+        return Counts(*map(np.add, self.grown(states), other.grown(states)))
 
 
 def relabel(paths: ndarray) -> tuple[ndarray, ndarray]:
@@ -51,6 +72,12 @@ def relabel(paths: ndarray) -> tuple[ndarray, ndarray]:
 def count(data: Data, paths: ndarray, states: int) -> Counts:
     x, e = _count(data.f, data.lengths, data.y, paths, data.n_classes, states)
     return Counts(x.T, e.sum(1), e)
+
+
+def count_by_subject(data: Data, paths: ndarray, states: int) -> Counts:
+    """With the subjects as a first dimension."""
+    each = (count(own, paths[frames], states) for own, frames in data.by_subject())
+    return Counts(*map(np.stack, zip(*each, strict=True)))
 
 
 def draw_slices(rng: Generator, data: Data, paths: ndarray, log_pi: ndarray) -> ndarray:

@@ -3,26 +3,25 @@
 A set of paths is scored by two-fold cross-validation: weights estimated from one half predict the other half.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
-from torch.distributions import Normal
+from torch.distributions import Distribution
 
 from gesturezoo.data.folds import assign_folds
-from gesturezoo.data.settings import Count, Fraction, Positive, Whole
+from gesturezoo.data.settings import Count, Fraction, Whole
 from gesturezoo.inference.base import State
+from gesturezoo.inference.beam.form import TEMPERATURE, BeamForm
 from gesturezoo.inference.beam.hdp import HDP, with_remainder
 from gesturezoo.inference.beam.packed import PackedSequences
 from gesturezoo.inference.beam.paths import Data, count, relabel
-from gesturezoo.inference.beam.sweep import Link, Position, Processes, restart
+from gesturezoo.inference.beam.state_prior import log_prior
+from gesturezoo.inference.beam.sweep import BeamPrior, Position, Processes, restart
 from gesturezoo.inference.optimize import fit_calibration
 
-# All but flat. The temperature is small because log Z grows with a sequence's length.
-LOG_TEMPERATURE = Normal(math.log(0.01), 10.0, validate_args=False)
 FEATURE_PSEUDOCOUNT = 1e-3  # keeps the logarithm of a feature that a state never shows finite
 ROW_PSEUDOCOUNTS = 2.0  # spread over each row of classes and transitions
 KMEANS_ROUNDS, KMEANS_FRAMES = 10, 100  # the latter for each cluster; rough clusters do, since sweeps refine them
@@ -34,9 +33,9 @@ class Search:
 
     tries: Whole = 3
     reach: Fraction = 0.3
-    state_cost: Positive = 1.0
     forced_sweeps: Whole = 2
     forced_states: Count = 8
+    subject_sweeps: Whole = 3
 
 
 class Score(NamedTuple):
@@ -47,25 +46,29 @@ class Score(NamedTuple):
 class CrossValidation:
     """One division of the sequences into halves, on which any paths can be scored."""
 
-    def __init__(self, rng: Generator, data: Data, link: Link, state_cost: float) -> None:
-        self.link, self.state_cost = link, state_cost
+    def __init__(self, rng: Generator, data: Data, form: BeamForm, position: Position) -> None:
+        counts, gammas = (
+            count(data, position.paths, len(position.beta[0])),
+            [p.gamma for p in form.prior.concentrations],
+        )
+        self.form, self.log_prior = form, log_prior(counts, gammas, position.gamma, form.prior.cap)
         fold = assign_folds(data.y, [data.subject], 2, rng, data.copies)
         self.halves = [PackedSequences.of(data.subset(fold == half)) for half in (0, 1)]
         self.frames = [np.flatnonzero((fold == half).repeat(data.lengths)) for half in (0, 1)]
 
     def score(self, position: Position) -> Score:
-        """The held-out log p(y | X) at its best temperature, less a cost for each state."""
+        """The held-out log p(y | X) at its best temperature, plus the log prior of the number of states."""
         log_z, y = [], []
         for frames, seen, unseen in zip(self.frames, self.halves, self.halves[::-1], strict=True):
-            weights = self.link(_estimate(position, seen.data, position.paths[frames]))
+            weights = self.form.link(_estimate(position, seen.data, position.paths[frames], self.form.prior))
             known = np.isin(unseen.data.y, seen.data.y)  # a class may be all in one half
             log_z.append(unseen.log_z(weights)[known])
             y.append(unseen.data.y[known])
-        fit = held_out_score(np.concatenate(log_z), np.concatenate(y))
-        return fit._replace(value=fit.value - self.state_cost * len(position.beta[0]))
+        fit = held_out_score(np.concatenate(log_z), np.concatenate(y), self.form.temperature)
+        return fit._replace(value=fit.value + self.log_prior[len(position.beta[0])])
 
 
-def _estimate(position: Position, data: Data, paths: ndarray) -> Processes:
+def _estimate(position: Position, data: Data, paths: ndarray, prior: BeamPrior) -> Processes:
     """Each π as the shares of its smoothed counts."""
 
     def log_shares(counts: ndarray) -> ndarray:
@@ -74,13 +77,17 @@ def _estimate(position: Position, data: Data, paths: ndarray) -> Processes:
 
     states = len(position.beta[0])
     x, y, e = count(data, paths, states)
-    smoothed = x + FEATURE_PSEUDOCOUNT, y + ROW_PSEUDOCOUNTS / states, e + ROW_PSEUDOCOUNTS / states
+    smoothed = (
+        x + FEATURE_PSEUDOCOUNT,
+        y + ROW_PSEUDOCOUNTS / states,
+        e + ROW_PSEUDOCOUNTS / states + prior.offsets(states)[2],
+    )
     parts = zip(position.gamma, position.alpha, position.beta, smoothed, strict=True)
     return Processes(*(HDP(gamma, alpha, log_shares(beta), log_shares(n)) for gamma, alpha, beta, n in parts))
 
 
-def held_out_score(log_z: ndarray, y: ndarray) -> Score:
-    """Σ log softmax(t log Z)[y] at the best temperature t.
+def held_out_score(log_z: ndarray, y: ndarray, prior: Distribution) -> Score:
+    """Σ log softmax(t log Z)[y] at the temperature t that it and the `prior` make likeliest.
 
     One label in N + 2 is taken to be wrong, as in Platt scaling, so that a faultless few do not buy certainty.
     """
@@ -93,21 +100,21 @@ def held_out_score(log_z: ndarray, y: ndarray) -> Score:
     target = ((1 - wrong) * log_z[is_label] + wrong * rival).sum()
 
     def log_likelihood(values: State) -> float:
-        t = math.exp(values["log_temperature"])
+        t = float(values[TEMPERATURE])
         return t * target - np.log(np.exp(t * log_z).sum(1)).sum()
 
-    best = fit_calibration({"log_temperature": LOG_TEMPERATURE}, log_likelihood).values
-    return Score(log_likelihood(best), math.exp(best["log_temperature"]))
+    best = fit_calibration({TEMPERATURE: prior}, log_likelihood).values
+    return Score(log_likelihood(best), float(best[TEMPERATURE]))
 
 
-def search(rng: Generator, data: Data, position: Position, link: Link, cap: int, how: Search) -> tuple[Position, float]:
+def search(rng: Generator, data: Data, position: Position, form: BeamForm, how: Search) -> tuple[Position, float]:
     """Keep each move that raises the held-out score. Also returns the temperature of the best score."""
-    validation = CrossValidation(rng, data, link, how.state_cost)
+    validation = CrossValidation(rng, data, form, position)
     best = validation.score(position)
     for move in (split, single_out, merge):
         for _ in range(how.tries):
             states = len(position.beta[0])
-            room = states - 1 if move is merge else cap - states
+            room = states - 1 if move is merge else form.prior.cap - states
             touched = min(max(1, int(states * rng.uniform(0, how.reach))), room)
             if not touched:
                 break

@@ -15,6 +15,7 @@ from gesturezoo.data.settings import Count, Fraction, Several
 from gesturezoo.guides.base import Block
 from gesturezoo.guides.families import is_positive, location_scale, unstandardised
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, State, Support, Who, nest, part
+from gesturezoo.inference.beam.start import Init, started
 from gesturezoo.inference.driver import drive, seeds, stacked
 from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.nuts.chain import NUTSChain
@@ -39,7 +40,7 @@ class TooLarge(ModelError):
     def __str__(self) -> str:
         return (
             f"inference=nuts would sample {self.size:,} values, above inference.max_values={self.most}. Shrink the "
-            "model (with features=resample features.size=24, or projection.components=4 if it has a projection), "
+            "model (with features=resample features.size=24, projection.components=4 or model.max_states=4), "
             "raise it, or use inference=svi"
         )
 
@@ -54,6 +55,7 @@ class Drawn(Block):
 @dataclass(frozen=True)
 class NUTS(Inference):
     chains: Count
+    init: Init
     warmup: Count
     samples: Annotated[int, Field(ge=4)]  # as split R-hat needs
     target_accept: Fraction
@@ -98,7 +100,8 @@ class NUTS(Inference):
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> "Sampled":
         trial = partial(self._fit, checkpointer, "nuts-trial")
-        program = with_held_out_sites(self._program(model, examples), examples, self.folds, trial)
+        program = started(self._program(model, examples), self.init, examples, checkpointer, self.progress)
+        program = with_held_out_sites(program, examples, self.folds, trial)
         return self._fit(checkpointer, "nuts", program, examples)
 
     def _fit(self, checkpointer: Checkpointer, name: str, program: Program, examples: Examples) -> "Sampled":

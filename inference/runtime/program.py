@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.distributions import Distribution, biject_to, transform_to
 
 from gesturezoo.guides.base import Block, Priors
-from gesturezoo.guides.families import typical
+from gesturezoo.guides.families import start_at, typical
 from gesturezoo.inference.base import State, Who, nest, part
 from gesturezoo.inference.runtime.checks import check_batching, check_sites, is_generative
 from gesturezoo.inference.runtime.enumeration import class_terms, enumerated
@@ -46,6 +46,7 @@ class Program:
     constants: State  # statistics, choices, and the sites that held-out data chose
     generative: bool  # whether it models the features given the label
     random: str = ""  # the first site that the model's own randomness moves; known only before a fit
+    start: State = field(default_factory=dict)  # of a fit, for some shared sites and parameters
 
     @classmethod
     def of(cls, model: Model, examples: Examples, chosen: State | None = None) -> "Program":
@@ -129,7 +130,8 @@ class Program:
 
     def first_params(self) -> State:
         """Each `pyro.param` as it starts, unconstrained, and as the caller's own."""
-        return {name: transform_to(p.constraint).inv(p.first).clone() for name, p in self.structure.params.items()}
+        params = self.structure.params.items()
+        return {name: transform_to(p.constraint).inv(self.start.get(name, p.first)).clone() for name, p in params}
 
     def run(
         self,
@@ -147,6 +149,8 @@ class Program:
                 return biject_to(msg["fn"].support)(torch.zeros(()))
             if msg["name"] not in structure.sites:
                 raise ModelError(f"site {msg['name']!r} is latent in some runs of the model and not in others")
+            if msg["name"] in self.start:
+                start_at(msg["fn"], self.start[msg["name"]])
             return latent(structure.sites[msg["name"]], msg)
 
         return Run(self.model, batch, self.fixed(params or {}), training, sample=sample, **answers)

@@ -12,6 +12,7 @@ from gesturezoo.data.settings import Count, Several
 from gesturezoo.guides.base import Block, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, part
+from gesturezoo.inference.beam.start import Init, started
 from gesturezoo.inference.driver import seeds
 from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class SVI(TrainerSettings, Inference):
     chains: Count
+    init: Init
     epochs: Count | None
     fewest_epochs: Count
     folds: Several
@@ -64,7 +66,8 @@ class SVI(TrainerSettings, Inference):
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> Posterior:
         trial = partial(self._fit, guide, checkpointer, "svi-trial")
-        program = with_held_out_sites(Program.of(model, examples), examples, self.folds, trial)
+        program = started(Program.of(model, examples), self.init, examples, checkpointer, self.progress)
+        program = with_held_out_sites(program, examples, self.folds, trial)
         if self.chains == 1:
             return self._fit(guide, checkpointer, "svi", program, examples)
         members = []
