@@ -120,9 +120,12 @@ class MAPEstimate(Posterior):
 
     uncertain = False
 
+    def runs(self, x: Inputs, who: Who) -> list[Run]:
+        return [Run(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)]
+
     @torch.no_grad()
     def predict(self, x: Inputs, who: Who) -> Tensor:
-        return Run(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites).probs()[None]
+        return self.runs(x, who)[0].probs()[None]
 
     def hidden_chain(self, x: Inputs) -> tuple[Ragged, Weights]:
         return chain_of(self.model, Batch.of_one(x, None, self.n_classes), self.constants | self.sites)

@@ -10,8 +10,10 @@ A state lasts for several frames, so a view that training shows not to last is n
 """
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -29,44 +31,50 @@ class Concatenated:
     """Sequences end to end. Nothing here reaches from one sequence into another."""
 
     values: Tensor  # [frames, channels]
-    lengths: Tensor  # [sequences]
+    lengths: list[int]  # no size depends on a tensor's values, so that an export can trace them
 
     @classmethod
     def standardised(cls, state: State, sequences: Sequence[Tensor]) -> "Concatenated":
         values = ((torch.cat(list(sequences)) - state["mean"]) * state["gain"]).clamp_(-LIMIT, LIMIT)
-        return cls(values, torch.tensor([len(frames) for frames in sequences], device=values.device))
+        return cls(values, [frames.shape[0] for frames in sequences])
 
-    def per_frame(self, per_sequence: Tensor) -> Tensor:
-        return per_sequence.repeat_interleave(self.lengths, 0)
-
+    @cached_property
     def times(self) -> Tensor:
         """Each frame's position in its sequence."""
-        starts = self.lengths.cumsum(0) - self.lengths
-        return torch.arange(len(self.values), device=starts.device) - self.per_frame(starts)
+        return torch.cat([torch.arange(length, device=self.values.device) for length in self.lengths])
 
     def later(self, steps: int) -> Tensor:
         """The row of the frame so many steps on, which stops at the sequence's ends."""
-        times = self.times()
-        moved = (times + steps).clamp(min=0).minimum(self.per_frame(self.lengths - 1))
-        return torch.arange(len(times), device=times.device) + moved - times
+        moved = (self.times + steps).clamp(min=0).minimum(self._last)
+        return torch.arange(self.values.shape[0], device=self.values.device) + moved - self.times
+
+    @cached_property
+    def _last(self) -> Tensor:
+        return torch.cat([torch.full((n,), n - 1, device=self.values.device) for n in self.lengths])
 
     def mean(self, values: Tensor) -> Tensor:
         """For each frame, the mean of `values` over its sequence."""
-        return self.per_frame(_run_means(values, self.lengths))
+        sequence = _runs(self.times == 0)
+        return _run_means(values, sequence, len(self.lengths)).index_select(0, sequence)
 
     def centred(self) -> Tensor:
         return self.values - self.mean(self.values)
 
     def averaged(self, stride: int) -> "Concatenated":
         """The mean of every `stride` frames, and of those left over at a sequence's end."""
-        left = self.per_frame(self.lengths) - self.times()
-        runs = left[self.times() % stride == 0].clamp(max=stride)
-        return Concatenated(_run_means(self.values, runs), (self.lengths + stride - 1) // stride)
+        lengths = [(length + stride - 1) // stride for length in self.lengths]
+        return Concatenated(_run_means(self.values, _runs(self.times % stride == 0), sum(lengths)), lengths)
 
 
-def _run_means(values: Tensor, runs: Tensor) -> Tensor:
-    sums = values.new_zeros(len(runs), values.shape[1]).index_add_(0, torch.repeat_interleave(runs), values)
-    return sums / runs[:, None]
+def _runs(starts: Tensor) -> Tensor:
+    """The number of each frame's run, where `starts` is true of a run's first frame."""
+    return starts.long().cumsum(0) - 1
+
+
+def _run_means(values: Tensor, run: Tensor, count: int) -> Tensor:
+    values = torch.cat([values, torch.ones_like(values[:, :1])], 1)
+    sums = values.new_zeros(count, values.shape[1]).scatter_add(0, run[:, None].expand_as(values), values)
+    return sums[:, :-1] / sums[:, -1:]
 
 
 def _rms(values: Tensor) -> Tensor:
@@ -98,7 +106,7 @@ VIEWS: dict[str, Callable[[Concatenated, float, int], Tensor]] = {"shape": shape
 
 def autocorrelation(view: Concatenated, lag: int) -> float:
     """The correlation of a standardised view with itself `lag` frames later, or NaN if there is nothing to compare."""
-    rows = (view.times() >= lag).nonzero()[:, 0]
+    rows = (view.times >= lag).nonzero()[:, 0]
     now, before = view.values[rows], view.values[rows - lag]
     return float((now * before).sum() / (now.norm() * before.norm()))
 
@@ -132,7 +140,7 @@ class Frames(Settings):
 
     def _stride(self, pose: Concatenated) -> int:
         """Frames to average: enough to leave about `frames` a sequence, if that keeps `keep` of the variance."""
-        stride, movement = round(int(pose.lengths.median()) / self.frames), pose.centred().square().mean()
+        stride, movement = round(statistics.median_low(pose.lengths) / self.frames), pose.centred().square().mean()
         while stride > 1 and pose.averaged(stride).centred().square().mean() < self.keep * movement:
             stride = 3 * stride // 4
         return max(stride, 1)
@@ -156,7 +164,7 @@ class Frames(Settings):
             for name, view in VIEWS.items()
             if f"{name}/gain" in state
         ]
-        return list(torch.cat([part.float() for part in (pose.values, *views)], 1).split(pose.lengths.tolist()))
+        return list(torch.cat([part.float() for part in (pose.values, *views)], 1).split(pose.lengths))
 
     def per_input_frame(self, state: State, path: Tensor, frames: int) -> Tensor:
         """Give each of a sequence's `frames` the state of the frame that it was averaged into."""

@@ -73,7 +73,7 @@ def sentences(table: pd.DataFrame, by_quantity: pd.DataFrame) -> Iterator[str]:
         yield f"{row['inference']} {row['faults']}."
     if unmixed := sorted(set(by_quantity.loc[by_quantity["inference"] == REFERENCE, "quantity"]) - exact):
         yield (
-            f"NUTS's chains disagree on {', '.join(unmixed)}, so nothing is compared with its draws of those. Unless they "
+            f"NUTS's chains disagree on {', '.join(unmixed)}, so nothing is compared with them. Unless they "
             "are of hidden units or states, which permute, raise task.nuts.warmup and task.nuts.samples."
         )
     if (table["kl_weight"] < 1).any():

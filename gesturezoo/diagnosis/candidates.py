@@ -36,6 +36,8 @@ def variant(classifier: Classifier, inference: Any, guide: Any, draws: int) -> C
         settings = (own.given() if own.name == settings.get("name") else {}) | dict(settings)
         if settings.get("name") in ("svi", "laplace"):
             settings["draws"] = draws
+        if settings.get("name") in ("svi", "laplace", "beam", "lbfgs"):
+            settings["progress"] = False  # a diagnosis has a bar of its own
     return clone(classifier).set_params(inference=settings, guide=guide, calibration="none")
 
 

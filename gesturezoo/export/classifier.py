@@ -1,7 +1,9 @@
 """A classifier's file: `frames` in, and `probabilities` and perhaps `familiarity` out."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +11,12 @@ from onnx import GraphProto
 from torch import Tensor
 
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.export import draws, file, graphs
+from gesturezoo.export import chain, draws, file, graphs
 from gesturezoo.export.tracing import Untraceable, trace
 from gesturezoo.inference.base import Who
+from gesturezoo.inference.runtime.run import chain_of
 from gesturezoo.inference.terms import ClassTerms
+from gesturezoo.models.batch import Inputs, Ragged
 from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
@@ -21,23 +25,21 @@ SHORT = [1, 2, 3, 5, 8, 13]  # frames in the sequences that a file is checked on
 USUAL, LONG = np.linspace(0.2, 1, 24), [2, 10]  # and multiples of the longest in training
 
 
-def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Tensor]:
+def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Inputs]:
     """The invented sequences that a file is checked on, and their features."""
     longest = fitted.expected.longest or 100
     sequences = file.invented(fitted, [*SHORT, *(2 + int(longest * times) for times in (*USUAL, *LONG))])
-    if not isinstance(x := fitted.encode(inputs.sequences(sequences)), Tensor):
-        raise Untraceable("it reads every frame, and not one vector of features")
-    return sequences, x
+    return sequences, fitted.encode(inputs.sequences(sequences))
 
 
-def _answers(fitted: Fitted, who: Who, seed: int, x: Tensor, familiarity: bool) -> dict[str, Tensor]:
+def _answers(fitted: Fitted, who: Who, seed: int, x: Inputs, familiarity: bool) -> dict[str, Tensor]:
     with fitted.running(seed, "predict"), torch.no_grad():
         found = {"probabilities": fitted.predict(x, who).mean(0)}
         return found | ({"familiarity": fitted.familiarity_of(x, who)} if familiarity else {})
 
 
 def _parts(
-    fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Tensor, outputs: list[str]
+    fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Inputs, outputs: list[str]
 ) -> list[GraphProto]:
     """The graphs from frames to outputs. A NaN or an infinity in a frame makes `fault` NaN, and so every output."""
 
@@ -49,7 +51,7 @@ def _parts(
         x, fault = features(frames)
         return [answer[0] + fault for answer in _answers(fitted, who, seed, x, "familiarity" in outputs).values()]
 
-    if not isinstance(fitted.posterior, draws.Drawing):
+    if isinstance(x, Tensor) and not isinstance(fitted.posterior, draws.Drawing):
         return [trace(answers, example, outputs, any_length=True)]
     if fitted.posterior.generative:
         raise Untraceable("a model of the features is exported only under inference=effects")
@@ -60,11 +62,27 @@ def _parts(
         return [average + fault]
 
     last = {"average": torch.ones(len(fitted.classes)), "fault": torch.zeros(())}
-    return [
-        trace(features, example, ["features", "fault"], any_length=True),
-        *draws.averaged(fitted, who, seed, x),
-        trace(calibrated, last, outputs),
-    ]
+    if isinstance(x, Ragged):
+        return [*_chain_parts(fitted, who, seed, example, x), trace(calibrated, last, outputs)]
+    first = trace(features, example, ["features", "fault"], any_length=True)
+    return [first, *draws.averaged(fitted, who, seed, x), trace(calibrated, last, outputs)]
+
+
+@torch.no_grad()
+def _chain_parts(fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Ragged) -> list[GraphProto]:
+    """The graphs from frames to `average`, through the features that the model passes to `log_partition`."""
+    posterior: Any = fitted.posterior
+    with fitted.running(seed, "predict"):
+        runs = list(posterior.runs(x[:1].compact(), who))
+    averaged = chain.averaged(fitted.model, runs)
+
+    def features(frames: Tensor) -> list[Tensor]:
+        [own] = fitted.features.transform(fitted.feature_state, [frames])
+        lengths = torch.full((1, 1), own.shape[0])
+        batch = replace(runs[0].batch, x=Ragged(own, torch.zeros_like(lengths), lengths))
+        return [chain_of(fitted.model, batch, runs[0].values)[0].frames, (0 * frames).sum()]
+
+    return [trace(features, example, ["features", "fault"], any_length=True), *averaged]
 
 
 def checked(fitted: Fitted, who: Who, seed: int, name: str, familiarity: bool) -> tuple[GraphProto, bytes]:

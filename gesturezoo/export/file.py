@@ -50,7 +50,7 @@ def refusing(fitted: Fitted) -> Iterator[None]:
         yield
     except (Untraceable, *_FAILURES) as error:
         raise UsageError(
-            f"{refusal}: {error}. The default model, hridge, hbnn, hbmr and bnn can, and so can edits in plain torch "
+            f"{refusal}: {error}. Every packaged model can under its own inference, and so can edits in plain torch "
             "that do not branch on a sequence's values"
         ) from error
     except Inexact as error:

@@ -17,7 +17,7 @@ from gesturezoo.report.page import Section, write_run_page
 from gesturezoo.report.sheet import SuspectSheet
 from gesturezoo.report.verdict import Verdict
 
-DECODED_CLASSES = 9
+DECODED_CLASSES, DECODED_EACH = 12, 3
 
 
 def _scores(evaluation: Evaluation, metrics: dict[str, float]) -> Iterator[Section]:
@@ -74,13 +74,16 @@ def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Secti
         n_trained = len(classifier.trained_subjects_)
         plots = [figures.by_subject(name, classifier.subjects_, values, n_trained) for name, values in scales.items()]
         yield Section("Subjects", "How far each lies from the shared model, by posterior mean.", plots)
-    examples = recordings.take(np.unique(recordings.labels, return_index=True)[1][:DECODED_CLASSES])
+    by_class = [np.flatnonzero(recordings.labels == label) for label in np.unique(recordings.labels)[:DECODED_CLASSES]]
+    spaced = [rows[np.linspace(0, len(rows) - 1, DECODED_EACH).astype(int)] for rows in by_class]
+    examples = recordings.take(np.concatenate(spaced))
     try:
         paths = classifier.decode(examples)
     except UsageError:  # it has no states
         return
-    plot = figures.states(examples.sequences, paths, list(examples.labels))
-    yield Section("Hidden states", "The first sequence of each class, coloured by state.", [plot])
+    titles = [f"{label}, {subject}" for label, subject in zip(examples.labels, examples.subjects, strict=True)]
+    plot = figures.states(examples.sequences, paths, titles)
+    yield Section("Hidden states", "Three sequences of each class, coloured by state.", [plot])
 
 
 def write_report(

@@ -126,7 +126,7 @@ def by_subject(name: str, subjects: Sequence[Any], values: np.ndarray, n_trained
 @styled
 def states(sequences: Sequence[np.ndarray], paths: Sequence[np.ndarray], labels: Sequence[str]) -> Figure:
     """Each sequence's most variable channels, over its states as bands of colour."""
-    figure, grid = _wrapped_panels(len(sequences), height=1.7)
+    figure, grid = _wrapped_panels(len(sequences), height=1.4)
     visited = np.unique(np.concatenate(paths))
     shown = np.argsort(-np.concatenate(sequences).std(0))[:3]
     for axes, x, path, label in zip(grid, sequences, paths, shortened(labels), strict=True):

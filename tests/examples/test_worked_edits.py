@@ -101,6 +101,16 @@ def test_few_frames_leave_every_concentration_at_its_edited_prior(median, monkey
 
 
 @pytest.mark.slow
+def test_a_sticky_prior_makes_states_last(use):
+    def staying(stickiness):
+        settings = [f"model.stickiness={stickiness}", "inference.chains=1", "inference.warmup=4"]
+        moves = use("model=sticky", "sticky.ihcrf", *settings, personalize=False).posterior(1)["pi_e"][0, 0]
+        return np.mean([np.diagonal(rows, -1)[:2] for rows in moves])
+
+    assert staying(0) < 0.8 < 0.95 < staying(2000)
+
+
+@pytest.mark.slow
 def test_an_encoder_learns_from_frames(use):
     settings = ["inference.fewest_steps=160", "inference.draws=8", "inference.learning_rate=0.1", "model.width=16"]
     assert use("model=encoder", "encoder.encoder", *settings).score(TRAIN, TRAIN.labels) > 0.9

@@ -78,3 +78,14 @@ def test_functions_compile_where_no_cache_can_be_written(monkeypatch):
     with pytest.raises(RuntimeError, match="cannot cache"):
         numba.njit(double, cache=True)
     assert compiled(double)(2) == 4
+
+
+@pytest.mark.parametrize("plates", [(2, 1), (2, 3)], ids=["subjects", "sessions"])
+def test_weights_in_plates_score_their_own_sequences(plates):
+    f = Ragged.of([torch.randn(n, 2) for n in (3, 1, 4, 2, 5, 2)])[torch.arange(6).view(2, 3)]
+    x, y, e = torch.randn(*plates, 2, 3, requires_grad=True), torch.randn(2, 3), torch.randn(*plates, 2, 4, 3)
+    together = log_partition(f, Weights(x, y, e))
+    places = [(g, n, n % plates[1]) for g in range(2) for n in range(3)]
+    apart = torch.cat([log_partition(f[g, n : n + 1], Weights(x[g, own], y, e[g, own])) for g, n, own in places])
+    torch.testing.assert_close(together.flatten(0, 1), apart)
+    torch.testing.assert_close(*(torch.autograd.grad(log_z.square().sum(), x)[0] for log_z in (together, apart)))

@@ -13,6 +13,7 @@ from gesturezoo.models.sticks import GEM
 def test_sticks_have_the_means_of_beta_breaks():
     draws = GEM(torch.tensor(3.0), 4).sample((20_000,))
     expected = torch.tensor([0.25 * 0.75**k for k in range(4)] + [0.75**4]).double()
+    torch.testing.assert_close(GEM(torch.tensor(3.0), 4).mean, expected)
     assert ((draws.mean(0) - expected).abs() < 4 * draws.std(0) / 20_000**0.5).all()
 
 
@@ -34,6 +35,7 @@ def test_the_model_runs_forward_at_its_cap(link):
     with pyro.get_param_store().scope():
         trace = poutine.trace(ihcrf).get_trace(batch, link=link, max_states=100)
     assert trace.nodes["pi_e"]["value"].shape == (4, 101, 101)
+    assert trace.nodes["own_e"]["value"].shape == (1, 1, 4, 101, 101)
     assert trace.nodes["label"]["value"].shape == (1, 3)
     assert trace.log_prob_sum().isfinite()
 

@@ -17,7 +17,7 @@ SHORT = {"name": "beam", "initial_states": 10, "chains": 2, "warmup": 4, "sample
 SCHEMES = {
     "beam": {"model": "ihcrf", "inference": SHORT},
     "lbfgs": {"model": {"name": "hcrf", "states": [2, 4], "scale": 1}, "inference": {"name": "lbfgs", "restarts": 1}},
-    "svi": {"model": "hcrf", "inference": {"name": "svi", "draws": 8}},
+    "svi": {"model": "hcrf", "inference": {"name": "svi", "draws": 8, "epochs": 100}},
     "nuts": {
         "model": {"name": "hcrf", "states": 3, "scale": 0.5},
         "inference": {"name": "nuts", "chains": 1, "warmup": 60, "samples": 10, "max_depth": 5},
@@ -26,7 +26,10 @@ SCHEMES = {
 TRAIN, TEST = two_hmms(200, 30, 4, seed=1), two_hmms(400, 30, 1, seed=2)
 
 
-@pytest.fixture(scope="module", params=SCHEMES)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in ("svi", "nuts"))) for name in SCHEMES],
+)
 def fitted(request):
     return Classifier(**SCHEMES[request.param]).fit(TRAIN)
 
@@ -89,7 +92,7 @@ def test_draws_and_traces_are_by_chain():
 
 def test_the_log_likelihood_is_that_of_the_predictions():
     clf = Classifier(model="ihcrf", inference=SHORT | {"chains": 1, "samples": 1}).fit(TRAIN)
-    own = clf.predict_proba(TRAIN)[TRAIN.labels[:, None] == clf.classes_]
+    own = clf.predict_proba(TRAIN, "a fresh subject")[TRAIN.labels[:, None] == clf.classes_]
     assert np.log(own).sum() == pytest.approx(clf.diagnostics()["log_likelihood"][0, -1], rel=1e-4)
 
 

@@ -152,10 +152,20 @@ def test_a_version_1_file_exports(name, path):
 
 
 @pytest.mark.parametrize("name", ["hcrf", "ihcrf"])
-def test_a_chain_model_is_refused_by_name(name, path):
-    with pytest.raises(UsageError, match=f"model={name} .* cannot be exported: it reads every frame"):
-        load(FIXTURES / f"model-v1-{name}.h5").export(path)
-    assert not path.exists()
+def test_a_released_chain_model_exports(name, path):
+    assert_exports(load(FIXTURES / f"model-v1-{name}.h5"), path, within=0.001)
+
+
+def test_a_persons_ihcrf_exports_with_their_own_states_and_every_view(path):
+    features = {"name": "frames", "frames": 8, "keep": 0.1, "lasting": 0.01, "steady": 0.01, "reach": 1}
+    inference = {"name": "beam", "chains": 2, "warmup": 4, "samples": 2, "initial_states": 6}
+    mine = Classifier("ihcrf", None, inference, features).fit(TRAIN).personalize(ANN, ANN.labels, "annabel")
+    assert mine.fitted_.feature_state["stride"] == 2 and mine.diagnostics()["subject/own_states"][-1] > 0
+    assert_exports(mine, path, "annabel", within=0.001)
+
+
+def test_an_ensemble_exports_every_members_draws(path):
+    assert_exports(quick(inference=BRIEF | {"chains": 2}).fit(TRAIN), path, "cyprian", within=0.003)
 
 
 def edited(change):

@@ -57,6 +57,21 @@ def test_a_concentration_prior_takes_effect(examples, prior, low, high):
         assert low < draws[name].median() < high
 
 
+def test_a_prior_that_favours_more_states_gives_more(examples):
+    def states(median):
+        model = edited('f"gamma_{name}", concentration', f'f"gamma_{{name}}", dist.LogNormal(math.log({median}), 0.1)')
+        return replace(BEAM, warmup=6, samples=1, initial_states=8).fit(model, None, examples).metrics()["states"]
+
+    assert states(0.05) + 1 < states(1.5) + 1 < states(30)
+
+
+def test_the_priors_of_kappa_and_the_temperature_take_effect(examples):
+    draws = BEAM.fit(edited("math.log(300), 1.0", "math.log(7), 0.01"), None, examples).draws(8)
+    assert 6.5 < draws["kappa_x"].median() < 7.5
+    draws = BEAM.fit(edited("LogNormal(-3.0, 2.0)", "LogNormal(-4.0, 0.01)"), None, examples).draws(8)
+    assert draws["temperature"].log().median() == pytest.approx(-4, abs=0.05)
+
+
 def test_an_observed_concentration_stays_fixed(examples):
     model = edited(ALPHA, ALPHA + ", obs=torch.tensor(7.0)")
     assert BEAM.fit(model, None, examples).draws(8)["alpha_e"].unique().tolist() == [7.0]
@@ -90,8 +105,8 @@ def test_edited_features_take_effect(examples):
 @pytest.mark.parametrize(
     ("site", "old", "new"),
     [
-        ("extra", LAST, LAST + '\n    pyro.sample("extra", concentration)'),
-        ("penalty", LAST, LAST + '\n    pyro.factor("penalty", -pi_y.sum())'),
+        ("extra", LAST, LAST + '\n        pyro.sample("extra", concentration)'),
+        ("penalty", LAST, LAST + '\n        pyro.factor("penalty", -pi_y.sum())'),
         ("gain", LINK, LINK.replace("means", 'means * pyro.param("gain", torch.ones(()))')),
         ("sticks_x", 'f"beta_{name}"', 'f"sticks_{name}"'),
         ("gamma_x", PRIOR, "dist.Normal(0.0, 1.0)"),
@@ -105,6 +120,12 @@ def test_edited_features_take_effect(examples):
         ("beta_x", "GEM(gamma, max_states)", "dist.Dirichlet(gamma * torch.ones(max_states + 1).double())"),
         ("pi_x", "Dirichlet(alpha * beta)", "Dirichlet(alpha * beta + 0.001)"),
         ("pi_e", "rows=[batch.n_classes, 1 +", "rows=[1, 1 +"),
+        ("pi_x", "Dirichlet(alpha * beta)", "Dirichlet(alpha * beta + torch.eye(max_states + 1)[0])"),
+        ("own_y", '"own_y", kappa_y', '"own_y", 2 * kappa_y'),
+        ("own_x", "counts[:, None], pi_x", "kappa_x, pi_x"),
+        ("own_means", "Gamma(counts[:-1], kappa_x)", "Gamma(2 * counts[:-1], 2 * kappa_x)"),
+        ("kappa_e", '"kappa_e", dist.LogNormal(math.log(20)', '"kappa_e", dist.LogNormal(kappa_y.log()'),
+        ("own_e", 'dp("own_e", kappa_e, pi_e)', "pi_e"),
         ("pi_x", "f.clamp_(min=0)", "f"),
         ("label", 'statistic("feature_means", lambda: f.packed().mean(0))', "f.packed().mean(0)"),
         ("pi_y", LINK, LINK + "._replace(y=torch.zeros(2, max_states).double())"),

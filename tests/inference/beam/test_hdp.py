@@ -65,13 +65,13 @@ def test_the_updates_keep_the_joint_distribution(priors, n):
 
 
 def test_it_catches_one_table_for_each_row_and_state(monkeypatch):
-    monkeypatch.setattr(hdp, "count_tables", lambda rng, customers, weights: (customers > 0).sum(0))
+    monkeypatch.setattr(hdp, "count_tables", lambda rng, customers, *weights: 1 * (customers > 0))
     assert largest_z(GAMMA, 1500) > 6
 
 
 def test_it_catches_a_concentration_that_counts_one_table_too_many(monkeypatch):
     right = concentration.resample
-    monkeypatch.setattr(concentration, "resample", lambda *args: right(*args[:3], args[3] + 1, args[4]))
+    monkeypatch.setattr(concentration, "resample", lambda *args: right(*args[:3], args[3] + 1, *args[4:]))
     assert largest_z(GAMMA, 1500) > 6
 
 
@@ -85,6 +85,27 @@ def test_a_concentration_has_the_mean_that_quadrature_gives(prior):
         chain.append(concentration.resample(rng, chain[-1], prior, 25, sizes))
     expected = np.average(grid, weights=np.exp(log_p - log_p.max()))
     assert abs(np.mean(chain) - expected) < 4 * error_of_mean(np.array(chain))
+
+
+@pytest.mark.slow
+def test_a_sticky_row_keeps_the_joint_distribution():
+    """Given β, of two states."""
+    rng, prior, sticky, n = np.random.default_rng(0), dist.Gamma(2.0, 1.0), 3.0, 3000
+    beta, offsets = np.array([0.7, 0.3]), sticky * np.eye(3, 2, -1)
+    alpha, chain = 1.0, []
+    for _ in range(n):
+        counts = rng.multinomial(CUSTOMERS, np.exp(hdp.log_dirichlet(rng, alpha * beta + offsets)))
+        tables = hdp.count_tables(rng, counts, alpha * beta, offsets).sum()
+        alpha = concentration.resample(rng, alpha, prior, tables, counts.sum(1), offsets.sum(1))
+        chain.append([alpha, np.log(alpha)])
+    exact = [2.0, digamma(2.0)]
+    assert (np.abs(np.mean(chain, 0) - exact) < 4 * error_of_mean(np.array(chain))).all()
+
+
+def test_a_new_states_row_is_sticky_too():
+    process = hdp.HDP(1.0, 2.0, np.log([0.2, 0.3, 0.4, 0.1]), np.zeros((4000, 2, 4)))
+    rows = np.exp(hdp.add_rows(np.random.default_rng(0), process, 2, 6.0).log_pi[:, 2:]).mean(0)
+    np.testing.assert_allclose(rows, np.array([[0.4, 6.6, 0.8, 0.2], [0.4, 0.6, 6.8, 0.2]]) / 8, atol=0.01)
 
 
 def test_weights_far_below_the_smallest_float_keep_their_logarithms():

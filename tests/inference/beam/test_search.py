@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.special import softmax
 
+from gesturezoo.inference.beam.form import ANY_TEMPERATURE
 from gesturezoo.inference.beam.paths import Data
 from gesturezoo.inference.beam.search import cluster, held_out_score, merge, single_out, split
 
@@ -32,9 +33,9 @@ def test_the_temperature_that_made_the_labels_is_recovered():
     rng = np.random.default_rng(0)
     log_z = 1000 + 10 * rng.standard_normal((5000, 3))
     y = rng.multinomial(1, softmax(0.2 * log_z, 1)).argmax(1)
-    assert abs(held_out_score(log_z, y).temperature - 0.2) < 0.02
+    assert abs(held_out_score(log_z, y, ANY_TEMPERATURE).temperature - 0.2) < 0.02
 
 
 def test_eight_faultless_labels_buy_odds_of_nine_to_one():
-    temperature = held_out_score(np.tile([50.0, 0.0], (8, 1)), np.zeros(8, int)).temperature
+    temperature = held_out_score(np.tile([50.0, 0.0], (8, 1)), np.zeros(8, int), ANY_TEMPERATURE).temperature
     assert abs(np.exp(50 * temperature) - 9) < 0.3
