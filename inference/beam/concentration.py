@@ -24,7 +24,7 @@ def resample(
 ) -> float:
     offsets, sizes = np.broadcast_to(offsets, sizes.shape)[sizes > 0], sizes[sizes > 0]
     if is_conjugate(prior) and not offsets.any():
-        return _by_auxiliaries(rng, value, float(prior.concentration), float(prior.rate), tables, sizes)  # type: ignore[attr-defined]
+        return _by_auxiliaries(rng, value, float(prior.concentration), float(prior.rate), tables, sizes)  # type: ignore[union-attr]
     return by_slicing(rng, value, prior, lambda c: tables * math.log(c) + betaln(c + offsets, sizes).sum())
 
 

@@ -20,7 +20,7 @@ from gesturezoo.inference.beam.posterior import BeamPosterior, SubjectsPosterior
 from gesturezoo.inference.beam.search import Search
 from gesturezoo.inference.convergence import has_plateaued
 from gesturezoo.inference.driver import drive, seeds, stacked
-from gesturezoo.inference.runtime.hierarchy import unpacked
+from gesturezoo.inference.runtime.hierarchy import Path, unpacked
 from gesturezoo.models.batch import Examples, Model
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,8 @@ class Beam(Search, Inference):
         shared = model, samples, read.statistics, traces, {"converged": torch.tensor(converged)}, cap
         if not read.prior.kappa:
             return BeamPosterior(*shared)
-        paths, trained = torch.cat([draws[PATHS] for draws, _ in chains]).numpy(), {}
+        paths = torch.cat([draws[PATHS] for draws, _ in chains]).numpy()
+        trained: dict[Path, Visits] = {}
         for subject, (own, frames) in enumerate(Data.of(read.f, examples).by_subject()):
             trained[subject,] = Visits.of([count(own, each[frames], each[frames].max() + 1) for each in paths])
         return SubjectsPosterior(*shared, torch.from_numpy(read.prior.means), examples.n_subjects, trained, {})

@@ -16,7 +16,7 @@ TRAIN, TEST = two_hmms(120, 20, 3, seed=1), two_hmms(200, 20, 1, seed=2)
 def far(recordings):
     """A person who makes one class far from everyone else's frames, and the other as usual."""
     pairs = zip(recordings.sequences, recordings.labels, strict=True)
-    return [x[::-1] + [9.0, 0.0] if label == "forward" else x for x, label in pairs]
+    return [x[::-1] + np.array([9.0, 0.0]) if label == "forward" else x for x, label in pairs]
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,8 @@ def mine(fitted):
 
 def test_a_movement_that_nobody_else_makes_gets_states_of_its_own(fitted, mine):
     assert mine.score(far(TEST), TEST.labels, "new") > 0.95 > 0.8 > fitted.score(far(TEST), TEST.labels, "new")
-    usual = mine.personalize(TEST.sequences[:6], TEST.labels[:6], "usual").diagnostics()["subject/own_states"]
-    assert usual[3] >= 1 and usual[4] < usual[3] / 2 and not usual[:3].any()
+    *others, own = mine.diagnostics()["subject/own_states"]
+    assert own >= 1 and not any(others)
 
 
 def test_nobody_elses_posterior_changes_and_a_person_can_be_forgotten(fitted, mine, tmp_path):

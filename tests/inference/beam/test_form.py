@@ -83,7 +83,7 @@ def test_a_link_steers_the_paths_whether_edited_in_place_or_in_a_copy(examples, 
 
     def favouring_the_first(*args):
         weights = links.log_link(*args)
-        return weights._replace(y=weights.y + 1000 * (torch.arange(weights.y.shape[1]) == 0))
+        return weights._replace(y=weights.y + 1000 * (torch.arange(weights.y.shape[-1]) == 0))
 
     def first_share(model):
         posterior = replace(BEAM, warmup=0, samples=10).fit(model, None, examples)
@@ -127,7 +127,7 @@ def test_edited_features_take_effect(examples):
         ("kappa_e", '"kappa_e", dist.LogNormal(math.log(20)', '"kappa_e", dist.LogNormal(kappa_y.log()'),
         ("own_e", 'dp("own_e", kappa_e, pi_e)', "pi_e"),
         ("pi_x", "f.clamp_(min=0)", "f"),
-        ("label", 'statistic("feature_means", lambda: f.packed().mean(0))', "f.packed().mean(0)"),
+        ("own_means", 'statistic("feature_means", lambda: f.packed().mean(0))', "f.packed().mean(0)"),
         ("pi_y", LINK, LINK + "._replace(y=torch.zeros(2, max_states).double())"),
         ("pi_y", LINK, LINK + "._replace(y=(pi_y - 2).log())"),
         ("label", "[x.frames, -x.frames,", "[x.frames + x.packed().std(), -x.frames,"),

@@ -55,8 +55,9 @@ def test_sticks_break_until_no_remainder_passes_a_slice(cap):
     rng = np.random.default_rng(0)
     data = data_of(rng.random((6, 3)), [3, 3], [0, 1])
     position = sweep.restart(np.array([0, 1, 1, 0, 2, 0]), gamma=(2.0,) * 3, alpha=(3.0,) * 3)
-    before = sweep.update_processes(rng, data, position, [hdp.Hyperpriors(None, None)] * 3)
-    after = sweep.extend_processes(rng, before, np.log(1e-6), cap)
+    prior = sweep.BeamPrior([hdp.Hyperpriors(None, None)] * 3, cap, sticky=0.0, kappa=[], means=np.ones(3))
+    before = sweep.update_processes(rng, count(data, position.paths, 3), position, prior)
+    after = sweep.extend_processes(rng, before, np.log(1e-6), cap, prior.sticky)
     assert after.states == 6 if cap == 6 else after.states < cap and np.exp(after.e.log_pi[..., -1]).max() < 1e-6
     assert after.e.log_pi.shape == (2, after.states + 1, after.states + 1)
     np.testing.assert_array_equal(after.e.log_pi[:, :4, :3], before.e.log_pi[..., :3])
