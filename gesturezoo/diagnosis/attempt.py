@@ -84,8 +84,8 @@ def _mixing(draws: np.ndarray) -> dict[str, float]:
     varying = draws[..., draws.std((0, 1)) > 0]
     if len(draws) < 2 or draws.shape[1] < 4 or not varying.size:
         return {}
-    data = from_groups({"posterior": {"x": varying}})
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with warnings.catch_warnings(action="ignore"):  # of more chains than draws, as the beam sampler has
+        data = from_groups({"posterior": {"x": varying}})
         return {"r_hat": float(arviz().rhat(data)["x"].max()), "ess": float(arviz().ess(data)["x"].min())}
 
 
