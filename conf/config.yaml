@@ -15,6 +15,7 @@ threads: 1       # sums depend on the number of threads, so a fixed number gives
 averaging: wbma  # for an unknown subject: weight the subjects by the subject network (wbma) or equally (nbma)
 
 classes: null    # the labels in order, as [low,mid,high]; null sorts them
+class_rates: null  # how common the classes are in use: equal, training, or as {rest:0.9}; null is as calibrated
 save_every: 20   # seconds between the saves that a killed fit goes on from
 objective: f1    # the score that a sweeper is given, from validation subjects
 label_folds: null  # the fits with which task=evaluate looks for wrong labels; null is 2, or 0 (none) in a sweep

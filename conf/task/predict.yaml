@@ -1,4 +1,4 @@
 # Classify every sequence. Writes predictions.csv.
 name: predict
 _target_: gesturezoo.cli.tasks.predict.predict
-uses: [checkpoint, seed, device, averaging, data]
+uses: [checkpoint, class_rates, seed, device, averaging, data]

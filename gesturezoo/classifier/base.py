@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from gesturezoo.classifier import class_rates
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.fitting import Pipeline, class_order
 from gesturezoo.data.settings import UsageError, Whole, require
@@ -39,6 +40,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         projection: Any = None,
         calibration: Any = None,
         classes: Any = None,
+        class_rates: Any = None,
     ) -> None:
         self.model = model
         self.guide = guide
@@ -51,6 +53,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self.projection = projection
         self.calibration = calibration
         self.classes = classes
+        self.class_rates = class_rates
 
     def setting(self, name: str) -> Any:
         """`seed`, `device`, `averaging` or `layout`, with the default filled in."""
@@ -75,6 +78,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """Each group's option and object. Refuses what cannot work, before any data is needed."""
         chosen = options.resolve(**{group: getattr(self, group) for group in options.GROUPS})
         self.setting("averaging")
+        class_rates.checked(self.class_rates)
         options.check_device(chosen, str(self.setting("device")))
         parts = {group: option.build() for group, option in chosen.items()}
         device = usable_device(self.setting("device"))

@@ -10,18 +10,17 @@ import numpy as np
 import torch
 from sklearn.metrics import accuracy_score
 
-from gesturezoo.classifier import personalization
+from gesturezoo.classifier import class_rates, personalization
 from gesturezoo.classifier.base import Estimator
 from gesturezoo.classifier.encoding import lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.fitting import class_order
 from gesturezoo.classifier.inference_data import inference_data
 from gesturezoo.classifier.people import Person, original
-from gesturezoo.classifier.prediction import Query, Uncertainty
+from gesturezoo.classifier.prediction import Predictor, Query, Uncertainty
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.settings import Count, require
 from gesturezoo.errors import DataError, UsageError
-from gesturezoo.inference.base import Who
 from gesturezoo.modelfile import container, file, migrations, replacing
 from gesturezoo.models.batch import Batch
 from gesturezoo.runs import options
@@ -42,6 +41,7 @@ class Classifier(replacing.SaveMixin, Estimator):
     labels, subjects, sessions and rate. Input at another `rate` than the training set's is resampled.
     `features`, `projection`, `model`, `inference`, `guide` and `calibration` each take a name from `conf/`, a mapping
     with `name` and settings, or your own object. `classes` lists the labels in order, and without it they are sorted.
+    `class_rates` says how common the classes are in use: "equal", "training", or as in `{"rest": 0.9}`.
     `averaging` is "wbma" or "nbma", for sequences whose subject is unknown.
     `layout="channels_first"` reads arrays as `[channels, frames]`. None stands for the default in `conf/`.
     """
@@ -67,8 +67,12 @@ class Classifier(replacing.SaveMixin, Estimator):
             inputs.require_time_first(sequences)
         if subjects is None:
             warnings.warn(f"no subjects were given, so all sequences count as one subject, {UNNAMED!r}", stacklevel=2)
+        if isinstance(rates := class_rates.checked(self.class_rates), dict):  # so that a misspelt label costs no fit
+            labels = pipeline.classes or names.column(y, len(sequences), "label")
+            class_rates.stated(rates, tuple(dict.fromkeys(names.keys(labels, "label"))))
         owners = UNNAMED if subjects is None else subjects
         self.fitted_ = pipeline.fit(sequences, y, owners, _sessions(X, sessions), windowed, resume)
+        class_rates.weights(self.class_rates, self.fitted_)  # or a model that takes none would fail at first use
         return self
 
     def predict_proba(self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None) -> np.ndarray:
@@ -231,16 +235,16 @@ class Classifier(replacing.SaveMixin, Estimator):
         """Write an ONNX file for one subject. None, or a name that the model does not know, is a new person."""
         from gesturezoo.export.classifier import export
 
-        export(*self.for_export(subject, session), path)
+        export(self.for_export(subject, session), path)
 
-    def for_export(self, subject: Name | None, session: Name | None) -> tuple[Fitted, Who, int]:
-        """The fit, whose posterior is wanted of it, and the seed of its draws."""
-        return self._fitted, self._fitted.who(subject, names.key(session) or ""), self.setting("seed")
+    def for_export(self, subject: Name | None, session: Name | None) -> Predictor:
+        fitted, class_weights = self._fitted, class_rates.weights(self.class_rates, self._fitted)
+        return Predictor(fitted, fitted.who(subject, names.key(session) or ""), self.setting("seed"), class_weights)
 
     def contents(self) -> container.Contents:
         """What a model file holds. `restored` is the inverse."""
         settings = {name: options.plain(self.setting(name)) for name in ("seed", "averaging", "layout")}
-        settings["classes"] = class_order(self.classes)
+        settings |= {"classes": class_order(self.classes), "class_rates": class_rates.checked(self.class_rates)}
         return file.packed(self._fitted, settings)
 
     def _with(self, fitted: Fitted) -> Self:
@@ -264,8 +268,9 @@ class Classifier(replacing.SaveMixin, Estimator):
         sessions = names.sessions(_sessions(X, sessions), len(sequences))
         if units:
             fitted.expected.check_units(sequences, owners)
-        weighted = self.setting("averaging") == "wbma"
-        return Query(fitted, sequences, fitted.encode(sequences), owners, sessions, weighted, self.setting("seed"))
+        x, weighted = fitted.encode(sequences), self.setting("averaging") == "wbma"
+        class_weights = class_rates.weights(self.class_rates, fitted)
+        return Query(fitted, sequences, x, owners, sessions, weighted, class_weights, self.setting("seed"))
 
     def _codes(self, y: Any, query: Query) -> torch.Tensor:
         if y is None:

@@ -30,11 +30,20 @@ from gesturezoo.validation.names import Name, key, loose
 LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
 
 
+def reweighted(probs: Tensor, class_weights: Tensor | None) -> Tensor:
+    """Bayes' rule on the mean of the draws, each of which then sums to its importance weight."""
+    if class_weights is None:
+        return probs
+    probs = probs * class_weights.to(probs)
+    return probs / probs.sum(-1, keepdim=True).mean(0)
+
+
 @dataclass(frozen=True)
 class Fitted:
     options: dict[str, Option]
     device: torch.device
     classes: list[Name]
+    class_counts: list[int]  # in the training set
     people: list[Person]  # those of the training set, then the personalized ones
     n_trained: int
     unowned: frozenset[str]  # identifiers of training sequences whose subject a model file does not say
@@ -60,9 +69,9 @@ class Fitted:
     def project(self, features: Inputs) -> Inputs:
         return self.projection.transform(self.projection_state, features)
 
-    def predict(self, x: Inputs, who: Who) -> Tensor:
+    def predict(self, x: Inputs, who: Who, class_weights: Tensor | None = None) -> Tensor:
         """Calibrated probabilities `[draws, examples, classes]`, as `Posterior.predict` describes them."""
-        return self.calibration.predict(self.calibration_state, self.posterior, x, who)
+        return reweighted(self.calibration.predict(self.calibration_state, self.posterior, x, who), class_weights)
 
     def familiarity_of(self, x: Inputs, who: Who) -> Tensor:
         if self.familiarity is None:

@@ -119,6 +119,7 @@ class Pipeline(NamedTuple):
             options=self.chosen,
             device=self.device,
             classes=classes,
+            class_counts=examples.y.bincount(minlength=len(classes)).tolist(),
             people=people,
             n_trained=len(people),
             unowned=frozenset(),

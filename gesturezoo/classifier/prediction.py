@@ -25,6 +25,15 @@ class Uncertainty(NamedTuple):
     aleatoric: np.ndarray  # what they could not
 
 
+class Predictor(NamedTuple):
+    """One subject's classifier, which is what an exported file holds."""
+
+    fitted: Fitted
+    who: Who
+    seed: int  # of its draws
+    class_weights: Tensor | None
+
+
 @dataclass(frozen=True)
 class Query:
     fitted: Fitted
@@ -33,12 +42,16 @@ class Query:
     subjects: Sequence[str | None]  # None is unknown
     sessions: Sequence[str]
     weighted: bool  # WBMA, or else NBMA
+    class_weights: Tensor | None
     seed: int
+
+    def _predict(self, x: Inputs, who: Who) -> Tensor:
+        return self.fitted.predict(x, who, self.class_weights)
 
     def prediction(self) -> tuple[np.ndarray, Uncertainty]:
         mean = torch.zeros(len(self.x), len(self.fitted.classes), dtype=torch.float64)
         aleatoric = torch.zeros_like(mean[:, 0])
-        for rows, weights, probs in self._answers(self.fitted.predict):
+        for rows, weights, probs in self._answers(self._predict):
             own_mean, own_entropy = mean_and_entropy(probs)
             mean[rows] += weights[:, None] * own_mean
             aleatoric[rows] += weights * own_entropy
@@ -55,7 +68,7 @@ class Query:
         """`[chain, draw, sequence]`. Where some subjects have one draw and others many, the one is repeated."""
         parts = [
             (rows, weights * probs[:, torch.arange(len(rows)), y[rows]] / probs.sum(-1).clamp(min=1e-300))
-            for rows, weights, probs in self._answers(self.fitted.predict)
+            for rows, weights, probs in self._answers(self._predict)
         ]
         given = torch.zeros(max(len(part) for _, part in parts), len(y), dtype=torch.float64)
         for rows, part in parts:

@@ -31,7 +31,7 @@ class Sources:
         from gesturezoo.classifier.estimator import Classifier
 
         self.limit_threads()
-        keys = (*options.GROUPS, "seed", "device", "averaging", "classes")
+        keys = (*options.GROUPS, "seed", "device", "averaging", "classes", "class_rates")
         classifier = Classifier(**{key: self.config[key] for key in keys})
         classifier.assemble()
         return classifier
@@ -51,8 +51,8 @@ class Sources:
 
         self.limit_threads()
         classifier = load(self.checkpoint_path(), device=self.config["device"], **self.own())
-        changed = {key: self.config[key] for key in ("seed", "averaging") if key in self.config.overridden}
-        return classifier.set_params(**changed)
+        given = {key.partition(".")[0] for key in self.config.overridden}
+        return classifier.set_params(**{key: self.config[key] for key in given & {"seed", "averaging", "class_rates"}})
 
     def limit_threads(self) -> None:
         """For the libraries that have been imported since the job began."""

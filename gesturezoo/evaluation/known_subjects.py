@@ -42,7 +42,8 @@ class KnownSubjects(Settings):
         offered, kept = (np.concatenate(rows) for rows in zip(*parts, strict=True))
         train, test = without(recordings, kept, among=offered), recordings.take(kept)
         if not len(train):
-            raise DataError("protocol=known_subjects needs two sequences of a class from one subject; use new_subjects")
+            how = "use new_subjects" if len(by_subject) > 1 else "record each gesture a few times, or use task=fit"
+            raise DataError(f"protocol=known_subjects needs two sequences of a class from one subject; {how}")
         return train, test
 
     def validate(self, classifier: Classifier, recordings: Recordings, seed: int) -> dict[str, float]:

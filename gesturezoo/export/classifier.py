@@ -10,7 +10,8 @@ import torch
 from onnx import GraphProto
 from torch import Tensor
 
-from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.fitted import Fitted, reweighted
+from gesturezoo.classifier.prediction import Predictor
 from gesturezoo.export import chain, draws, file, graphs
 from gesturezoo.export.tracing import Untraceable, trace
 from gesturezoo.inference.base import Who
@@ -32,16 +33,16 @@ def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Inputs]:
     return sequences, fitted.encode(inputs.sequences(sequences))
 
 
-def _answers(fitted: Fitted, who: Who, seed: int, x: Inputs, familiarity: bool) -> dict[str, Tensor]:
+def _answers(predictor: Predictor, x: Inputs, familiarity: bool) -> dict[str, Tensor]:
+    fitted, who, seed, class_weights = predictor
     with fitted.running(seed, "predict"), torch.no_grad():
-        found = {"probabilities": fitted.predict(x, who).mean(0)}
+        found = {"probabilities": fitted.predict(x, who, class_weights).mean(0)}
         return found | ({"familiarity": fitted.familiarity_of(x, who)} if familiarity else {})
 
 
-def _parts(
-    fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Inputs, outputs: list[str]
-) -> list[GraphProto]:
+def _parts(predictor: Predictor, example: dict[str, Tensor], x: Inputs, outputs: list[str]) -> list[GraphProto]:
     """The graphs from frames to outputs. A NaN or an infinity in a frame makes `fault` NaN, and so every output."""
+    fitted, who, seed, class_weights = predictor
 
     def features(frames: Tensor) -> list[Tensor]:
         x = fitted.project(torch.as_tensor(fitted.features.transform(fitted.feature_state, [frames])))
@@ -49,7 +50,7 @@ def _parts(
 
     def answers(frames: Tensor) -> list[Tensor]:
         x, fault = features(frames)
-        return [answer[0] + fault for answer in _answers(fitted, who, seed, x, "familiarity" in outputs).values()]
+        return [answer[0] + fault for answer in _answers(predictor, x, "familiarity" in outputs).values()]
 
     if isinstance(x, Tensor) and not isinstance(fitted.posterior, draws.Drawing):
         return [trace(answers, example, outputs, any_length=True)]
@@ -59,7 +60,7 @@ def _parts(
     def calibrated(average: Tensor, fault: Tensor) -> list[Tensor]:
         if fitted.calibration_state:
             average = fitted.calibration.probs(fitted.calibration_state, ClassTerms.of_probs(average[None, None]))[0, 0]
-        return [average + fault]
+        return [reweighted(average[None, None], class_weights)[0, 0] + fault]
 
     last = {"average": torch.ones(len(fitted.classes)), "fault": torch.zeros(())}
     if isinstance(x, Ragged):
@@ -85,11 +86,11 @@ def _chain_parts(fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor]
     return [trace(features, example, ["features", "fault"], any_length=True), *averaged]
 
 
-def checked(fitted: Fitted, who: Who, seed: int, name: str, familiarity: bool) -> tuple[GraphProto, bytes]:
+def checked(predictor: Predictor, name: str, familiarity: bool) -> tuple[GraphProto, bytes]:
     """The graph whose input has this `name`, and its file, which has given the model's own answers."""
-    sequences, x = _checked_on(fitted)
-    ours = _answers(fitted, who, seed, x, familiarity)
-    parts = _parts(fitted, who, seed, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, x, [*ours])
+    sequences, x = _checked_on(fitted := predictor.fitted)
+    ours = _answers(predictor, x, familiarity)
+    parts = _parts(predictor, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, x, [*ours])
     graph = graphs.joined(parts, [graphs.floats(name, "length", fitted.expected.n_channels)], [*ours])
     session = graphs.session(model := graphs.finished(graph, file.metadata(fitted, fitted.classes)))
     theirs = zip(*(session.run([*ours], {name: frames}) for frames in sequences), strict=True)
@@ -98,10 +99,10 @@ def checked(fitted: Fitted, who: Who, seed: int, name: str, familiarity: bool) -
     return graph, model
 
 
-def export(fitted: Fitted, who: Who, seed: int, path: str | Path) -> None:
+def export(predictor: Predictor, path: str | Path) -> None:
     file.require_replaceable(path)
-    with file.refusing(fitted):
-        _, model = checked(fitted, who, seed, "frames", fitted.posterior.generative)
-    file.write(path, model, fitted, who)
+    with file.refusing(fitted := predictor.fitted):
+        _, model = checked(predictor, "frames", fitted.posterior.generative)
+    file.write(path, model, fitted, predictor.who)
     if not fitted.posterior.generative:
         log.info("model=%s has no familiarity, so the file has no such output", fitted.options["model"].name)

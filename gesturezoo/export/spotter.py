@@ -75,12 +75,13 @@ def _check(model: bytes, scorer: Scorer, fitted: Fitted) -> None:
 
 def export(scorer: Scorer, rule: Rule, path: str | Path) -> None:
     file.require_replaceable(path)
-    (fitted, who, seed), grid = scorer.classifier.for_export(scorer.subject, scorer.session), scorer.grid
+    predictor = scorer.classifier.for_export(scorer.subject, scorer.session)
+    fitted, grid = predictor.fitted, scorer.grid
     frames = torch.zeros(grid.history, fitted.expected.n_channels)
     steps = {name: getattr(grid, name) for name in ("history", "step", "after")}
     metadata = file.metadata(fitted, scorer.classes) | {"rate": grid.rate} | steps | rule._asdict()
     with file.refusing(fitted):
-        classified = _if_asked(classifier.checked(fitted, who, seed, "segment", False)[0], len(scorer.columns))
+        classified = _if_asked(classifier.checked(predictor, "segment", False)[0], len(scorer.columns))
         proposer, weigh = _stages(scorer, frames)
         for always in (True, False):  # few invented steps pass the gate, so a file without one is checked first
             asks = graphs.of_node(helper.make_node("Or", ["passes", "always"], ["asks"]), always=torch.tensor(always))
@@ -88,4 +89,4 @@ def export(scorer: Scorer, rule: Rule, path: str | Path) -> None:
             graph = graphs.joined([proposer, asks, classified, weigh], inputs, OUTPUTS)
             model = graphs.finished(graph, metadata)
             _check(model, replace(scorer, gate=0, fall=np.inf) if always else scorer, fitted)
-    file.write(path, model, fitted, who)
+    file.write(path, model, fitted, predictor.who)

@@ -24,7 +24,8 @@ from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.names import key
 from gesturezoo.validation.units import Units
 
-PLAIN = ("classes", "n_trained", "shapes", "fingerprint", "history")  # fields of Fitted that JSON holds as they are
+PLAIN = ("classes", "class_counts", "n_trained", "shapes", "fingerprint", "history")  # fields of Fitted, as JSON
+SETTINGS = ("seed", "averaging", "layout", "classes", "class_rates")  # of the classifier
 
 
 def _storable(value: Any) -> bool:
@@ -94,7 +95,7 @@ def unpacked(
         fitted = _restore(header, arrays, chosen, device)
         if saved := part(arrays, "probe"):
             probe.verify(str(path), fitted, saved)
-        return fitted, {name: header["settings"][name] for name in ("seed", "averaging", "layout", "classes")}
+        return fitted, {name: header["settings"][name] for name in SETTINGS}
 
 
 def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], device: torch.device) -> Fitted:

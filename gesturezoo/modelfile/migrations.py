@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -138,6 +139,13 @@ def _pooled_ihcrf(old: Contents) -> None:
         old.header["fingerprint"] |= {"temperature": [], "label": []}
 
 
+def _class_rates(old: Contents) -> None:
+    """Version 3 has the training labels only by subject, and version 1 not at all. Added classes have none."""
+    labels = Counter(y for person in old.header["people"] for y in person["trained"].values())
+    old.header["class_counts"] = [labels[y] for y in range(old.header["shapes"]["n_classes"])]
+    old.header["settings"]["class_rates"] = None
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -241,7 +249,7 @@ Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_stages, _svi_words, _loose_scales, _history, _shapelets, _units],
-    3: [_shrinkage, _pooled_ihcrf],
+    3: [_shrinkage, _pooled_ihcrf, _class_rates],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

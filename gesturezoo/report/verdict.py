@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gesturezoo.data.recordings import Recordings, without_copied_subjects
+from gesturezoo.data.recordings import Recordings, listed, without_copied_subjects
 from gesturezoo.evaluation import intervals, leakage
 from gesturezoo.evaluation.intervals import Interval
 from gesturezoo.evaluation.scores import Evaluation, Trial, rejection, table
@@ -15,6 +15,7 @@ from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
 from gesturezoo.report import mistakes
 
 FEW = 5  # people, below which the interval leans on its prior
+FEW_TAKES = 8  # of a class, below which its test has one sequence or none
 NOT_CONVERGED = "Inference has not converged, so these scores are of an unfinished fit, and not of the model."
 
 
@@ -82,7 +83,20 @@ class Verdict:
             return [NOT_CONVERGED, "The log says which setting to raise.", *leakage.cautions(self.recordings)]
         spread = self.spread("accuracy")
         opening = [self._expectation(spread), self._sureness(spread), self._labels()]
-        return [*opening, *leakage.cautions(self.recordings), *self._generative(), *self._weakness()]
+        cautions = leakage.cautions(self.recordings)
+        return [*opening, *cautions, *self._generative(), *self._weakness(), *self.what_to_record()]
+
+    def what_to_record(self) -> Iterator[str]:
+        """For someone who has recorded only themselves, the most useful first."""
+        if self.new or self.people > 1:
+            return
+        takes, steps = pd.Series(self.recordings.labels).value_counts(), []
+        tested = mistakes.tests(self.evaluation, self.recordings)
+        if wanted := sorted({*takes.index[takes < FEW_TAKES], *tested.loc[tested["wrong"], "truth"]}):
+            steps.append(f"more takes of {listed(wanted)}, which were missed or have fewer than {FEW_TAKES}")
+        steps.append("every gesture a few times on another day, with the device put on anew")
+        steps.append("a second person, since nothing here shows how it does for anyone else")
+        yield f"Record next: {'; then '.join(steps)}."
 
     def _expectation(self, spread: Interval) -> str:
         right = f"about {_percent(self.evaluation.metrics['accuracy'])} of their gestures"

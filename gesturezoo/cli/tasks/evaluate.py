@@ -10,7 +10,7 @@ from hydra.types import RunMode
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.objective import PREFIX
 from gesturezoo.cli.tasks import spotting
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.recordings import Recordings, without_copied_subjects
 from gesturezoo.data.settings import Several, require
 from gesturezoo.data.sheets import write_sheet
 from gesturezoo.evaluation import leakage, suspects
@@ -19,6 +19,7 @@ from gesturezoo.report import sheet
 from gesturezoo.report.evaluation import write_report
 from gesturezoo.report.page import as_text
 from gesturezoo.report.verdict import Verdict
+from gesturezoo.runs import options
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,17 @@ def _write_suspects(job: Job, found: suspects.Suspects, recordings: Recordings) 
     return doubts
 
 
+def _protocol(job: Job, recordings: Recordings, configured: Any) -> Any:
+    """One person cannot be held out. So unless a protocol was asked for, they are tested on their later takes."""
+    asked = any(key.partition(".")[0] in ("protocol", "experiment") for key in job.config.overridden)
+    if asked or len(set(without_copied_subjects(recordings).subjects)) > 1:
+        return configured
+    log.info("The recordings are of one person, so the test is of their later takes (protocol=known_subjects)")
+    option = options.packaged("protocol", "known_subjects")
+    job.record["config"]["protocol"] = option.given()
+    return option.build()
+
+
 def evaluate(job: Job) -> dict[str, float]:
     if spotting.is_evaluated(job):
         return spotting.evaluate(job)
@@ -50,6 +62,7 @@ def evaluate(job: Job) -> dict[str, float]:
     scores, report = job.outputs.path("scores.csv"), job.outputs.path("report.html")
     folds = _label_folds(job.config["label_folds"])
     recordings, seed, validation = job.sources.labelled(), job.config["seed"], {}
+    protocol = _protocol(job, recordings, protocol)
     for caution in leakage.cautions(recordings):
         log.warning("%s", caution)
     if job.validates:
@@ -61,6 +74,8 @@ def evaluate(job: Job) -> dict[str, float]:
     job.record["by_subject"] = verdict.by_person(evaluation.headline)[["f1", "nll"]].to_dict("index")
     write_sheet(scores, table(evaluation.trials, evaluation.split))
     log.info("\n%s\n\n%s\n", as_text(evaluation.summary), verdict.headline())
+    for advice in verdict.what_to_record():
+        log.info("%s", advice)
     doubts = _write_suspects(job, suspects.find(classifier, recordings, folds, seed), recordings) if folds else None
     if doubts:
         log.info("%s", doubts.sentence())

@@ -85,3 +85,17 @@ def test_a_chain_models_report_shows_its_states(command, toy_file):
     assert {"Inference", "Concentrations", "Hidden states"} <= set(
         re.findall("<h2>(.*)</h2>", (run.folder / "report.html").read_text())
     )
+
+
+@pytest.mark.slow
+def test_one_person_is_tested_on_their_later_takes_and_told_what_to_record(command, tmp_path):
+    def run(takes, *settings):
+        store.write(tmp_path / "me.h5", toys.gestures(["me"], each=takes))
+        return command("data=file", "data.path=me.h5", "features=resample", "features.size=16", *settings)
+
+    done = run(4)
+    assert done.status == 0 and "Record next: more takes of circle, swipe, wave" in done.out
+    page = (done.folder / "report.html").read_text()
+    assert "known_subjects" in page and "a second person" in page
+    assert "needs two subjects" in run(4, "protocol=new_subjects").message
+    assert "record each gesture a few times" in run(1).message

@@ -1,3 +1,4 @@
+import copy
 import json
 import sys
 from functools import cache
@@ -162,6 +163,11 @@ def test_a_persons_ihcrf_exports_with_their_own_states_and_every_view(path):
     mine = Classifier("ihcrf", None, inference, features).fit(TRAIN).personalize(ANN, ANN.labels, "annabel")
     assert mine.fitted_.feature_state["stride"] == 2 and mine.diagnostics()["subject/own_states"][-1] > 0
     assert_exports(mine, path, "annabel", within=0.001)
+
+
+@pytest.mark.parametrize("model", ["hgauss", "hbnn"])
+def test_a_file_has_the_class_rates(model, path):
+    assert_exports(copy.copy(small(model)).set_params(class_rates={"wave": 0.9}), path, within=0.003)
 
 
 def test_an_ensemble_exports_every_members_draws(path):
