@@ -17,7 +17,7 @@ from gesturezoo.models.links import LINKS
 from gesturezoo.models.sticks import GEM, LEAST_MEAN, TINY, with_remainder
 
 
-def ihcrf(batch: Batch, *, link: str, max_states: int, pooled: bool = False) -> None:
+def ihcrf(batch: Batch, *, link: str, max_states: int, pooled: bool = False, smoothing: float = 0.0) -> None:
     """Three hierarchical Dirichlet processes share one set of states, and a link turns them into a chain's weights.
 
     β ~ GEM(γ)        π ~ DP(α, β)        for the features (x), the classes (y) and the transitions (e)
@@ -29,6 +29,8 @@ def ihcrf(batch: Batch, *, link: str, max_states: int, pooled: bool = False) -> 
     """
     if link not in LINKS:
         raise ModelError(f"model.link must be one of {', '.join(LINKS)}, not {link!r}")
+    if not 0 <= smoothing < 1:
+        raise ModelError(f"model.smoothing must be at least 0 and below 1, not {smoothing!r}")
     f = signed_parts(batch.x)
     means = statistic("feature_means", lambda: f.packed().mean(0))
 
@@ -39,6 +41,7 @@ def ihcrf(batch: Batch, *, link: str, max_states: int, pooled: bool = False) -> 
     temperature = pyro.sample("temperature", dist.LogNormal(-3.0, 2.0))
 
     def observe(pi_x: Tensor, pi_y: Tensor, pi_e: Tensor, means: Tensor) -> None:
+        pi_x = pi_x.lerp(pi_x[..., -1:, :], smoothing)  # the constant's row is that of a feature at its mean everywhere
         log_z = log_partition(f, LINKS[link](pi_x, pi_y, pi_e, means))
         with pyro.plate("examples", batch.n_examples, dim=-1), poutine.mask(mask=batch.mask):
             pyro.sample("label", dist.Categorical(logits=temperature * log_z), obs=batch.y)

@@ -12,6 +12,7 @@ task:
   finite_states: [2, 3, 5, 7, 9]
 model:
   pooled: true
+  smoothing: 0.0
 inference:
   chains: 1
 protocol:

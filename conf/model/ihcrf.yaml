@@ -13,4 +13,5 @@ model:
     device: [cpu]
   link: log        # from distributions over states to weights: log, or the paper's linear
   max_states: 100  # the cap on the number of states, and under svi and nuts the truncation
+  smoothing: 0.1   # moves each state's rates this far to the features' means, so that no one feature rules a state out
   pooled: false    # true is the paper's model, in which subjects have no rows of their own

@@ -130,12 +130,12 @@ def _shrinkage(old: Contents) -> None:
 
 
 def _pooled_ihcrf(old: Contents) -> None:
-    """Its `ihcrf` is pooled, and has a temperature without a prior, at another value in the fingerprint's label."""
+    """Its `ihcrf` is pooled and not smoothed. It has no site for the temperature, on which the label's density depends."""
     options = old.header["options"]
     if options["inference"]["name"] == "beam":
         options["inference"]["settings"].pop("state_cost", None)
     if options["model"]["name"] == "ihcrf" and options["model"]["own"] is None:
-        options["model"]["settings"]["pooled"] = True
+        options["model"]["settings"] |= {"pooled": True, "smoothing": 0.0}
         old.header["fingerprint"] |= {"temperature": [], "label": []}
 
 
