@@ -57,8 +57,8 @@ class Block:
     def continued(self) -> "Block":
         """A copy to train on more data, with this block as its prior."""
         raise ModelError(
-            "only guide=local_reparam and guide=mean_field can add labels to a subject of the training set; "
-            "fit again with those labels, or personalize under a new name"
+            "only inference=svi with guide=local_reparam, mean_field or sampled_joint can add labels to a subject of "
+            "the training set; fit again with those labels, or personalize under a new name"
         )
 
 

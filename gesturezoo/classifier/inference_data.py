@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.prediction import Query
-from gesturezoo.errors import UsageError
+from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import State, Who
 from gesturezoo.inference.runtime.program import Program, blank_batch
 from gesturezoo.models.batch import LABEL
@@ -91,6 +91,10 @@ def _probabilities(query: Query, program: Program, draws: State) -> Iterator[Ten
 @torch.no_grad()
 def inference_data(query: Query, y: Tensor, n: int) -> Any:
     fitted, _ = query.fitted, arviz()
+    if fitted.posterior.adapts and None in query.subjects:
+        if len(fitted.people) > 1:
+            raise DataError("to_arviz needs each sequence's subject; a name that the model lacks is a fresh one")
+        query = replace(query, subjects=[name or key(fitted.people[0].name) for name in query.subjects])
     with fitted.running(query.seed, "posterior"):
         draws = fitted.posterior.draws(n)
         program = _program(fitted, fitted.posterior.values(draws, 0, 0))

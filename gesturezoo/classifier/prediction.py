@@ -65,14 +65,14 @@ class Query:
         return np.where(self.fitted.expected.doubtful_units(self.sequences, self.subjects), 0.0, shares.numpy())
 
     def log_likelihood(self, y: Tensor) -> np.ndarray:
-        """`[chain, draw, sequence]`. Where some subjects have one draw and others many, the one is repeated."""
+        """`[chain, draw, sequence]`. Where some subjects have one draw a chain and others many, it is repeated."""
         parts = [
             (rows, weights * probs[:, torch.arange(len(rows)), y[rows]] / probs.sum(-1).clamp(min=1e-300))
             for rows, weights, probs in self._answers(self._predict)
         ]
         given = torch.zeros(max(len(part) for _, part in parts), len(y), dtype=torch.float64)
         for rows, part in parts:
-            given[:, rows] += part
+            given[:, rows] += part.repeat_interleave(len(given) // len(part), 0)
         tiny = torch.finfo(torch.float32).tiny  # below which a draw's probability has been rounded to zero
         return given.clamp(min=tiny).log().unflatten(0, (self.fitted.posterior.chains, -1)).numpy()
 

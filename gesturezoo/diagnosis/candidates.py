@@ -19,14 +19,16 @@ def _as_mapping(given: Any) -> Any:
     return {"name": given} if isinstance(given, str) else given
 
 
-def _label(classifier: Classifier) -> str:
-    """As the command line would choose it."""
+def _label(classifier: Classifier, **entries: Any) -> str:
+    """As the command line would choose it, with the settings that its entries for `guide` and `inference` have."""
     chosen = classifier.assemble().chosen
     guide, inference = chosen["guide"], chosen["inference"]
     name = guide.name if guide.name != "own" else guide.function().__name__
     label = f"inference={inference.name}" if guide.name == "none" else f"guide={name}"
-    chains = inference.settings.get("chains", 1) if inference.name in ("svi", "laplace") else 1
-    return label + f" inference.chains={chains}" * (chains > 1)
+    for group, entry in entries.items():
+        settings = entry if isinstance(entry, Mapping) else {}
+        label += "".join(f" {group}.{key}={value}" for key, value in settings.items() if key not in options.RESERVED)
+    return label
 
 
 def variant(classifier: Classifier, inference: Any, guide: Any, draws: int) -> Classifier:
@@ -46,14 +48,12 @@ def candidates(
 ) -> tuple[dict[str, Classifier], dict[str, str]]:
     """The classifier's own inference and the others, by label; and why any other cannot work. NUTS is left out."""
     chosen = classifier.assemble().chosen
-    pairs = [(chosen["inference"].given(), chosen["guide"].given())]
-    pairs += [("svi", guide) for guide in guides] + [(scheme, None) for scheme in schemes]
-    found: dict[str, Classifier] = {}
-    skipped = {}
-    for inference, guide in pairs:
+    own = variant(classifier, chosen["inference"].given(), chosen["guide"].given(), draws)
+    found, skipped = {_label(own): own}, {}
+    for inference, guide in [("svi", guide) for guide in guides] + [(scheme, None) for scheme in schemes]:
         try:
             other = variant(classifier, inference, guide, draws)
-            found.setdefault(_label(other), other)
+            found.setdefault(_label(other, guide=guide, inference=inference), other)
         except Incompatible as error:
             skipped[f"guide={guide}" if guide else f"inference={inference}"] = str(error)
     found.pop("inference=nuts", None)

@@ -130,7 +130,7 @@ def _shrinkage(old: Contents) -> None:
 
 
 def _pooled_ihcrf(old: Contents) -> None:
-    """Its `ihcrf` is pooled and not smoothed. It has no site for the temperature, on which the label's density depends."""
+    """Its `ihcrf` is pooled and not smoothed. Its temperature, which the label depends on, is no site."""
     options = old.header["options"]
     if options["inference"]["name"] == "beam":
         options["inference"]["settings"].pop("state_cost", None)

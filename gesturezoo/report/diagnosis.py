@@ -1,5 +1,6 @@
 """The page of task=diagnose."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,7 +29,7 @@ def rank_plots(ranks: dict[str, dict[str, np.ndarray]]) -> Figure:
             axes.axhline(1, color="black", linewidth=0.8)
             axes.set(xlim=(0, 1), xticks=[0, 1], title="" if row else shortened([name])[0])
             axes.set_ylim(0, max(2, axes.get_ylim()[1]))
-        grid[row * len(quantities)].set_ylabel("\n".join(part.partition("=")[2] for part in inference.split()))
+        grid[row * len(quantities)].set_ylabel("\n".join(re.sub(r"^\w+[=.]", "", part) for part in inference.split()))
     return figure
 
 

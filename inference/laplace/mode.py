@@ -46,7 +46,7 @@ class Point(Block):
             parts := location_scale(prior)
         ):
             return value, penalty
-        self.scales[site.name] = parts[1].detach()
+        self.scales[site.name] = scale.max() if (scale := parts[1].detach()).min() == scale.max() else scale
         return value, penalty + (parts[1].square() * eigenvalues).log1p().sum() / 2
 
 
@@ -75,9 +75,11 @@ class GaussianAtMode(Point):
         """From the posterior precision of the non-centred values, or its diagonal, of which 1 is the prior's."""
         for name, places in zip(self.rates, torch.arange(self.size).split(self.sizes), strict=True):
             if (site := name.removesuffix(".mode")) in self.scales:
-                own = precision[places] if precision.dim() == 1 else torch.linalg.eigvalsh(precision[places][:, places])
+                scale, own = self.scales[site], precision[places]
+                if precision.dim() == 2:  # eigenvalues have no order, so several scales take the diagonal
+                    own = torch.linalg.eigvalsh(own[:, places]) if scale.numel() == 1 else own[:, places].diagonal()
                 eigenvalues = (own - 1).relu().float().view_as(self.tensors[name])
-                self.tensors[f"{site}.eigenvalues"] = eigenvalues / self.scales[site].square()
+                self.tensors[f"{site}.eigenvalues"] = eigenvalues / scale.square()
 
     def draw(self, index: int, outer: Tensor) -> tuple[Tensor, Tensor]:
         """The step of the draw `index`, and its log density. It is the same whenever it is asked for."""

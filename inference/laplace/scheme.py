@@ -1,6 +1,7 @@
-"""`inference=laplace`. SVI's optimizer finds the mode, so it converges, resumes and personalizes as SVI does."""
+"""`inference=laplace`. SVI's optimizer finds the mode, so it converges and resumes as SVI does."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,8 +38,10 @@ class Laplace(SVI):
         history = super().train(elbo, schedule, *driving)
         for block, _, covariance in self._curvatures(elbo):
             block.tensors |= covariance
-        for path in elbo.sizes.keys() - elbo.frozen:  # every personalization starts from the same random stream
-            elbo.blocks[path].tensors[SEED] += sum(path[:1]) << 32
+        # Every personalization starts from the same random stream, but two people's draws must be independent.
+        whose = zlib.crc32(repr((elbo.groups[0].path, history["kl"].tolist())).encode())
+        for path in elbo.sizes.keys() - elbo.frozen:
+            elbo.blocks[path].tensors[SEED] += whose
         return history
 
     def _curvatures(self, elbo: ELBO) -> Iterator[curvature.Curvature]:

@@ -38,6 +38,13 @@ def test_the_likelihood_is_that_of_the_posteriors_own_draws(inference):
     assert data["posterior_predictive"]["label"].dims == ("chain", "draw", "sequence")
 
 
+def test_sequences_without_a_subject_are_refused_unless_the_model_has_only_one():
+    classifier = toys.vector_classifier(model="hbmr", inference={"name": "svi", "epochs": 1})
+    with pytest.raises(DataError, match="needs each sequence's subject"):
+        classifier.fit(X, Y, SUBJECTS).to_arviz(X, Y)
+    assert set(classifier.fit(X, Y, "ann").to_arviz(X, Y, draws=2)["constant_data"]["subject_of"].values) == {"ann"}
+
+
 def test_an_axis_is_named_by_what_it_follows_and_not_by_its_size():
     model, inference = {"name": "bnn", "hidden": [3]}, {"name": "svi", "epochs": 1}
     fitted = toys.vector_classifier(model=model, inference=inference).fit(X, Y, SUBJECTS)

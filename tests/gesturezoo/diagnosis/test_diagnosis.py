@@ -13,6 +13,7 @@ from scipy import stats
 from gesturezoo import Classifier, diagnose
 from gesturezoo.diagnosis import advice, simulation
 from gesturezoo.diagnosis.attempt import pareto_k
+from gesturezoo.diagnosis.candidates import candidates
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.runtime.program import Program
 from tests import toys
@@ -89,6 +90,16 @@ def test_every_kind_of_model_can_be_diagnosed_and_read_by_arviz(model, inference
     [attempt] = found.attempts.values()
     assert len(found.posterior_check) == 3 and np.isfinite(attempt.ranks[simulation.PREDICTIONS]).all()
     assert found.table["f1"][0] > 0.6 and attempt.fitted.to_arviz(data, draws=3)["log_likelihood"]["label"].mean() > -1
+
+
+def test_entries_that_differ_in_their_settings_are_all_compared_and_named_by_them():
+    guides, schemes = ["local_reparam", "low_rank", {"name": "low_rank", "rank": 2}], [{"name": "svi", "chains": 3}]
+    assert list(candidates(Classifier("hbmr"), guides, schemes, 40)[0]) == [
+        "guide=local_reparam",
+        "guide=low_rank",
+        "guide=low_rank guide.rank=2",
+        "guide=local_reparam inference.chains=3",
+    ]
 
 
 def test_an_unknown_setting_is_refused():

@@ -80,3 +80,29 @@ def test_a_scale_ends_at_the_mode_of_its_marginal_posterior():
     evidence = dist.MultivariateNormal(torch.zeros(30), covariance).log_prob(examples.y.float())
     best = gamma[(evidence + dist.HalfNormal(1.0).log_prob(gamma) + gamma.log()).argmax()]
     assert fitted.trained[0,].tensors["gamma.mode"].exp().item() == pytest.approx(float(best), rel=0.05)
+
+
+def a_scale_each(batch):
+    scales = pyro.sample("scales", dist.HalfNormal(1.0).expand([4, 1]).to_event(2))
+    weight = pyro.sample("weight", dist.Normal(0.0, scales).expand([4, 3]).to_event(2))
+    with pyro.plate("examples", batch.n_examples, dim=-1), pyro.poutine.mask(mask=batch.mask):
+        pyro.sample("label", dist.Categorical(logits=batch.x @ weight), obs=batch.y)
+
+
+@pytest.mark.parametrize("relevant", [0, 3])
+def test_the_largest_of_several_scales_is_that_of_the_feature_that_matters(relevant):
+    x = torch.randn(120, 4)
+    y = dist.Categorical(logits=x[:, relevant, None] * torch.tensor([-3.0, 0.0, 3.0])).sample()
+    examples = Examples(x, y, torch.zeros_like(y), 1, 3)
+    fitted = toys.part("inference", "laplace", epochs=150, learning_rate=0.08).fit(a_scale_each, None, examples)
+    scales = fitted.shared.tensors["scales.mode"].exp().flatten()
+    assert scales.argmax() == relevant and scales.topk(2).values[1] < scales.max() / 2
+
+
+def test_people_who_personalize_alike_still_have_independent_draws():
+    examples = toys.examples(features=8, classes=2)
+    fitted = toys.part("inference", "laplace", epochs=3, personalize_epochs=3).fit(one_scale, None, examples)
+    for subject in (3, 4):
+        torch.manual_seed(0)
+        fitted = fitted.personalize(toys.support(examples.x, examples.y), Who(subject))
+    assert torch.corrcoef(fitted.draws(100)["gamma"][0, :, 3:].log().T)[0, 1].abs() < 0.4

@@ -35,6 +35,12 @@ def test_an_ensemble_of_points_is_the_mean_of_its_members_and_is_uncertain():
     assert fitted.acquisition == "BALD" and each.std(0).mean() > 0.01 and fitted.log_weights(examples, 6) is None
 
 
+def test_an_ensemble_of_points_gives_the_likelihood_of_known_and_fresh_subjects_together():
+    fitted = toys.quick(guide="map", inference={"name": "svi", "chains": 2, "epochs": 1, "draws": 4}).fit(DATA)
+    known = fitted.log_likelihood(DATA.take([0, 1]), subjects=["a", "new"])[..., 0]
+    assert known.shape == (2, 4) and not np.ptp(known, axis=1).any() and known[0, 0] != known[1, 0]
+
+
 def one_weight_each(batch):
     shared = pyro.sample("shared", dist.Normal(0.0, 1.0))
     with pyro.plate("subjects", batch.n_subjects, subsample=batch.subjects, dim=-2):
