@@ -8,6 +8,7 @@ pays the Occam factor of the weights that γ scales (MacKay 1992), and γ ends a
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to
@@ -83,8 +84,8 @@ class GaussianAtMode(Point):
 
     def draw(self, index: int, outer: Tensor) -> tuple[Tensor, Tensor]:
         """The step of the draw `index`, and its log density. It is the same whenever it is asked for."""
-        root, generator = self.tensors[ROOT], torch.Generator().manual_seed(int(self.tensors[SEED]) + index)
-        noise = torch.randn(self.size, generator=generator, device="cpu").to(root)
+        frozen = np.random.RandomState((int(self.tensors[SEED]) + index) % 2**32)  # so a file's answers never change
+        noise = torch.from_numpy(frozen.standard_normal(self.size)).to(root := self.tensors[ROOT])
         log_q = -(noise @ noise + self.size * math.log(math.tau)) / 2
         if root.dim() == 1:
             return root * noise, log_q - root.log().sum()
