@@ -9,9 +9,9 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch import Tensor
 
 from gesturezoo.inference.base import State, nest, part
-from gesturezoo.inference.beam import form, search, sweep
+from gesturezoo.inference.beam import form, search, subjects, sweep
 from gesturezoo.inference.beam.form import CONCENTRATIONS, KAPPAS, NAMES, OWN, TEMPERATURE, WEIGHTS
-from gesturezoo.inference.beam.paths import Data, count
+from gesturezoo.inference.beam.paths import Data, count, count_by_subject
 from gesturezoo.inference.driver import seeds, stacked, stream, unstacked
 from gesturezoo.models.batch import Batch, Examples, Model
 from gesturezoo.models.chain import log_partition
@@ -24,7 +24,7 @@ PATHS = "paths"
 class BeamKernel(MCMCKernel):
     """`MCMC(BeamKernel(model, initial_states=50), num_samples=5, warmup_steps=20).run(batch)`
 
-    A draw holds every shared site, `log_likelihood` at everyone's weights, and `states`, the number K of visited ones.
+    A draw holds every latent site, `log_likelihood` at everyone's weights, and `states`, the number K of visited ones.
     Each β and π is padded to the cap: K weights, then all but zeros, then the remainder, so that the model can take it.
     """
 
@@ -53,9 +53,19 @@ class BeamKernel(MCMCKernel):
         validation = search.CrossValidation(rng, self.data, self.form, self.position)
         self.temperature = validation.score(self.position).temperature
 
-    @pyro.validation_enabled(False)  # it was on when the model was read
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
         """One sweep. The chain's position is its paths, which are too large for a draw, so `params` is not read."""
+        return self._with_subjects(*self._sweep())
+
+    def _with_subjects(self, draw: State, paths: np.ndarray) -> State:
+        if not self.form.prior.kappa:
+            return draw
+        counts, pi = count_by_subject(self.data, paths, paths.max() + 1), [draw[f"pi_{x}"].numpy() for x in NAMES]
+        return draw | form.own_values(subjects.expected(counts, pi, self._kappa(), self.form.prior.means))
+
+    @pyro.validation_enabled(False)  # it was on when the model was read
+    def _sweep(self) -> tuple[State, np.ndarray]:
+        """The draw of the shared sites, and the paths that it was given."""
         position, done, how, prior = self.position, self.done, self.how, self.form.prior
         rng, data, forced = stream(self.seed, done + 1), self.data, min(how.forced_states, prior.cap)
         searched = self.warmup_steps - min(how.subject_sweeps, self.warmup_steps // 4) * bool(prior.kappa)
@@ -72,7 +82,7 @@ class BeamKernel(MCMCKernel):
         self.history.append({name: float(draw[name]) for name in TRACES if name in draw})
         if done >= self.warmup_steps:
             self.draws.append(resized(draw, processes.states) | {PATHS: torch.from_numpy(position.paths)})
-        return draw
+        return draw, position.paths
 
     def _kappa(self) -> tuple[float, ...]:
         return self.position.kappa or tuple(self.form.start[name] for name in KAPPAS if self.form.prior.kappa)
@@ -91,7 +101,8 @@ class BeamKernel(MCMCKernel):
     @property
     def initial_params(self) -> dict[str, Tensor]:
         counts = count(self.data, self.position.paths, len(self.position.beta[0]))
-        return self._draw(sweep.update_processes(stream(self.seed, 0), counts, self.position, self.form.prior))
+        processes = sweep.update_processes(stream(self.seed, 0), counts, self.position, self.form.prior)
+        return self._with_subjects(self._draw(processes), self.position.paths)
 
     @initial_params.setter
     def initial_params(self, params: dict[str, Tensor]) -> None:
@@ -113,7 +124,7 @@ class BeamKernel(MCMCKernel):
         return len(self.history)
 
     def step(self) -> dict[str, str]:
-        self.sample({})
+        self._sweep()
         return self.logging()
 
     def kept(self) -> State:

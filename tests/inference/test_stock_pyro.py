@@ -13,6 +13,7 @@ from pyro.infer.inspect import get_model_relations
 
 from gesturezoo import Classifier
 from gesturezoo.inference.beam.kernel import BeamKernel
+from gesturezoo.models.ihcrf import signed_parts
 from tests import toys
 
 DATA = toys.gestures(each=4).take(range(2, 36))  # subjects of unequal sizes, so that the batch is padded
@@ -78,8 +79,9 @@ def test_the_beam_kernel_gives_draws_and_r_hat(monkeypatch, capsys):
     assert "r_hat" in capsys.readouterr().out
     assert accuracy(Predictive(clf.model_, sampler.get_samples())(replace(batch, y=None))["label"], batch) > 0.8
     last = {name: draws[-1] for name, draws in sampler.get_samples().items()}
-    given = poutine.condition(poutine.substitute(clf.model_, {"temperature": last["temperature"]}), last)
-    label = poutine.trace(given).get_trace(batch).nodes["label"]
+    everyones = {f"own_{name}": last[f"pi_{name}"].expand_as(last[f"own_{name}"]) for name in "xye"}
+    everyones["own_means"] = signed_parts(batch.x).packed().mean(0)[:-1].expand_as(last["own_means"])
+    label = poutine.trace(poutine.condition(clf.model_, last | everyones)).get_trace(batch).nodes["label"]
     assert label["fn"].log_prob(batch.y).sum().item() == pytest.approx(last["log_likelihood"].item(), abs=1e-3)
 
 

@@ -17,7 +17,7 @@ SHORT = {"name": "beam", "initial_states": 10, "chains": 2, "warmup": 4, "sample
 SCHEMES = {
     "beam": {"model": "ihcrf", "inference": SHORT},
     "lbfgs": {"model": {"name": "hcrf", "states": [2, 4], "scale": 1}, "inference": {"name": "lbfgs", "restarts": 1}},
-    "svi": {"model": "hcrf", "inference": {"name": "svi", "draws": 8, "epochs": 100}},
+    "svi": {"model": "hcrf", "inference": {"name": "svi", "draws": 8}},
     "nuts": {
         "model": {"name": "hcrf", "states": 3, "scale": 0.5},
         "inference": {"name": "nuts", "chains": 1, "warmup": 60, "samples": 10, "max_depth": 5},
