@@ -80,9 +80,11 @@ def test_the_beam_kernel_gives_draws_and_r_hat(monkeypatch, capsys):
     assert accuracy(Predictive(clf.model_, sampler.get_samples())(replace(batch, y=None))["label"], batch) > 0.8
     last = {name: draws[-1] for name, draws in sampler.get_samples().items()}
     everyones = {f"own_{name}": last[f"pi_{name}"].expand_as(last[f"own_{name}"]) for name in "xye"}
-    everyones["own_means"] = signed_parts(batch.x).packed().mean(0)[:-1].expand_as(last["own_means"])
+    everyones["own_means"] = signed_parts(batch.x[batch.mask]).packed().mean(0)[:-1].expand_as(last["own_means"])
     label = poutine.trace(poutine.condition(clf.model_, last | everyones)).get_trace(batch).nodes["label"]
-    assert label["fn"].log_prob(batch.y).sum().item() == pytest.approx(last["log_likelihood"].item(), abs=1e-3)
+    assert label["fn"].log_prob(batch.y)[batch.mask].sum().item() == pytest.approx(
+        last["log_likelihood"].item(), abs=1e-3
+    )
 
 
 def test_pyro_infers_the_labels_of_a_model_of_the_features():
