@@ -74,18 +74,19 @@ def _own(sites: dict[str, Site], values: State, who: Who) -> State:
     return own
 
 
-def _probabilities(query: Query, program: Program, draws: State) -> Iterator[Tensor]:
+def _log_probs(query: Query, program: Program, draws: State) -> Iterator[Tensor]:
     """`[sequences, classes]` in each draw, chain after chain. A fresh subject or session is drawn from the prior."""
     sites, groups = program.structure.sites, query.groups()
     for chain, draw in product(*map(range, next(iter(draws.values())).shape[:2])):
         values = query.fitted.posterior.values(draws, chain, draw)
-        probs, of_subject = torch.empty(len(query.x), len(query.fitted.classes)), {}  # type: ignore[var-annotated]
+        log_probs = torch.empty(len(query.x), len(query.fitted.classes))
+        of_subject: dict[str | None, State] = {}
         for who, rows in groups.items():
             given = _own(sites, values, who) | of_subject.get(who.name, {})
-            found, run = replace(program, constants=given).predict(query.x[rows], who)
+            found, run = replace(program, constants=given).log_probs(query.x[rows], who)
             of_subject[who.name] = {site.name: run.values[site.name] for site in program.structure.at(1)}
-            probs[rows] = found.float().cpu()
-        yield probs
+            log_probs[rows] = found.float().cpu()
+        yield log_probs
 
 
 @torch.no_grad()
@@ -98,15 +99,15 @@ def inference_data(query: Query, y: Tensor, n: int) -> Any:
     with fitted.running(query.seed, "posterior"):
         draws = fitted.posterior.draws(n)
         program = _program(fitted, fitted.posterior.values(draws, 0, 0))
-        probs = torch.stack([*_probabilities(query, program, draws)])
-        probs = probs.unflatten(0, (fitted.posterior.chains, -1))
-        replicated = torch.distributions.Categorical(probs).sample()
+        log_probs = torch.stack([*_log_probs(query, program, draws)])
+        log_probs = log_probs.unflatten(0, (fitted.posterior.chains, -1))
+        replicated = torch.distributions.Categorical(logits=log_probs).sample()
         dimensions = _dimensions(fitted, program, draws)
-    given = probs[..., torch.arange(len(y)), y].clamp(min=torch.finfo(probs.dtype).tiny)
+    given = log_probs[..., torch.arange(len(y)), y]
     groups = {
         "posterior": {name: value.cpu().numpy() for name, value in draws.items()},
-        "posterior_predictive": {LABEL: replicated.numpy(), "probability": probs.numpy()},
-        "log_likelihood": {LABEL: given.double().log().numpy()},
+        "posterior_predictive": {LABEL: replicated.numpy(), "probability": log_probs.exp().numpy()},
+        "log_likelihood": {LABEL: given.double().numpy()},
         "observed_data": {LABEL: y.numpy()},
         "constant_data": {"subject_of": np.array([name or "" for name in query.subjects])},
     }

@@ -53,17 +53,17 @@ def simulate(program: Program, examples: Examples) -> Simulated:
     values, probs = [], []
     for group in groups:
         given = {name: value for path in group.paths for name, value in kept.get(path, {}).items()}
-        found, run = replace(program, constants=given).predict(x[group.rows], group.who)
+        log_probs, run = replace(program, constants=given).log_probs(x[group.rows], group.who)
         for path in group.paths:
             inner = {name for name, site in structure.sites.items() if site.level > len(path)}
             kept[path] = {name: value for name, value in run.values.items() if name not in inner}
         if program.generative:
             x[group.rows], y[group.rows] = _features(program, group, run, examples)
-            found = replace(program, constants=run.values).predict(x[group.rows], group.who)[0]
+            log_probs = replace(program, constants=run.values).log_probs(x[group.rows], group.who)[0]
         else:
-            y[group.rows] = Categorical(found).sample()
+            y[group.rows] = Categorical(logits=log_probs).sample()
         values.append(run.values)
-        probs.append(found)
+        probs.append(log_probs.exp().float())
     return Simulated(replace(examples, x=x, y=y, own_x=None), groups, values, probs)
 
 

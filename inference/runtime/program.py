@@ -172,13 +172,16 @@ class Program:
 
         return self.run(batch, latent, params)
 
-    def probs(self, run: Run) -> Tensor:
+    def logits(self, run: Run) -> Tensor:
         """`[examples, classes]` from the label's site: its own `class_logits`, once their held-out sites are set."""
         stated = self.structure.held_out.keys() <= self.constants.keys()
-        return run.batch.class_logits(run.label["fn"], stated)[0].softmax(-1)
+        return run.batch.class_logits(run.label["fn"], stated)[0]
 
-    def predict(self, x: Inputs, who: Who) -> tuple[Tensor, Run]:
-        """p(class | x) `[examples, classes]` at the `constants`, and its run. Other sites are drawn from the prior."""
+    def probs(self, run: Run) -> Tensor:
+        return self.logits(run).softmax(-1)
+
+    def log_probs(self, x: Inputs, who: Who) -> tuple[Tensor, Run]:
+        """log p(class | x) `[examples, classes]` at the `constants`, and its run. Other sites come from the prior."""
 
         def from_prior(msg: Any) -> None:
             if is_flat(msg["fn"]):
@@ -187,8 +190,9 @@ class Program:
         unknown = torch.full((len(x),), UNLABELLED, device=x.device) if self.generative else None
         run = Run(self.model, self.batch(x, unknown, who), self.constants, sample=from_prior)
         if not self.generative:
-            return replace(self, constants=run.values).probs(run), run
-        return class_terms([run], 0, new_subject=False, new_session=False).posterior_predictive()[0], run
+            return replace(self, constants=run.values).logits(run).log_softmax(-1), run
+        terms = class_terms([run], 0, new_subject=False, new_session=False)
+        return (terms.label + terms.log_density())[0].log_softmax(-1), run
 
     @torch.no_grad()
     def priors(self, params: State, outer: Sequence[Block], who: Who = Who(0)) -> Priors:  # noqa: B008
