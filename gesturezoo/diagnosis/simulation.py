@@ -63,7 +63,7 @@ def simulate(program: Program, examples: Examples) -> Simulated:
         else:
             y[group.rows] = Categorical(logits=log_probs).sample()
         values.append(run.values)
-        probs.append(log_probs.exp().float())
+        probs.append(log_probs.softmax(-1).float())
     return Simulated(replace(examples, x=x, y=y, own_x=None), groups, values, probs)
 
 

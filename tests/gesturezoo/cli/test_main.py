@@ -24,7 +24,7 @@ from tests import toys
         ("model=hbnn model.hidden=64", "model.hidden must be a list"),
         ("model=hbnn inference.epochs=0", "inference.epochs must be greater than or equal to 1"),
         ("model=hbnn inference.kl_weight=low", "inference.kl_weight must be a valid number"),
-        ("model=ihcrf inference=svi data=file", "it accepts inference=beam"),
+        ("model=ihcrf inference=lbfgs data=file", "it accepts inference=beam"),
         ("model=hbnn inference=nuts guide=map data=file", "guide=map works with inference=svi"),
         ("model=ihcrf device=cuda", "needs device=cpu"),
         ("model=hbnn model._target_=absent.model", "PYTHONPATH"),

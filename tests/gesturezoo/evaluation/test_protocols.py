@@ -81,7 +81,7 @@ def test_a_chain_models_report_shows_its_states(command, toy_file):
     settings = ["inference.chains=2", "inference.warmup=3", "inference.samples=2", "label_folds=0"]
     run = command("model=ihcrf", *settings, *toy_file)
     assert json.loads((run.folder / "metrics.json").read_text())["states"] >= 1
-    assert set(pd.read_csv(run.folder / "scores.csv")["per_class"]) == {0}
+    assert set(pd.read_csv(run.folder / "scores.csv")["per_class"]) == {0, 1, 2, 3}
     assert {"Inference", "Concentrations", "Hidden states"} <= set(
         re.findall("<h2>(.*)</h2>", (run.folder / "report.html").read_text())
     )
