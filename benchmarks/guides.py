@@ -20,6 +20,7 @@ from torch import Tensor
 from gesturezoo import Classifier
 from gesturezoo.data import store
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.diagnosis.fit import total_variation
 from gesturezoo.runs import options
 
 SUBJECTS, CLASSES, EACH, FEATURES = 8, 3, 27, 8
@@ -85,7 +86,7 @@ def main() -> None:
     for guide in arguments.guides:
         classifier, seconds = fitted(data, guide, draws=DRAWS)
         row = pd.DataFrame(coverage(guide, seed) for seed in range(arguments.sets)).mean().to_dict()
-        row["total variation"] = np.abs(classifier.predict_proba(data) - exact).sum(1).mean() / 2
+        row["total variation"] = total_variation(classifier.predict_proba(data), exact)
         row["converged"] = classifier.converged_
         print(
             guide, ", ".join(f"{name} {value:.3g}" for name, value in (row | {"seconds": seconds}).items()), flush=True

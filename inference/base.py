@@ -4,13 +4,14 @@ The caller seeds torch and scopes Pyro's parameter store around each call, so no
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 
 from gesturezoo.data.settings import Settings
 from gesturezoo.inference import acquisition
+from gesturezoo.inference.runtime.run import Run
 from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.models.batch import Examples, Inputs, Model, Ragged
 from gesturezoo.models.chain import Weights, best_paths
@@ -71,6 +72,10 @@ class Posterior(ABC):
     def class_terms(self, x: Inputs, who: Who) -> ClassTerms:
         """The terms of log p(x, class), for calibration to weigh."""
         return ClassTerms.of_probs(self.predict(x, who))
+
+    def runs(self, x: Inputs, who: Who) -> Iterable[Run]:
+        """A run of the model on these examples in each of the draws that a prediction averages."""
+        raise Unsupported("predicts in closed form, and not by runs of its function")
 
     @property
     def chains(self) -> int:

@@ -1,13 +1,18 @@
-"""The one loop of long fits: it shows progress, offers checkpoints, and resumes from them."""
+"""The one loop of long fits, with its progress bar and checkpoints, and the test of whether a trace has converged."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State
+
+TOLERANCE = 0.01  # nats for each observed label or feature: a change of 1% in its probability
+LEAST_TOLERANCE = 1.0  # nats in all, by which no two fits can be told apart
+STANDARD_ERRORS = 2.0  # within which a rise is the noise of the trace
 
 
 class Kernel(Protocol):
@@ -42,6 +47,16 @@ def drive(
             bar.total = total()
             bar.update()
             checkpointer.offer(name, kernel.state, final=kernel.done == bar.total)
+
+
+def has_plateaued(trace: Tensor, n_examples: int) -> bool:
+    """Whether the second half of a trace of log densities lies no higher than the first, beyond tolerance or noise."""
+    if (half := len(trace) // 2) < 2:
+        return False
+    before, after = trace[-2 * half : -half].double(), trace[-half:].double()
+    noise = trace.double().diff().abs().median()  # about a deviation, which neither a trend nor an outlier inflates
+    tolerance = max(TOLERANCE * n_examples, LEAST_TOLERANCE)
+    return bool(after.mean() - before.mean() <= tolerance + STANDARD_ERRORS * noise * (2 / half) ** 0.5)
 
 
 def seeds(chains: int) -> list[int]:

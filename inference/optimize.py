@@ -11,7 +11,7 @@ from torch.distributions import Distribution, biject_to
 
 from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State
-from gesturezoo.inference.convergence import TOLERANCE
+from gesturezoo.inference.driver import TOLERANCE
 
 SEARCH_RADIUS = 6.0  # from the prior's median, in unconstrained space: a factor of 400 on a positive parameter
 SEARCH_TOLERANCE = 0.01  # likewise: 1%

@@ -18,6 +18,7 @@ class Config(dict[str, Any]):
     def __init__(self, composed: DictConfig, hydra: Any) -> None:
         super().__init__(OmegaConf.to_container(composed, resolve=True))  # type: ignore[arg-type]
         self.overridden = [re.split("[=@]", override.lstrip("+~"))[0] for override in hydra.overrides.task]
+        self.overridden_groups = {key.partition(".")[0] for key in self.overridden}
         self._runtime = hydra.runtime
 
     def option(self, group: str) -> options.Option:

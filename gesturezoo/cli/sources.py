@@ -51,8 +51,8 @@ class Sources:
 
         self.limit_threads()
         classifier = load(self.checkpoint_path(), device=self.config["device"], **self.own())
-        given = {key.partition(".")[0] for key in self.config.overridden}
-        return classifier.set_params(**{key: self.config[key] for key in given & {"seed", "averaging", "class_rates"}})
+        given = self.config.overridden_groups & {"seed", "averaging", "class_rates"}
+        return classifier.set_params(**{key: self.config[key] for key in given})
 
     def limit_threads(self) -> None:
         """For the libraries that have been imported since the job began."""

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
-from gesturezoo.diagnosis.attempt import NOMINAL
+from gesturezoo.diagnosis.fit import NOMINAL
 from gesturezoo.models.batch import Examples
 
 MOST_COMPARED = 60  # subjects in the picture of their differences

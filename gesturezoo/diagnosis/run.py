@@ -17,8 +17,8 @@ from gesturezoo.data.recordings import Recordings, without_copied_subjects
 from gesturezoo.data.settings import Fraction, Incompatible, Settings, Whole
 from gesturezoo.diagnosis import advice, checks, simulation
 from gesturezoo.diagnosis.advice import REFERENCE
-from gesturezoo.diagnosis.attempt import Attempt
 from gesturezoo.diagnosis.candidates import candidates, smaller_version, variant
+from gesturezoo.diagnosis.fit import CandidateFit
 from gesturezoo.errors import ModelError, UsageError
 from gesturezoo.evaluation.known_subjects import KnownSubjects
 from gesturezoo.inference.nuts.scheme import TooLarge
@@ -47,7 +47,7 @@ class DiagnosisSettings(Settings):
 
 @dataclass
 class Diagnosis:
-    attempts: dict[str, Attempt] = field(default_factory=dict)
+    fits: dict[str, CandidateFit] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was left out, and why
     table: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each guide or scheme, the best first
     by_quantity: pd.DataFrame = field(default_factory=pd.DataFrame)  # and for each of its sites
@@ -92,9 +92,9 @@ def _reference(classifier: Classifier, settings: DiagnosisSettings, train: Recor
     return reference, ""
 
 
-def _calibration_ranks(attempt: Attempt, program: Program, sets: list[simulation.Simulated], bar: tqdm) -> None:
-    chosen = attempt.fitted.assemble().chosen
-    fewer = variant(attempt.fitted, chosen["inference"].given(), chosen["guide"].given(), simulation.DRAWS)
+def _calibration_ranks(fit: CandidateFit, program: Program, sets: list[simulation.Simulated], bar: tqdm) -> None:
+    chosen = fit.fitted.assemble().chosen
+    fewer = variant(fit.fitted, chosen["inference"].given(), chosen["guide"].given(), simulation.DRAWS)
     _, parts, device, seed, _ = fewer.assemble()
     inference, found = parts["inference"], []
     for index, simulated in enumerate(sets):
@@ -103,7 +103,7 @@ def _calibration_ranks(attempt: Attempt, program: Program, sets: list[simulation
             found.append(simulation.ranks(program, simulated, posterior))
         bar.update()
     for name in found[0] if found else ():
-        attempt.ranks[name] = np.concatenate([ranks[name] for ranks in found if name in ranks])
+        fit.ranks[name] = np.concatenate([ranks[name] for ranks in found if name in ranks])
 
 
 def _simulated(program: Program, examples: Examples, n: int, notes: list[str]) -> list[simulation.Simulated]:
@@ -115,11 +115,11 @@ def _simulated(program: Program, examples: Examples, n: int, notes: list[str]) -
 
 
 def _tabulate(found: Diagnosis, test: Recordings) -> None:
-    reference, attempts = found.attempts.get(REFERENCE), found.attempts.items()
-    each = [attempt.by_quantity(reference).assign(inference=name) for name, attempt in attempts]
+    reference, fits = found.fits.get(REFERENCE), found.fits.items()
+    each = [fit.by_quantity(reference).assign(inference=name) for name, fit in fits]
     found.by_quantity = pd.concat(each, ignore_index=True)[["inference", *each[0].columns[:-1]]]
     columns = ["inference", "converged", "total_variation", "nll", "ece", "f1", "elbo", "elbo_error", "pareto_k"]
-    rows = [{"inference": name} | attempt.figures(test, reference) for name, attempt in attempts]
+    rows = [{"inference": name} | fit.figures(test, reference) for name, fit in fits]
     table = pd.DataFrame(rows, columns=[*columns, "kl_weight", "divergences", "seconds"])
     worst = {"mean_error": "max", "r_hat": "max", "ess": "min"}
     table = table.join(found.by_quantity.groupby("inference").agg(worst), "inference")
@@ -147,22 +147,22 @@ def diagnose(classifier: Classifier, recordings: Recordings, **changes: Any) -> 
             program = Program.of(model, examples)
             sets = _simulated(program, examples, max(PRIOR_DRAWS, settings.simulations), found.notes)
         calibrating = sets[: settings.simulations]
-        fits = len(others) * (1 + len(calibrating)) + (reference is not None)
-        with tqdm(total=fits, unit="fit", disable=not settings.progress, leave=False) as bar:
+        total = len(others) * (1 + len(calibrating)) + (reference is not None)
+        with tqdm(total=total, unit="fit", disable=not settings.progress, leave=False) as bar:
             for name, other in (others | ({REFERENCE: reference} if reference else {})).items():
                 bar.set_description(name)
                 try:
-                    attempt = Attempt.of(other, train, test, examples, settings.draws)
+                    fit = CandidateFit.of(other, train, test, examples, settings.draws)
                     bar.update()
-                    _calibration_ranks(attempt, program, [] if other is reference else calibrating, bar)
-                    found.attempts[name] = attempt
+                    _calibration_ranks(fit, program, [] if other is reference else calibrating, bar)
+                    found.fits[name] = fit
                 except ModelError as error:
                     skipped[name] = str(error)
     found.notes += [f"{name} was skipped: {reason}." for name, reason in skipped.items()]
-    if not found.attempts:
+    if not found.fits:
         raise ModelError(" ".join(["No inference could fit this model.", *found.notes]))
     _tabulate(found, test)
-    best = found.attempts[found.table["inference"][0]].fitted
+    best = found.fits[found.table["inference"][0]].fitted
     if sets:
         found.prior_check = checks.prior_check(examples, [simulated.examples for simulated in sets])
     found.posterior_check = checks.posterior_check(best, test, settings.draws)

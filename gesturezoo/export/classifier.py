@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -72,9 +71,8 @@ def _parts(predictor: Predictor, example: dict[str, Tensor], x: Inputs, outputs:
 @torch.no_grad()
 def _chain_parts(fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor], x: Ragged) -> list[GraphProto]:
     """The graphs from frames to `average`, through the features that the model passes to `log_partition`."""
-    posterior: Any = fitted.posterior
     with fitted.running(seed, "predict"):
-        runs = list(posterior.runs(x[:1].compact(), who))
+        runs = list(fitted.posterior.runs(x[:1].compact(), who))
     averaged = chain.averaged(fitted.model, runs)
 
     def features(frames: Tensor) -> list[Tensor]:

@@ -82,7 +82,7 @@ def sections(found: Diagnosis) -> Iterator[Section]:
         "from the prior."
     )
     yield Section("Sites", lead, tables=[shown(found.by_quantity)])
-    if ranks := {name: attempt.ranks for name, attempt in found.attempts.items() if attempt.ranks}:
+    if ranks := {name: fit.ranks for name, fit in found.fits.items() if fit.ranks}:
         lead = (
             "The ranks of true values among posterior draws, in data drawn from the prior. An exact posterior gives a "
             "flat histogram, one too narrow a U, one too wide a hump, and a biased one a slope. A site's values are "

@@ -14,7 +14,7 @@ from gesturezoo.guides.families import typical
 from gesturezoo.inference.base import State
 from gesturezoo.inference.beam.concentration import Hyperprior, within_limits
 from gesturezoo.inference.beam.hdp import Hyperpriors
-from gesturezoo.inference.beam.subjects import Own
+from gesturezoo.inference.beam.subjects import SubjectRows
 from gesturezoo.inference.beam.sweep import BeamPrior, Processes
 from gesturezoo.inference.runtime.matching import Matcher, same, simplex_probes
 from gesturezoo.inference.runtime.program import Program
@@ -47,12 +47,12 @@ class BeamForm:
     probe: Ragged  # one frame, on which to run the model for the sake of its link
     n_classes: int
 
-    def link(self, processes: Processes, own: Own | None = None) -> Weights:
+    def link(self, processes: Processes, own: SubjectRows | None = None) -> Weights:
         """The weights of the subjects in `own`, in their plate, or else everyone's."""
         values = {**self.statistics, **site_values(processes), TEMPERATURE: torch.ones(())}
         if self.prior.kappa:
             kappa = [self.start[name] for name in KAPPAS]
-            values |= own_values(own or everyones(processes.pi, kappa, self.prior.means))
+            values |= own_values(own or fresh_subject(processes.pi, kappa, self.prior.means))
         weights = chain_of(self.model, self.probe_batch(1 if own is None else len(own.x)), values)[1]
         _check_finite(weights)
         weights = Weights(*(theta.double() for theta in weights))
@@ -63,12 +63,12 @@ class BeamForm:
         return Batch(self.probe[rows], None, rows == 0, torch.arange(subjects), subjects, self.n_classes)
 
 
-def everyones(pi: Sequence[np.ndarray], kappa: Sequence[float], means: np.ndarray) -> Own:
+def fresh_subject(pi: Sequence[np.ndarray], kappa: Sequence[float], means: np.ndarray) -> SubjectRows:
     """The mean of a fresh subject."""
-    return Own(pi[0][None], pi[1][None], pi[2][None], means[None, :-1], kappa)
+    return SubjectRows(pi[0][None], pi[1][None], pi[2][None], means[None, :-1], kappa)
 
 
-def own_values(own: Own) -> State:
+def own_values(own: SubjectRows) -> State:
     values = {name: torch.from_numpy(x)[:, None].clamp(min=TINY) for name, x in zip(OWN, own[:4], strict=True)}
     return values | {name: torch.tensor(x, dtype=torch.float64) for name, x in zip(KAPPAS, own.kappa, strict=True)}
 

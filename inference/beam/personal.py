@@ -15,14 +15,14 @@ from gesturezoo.models.chain import Weights, as_array
 ROUNDS = 2  # of drawing the paths, first under the subject's earlier rows and then under those that the paths give
 
 
-class Visits(NamedTuple):
+class SparseCounts(NamedTuple):
     """`Counts` for every draw, chain after chain. Few transitions are ever made, so they are listed."""
 
     x: Tensor  # [draws, features, the most states of any draw]
     moves: Tensor  # [any number, 5]: draw, class, row, state, and how often
 
     @classmethod
-    def of(cls, each: Sequence[Counts]) -> "Visits":
+    def of(cls, each: Sequence[Counts]) -> "SparseCounts":
         states = max(counts.x.shape[1] for counts in each)
         x = np.stack([counts.grown(states).x for counts in each])
         made = [np.argwhere(counts.e) for counts in each]

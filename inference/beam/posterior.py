@@ -14,7 +14,7 @@ from gesturezoo.inference.beam import subjects
 from gesturezoo.inference.beam.form import KAPPAS, NAMES, OWN, WEIGHTS, own_values
 from gesturezoo.inference.beam.kernel import resized
 from gesturezoo.inference.beam.paths import Counts, Data
-from gesturezoo.inference.beam.personal import Visits, personal_counts
+from gesturezoo.inference.beam.personal import SparseCounts, personal_counts
 from gesturezoo.inference.driver import stacked
 from gesturezoo.inference.runtime.hierarchy import Path, packed, without
 from gesturezoo.inference.runtime.run import Run, chain_of
@@ -104,14 +104,14 @@ class SubjectsPosterior(BeamPosterior):
 
     means: Tensor  # of the features
     count: int  # of subjects, trained or personalized
-    trained: dict[Path, Visits]
-    given: dict[Path, Visits]  # since training, and perhaps in states beyond the draw's
+    trained: dict[Path, SparseCounts]
+    given: dict[Path, SparseCounts]  # since training, and perhaps in states beyond the draw's
 
     adapts = True
 
     def personalize(self, given: Support, who: Who) -> "SubjectsPosterior":
         assert who.subject is not None
-        others = {path: visits for path, visits in self.given.items() if path != (who.subject,)}
+        others = {path: counts for path, counts in self.given.items() if path != (who.subject,)}
         new = replace(self, count=max(self.count, who.subject + 1), given=others)
         if not len(given.y):
             return new
@@ -124,7 +124,7 @@ class SubjectsPosterior(BeamPosterior):
 
         indices = range(self.samples["states"].numel())
         each = [personal_counts(rng, data, new._counts(i, who), partial(weights, i)) for i in indices]
-        return replace(new, given=others | {(who.subject,): Visits.of(each)})
+        return replace(new, given=others | {(who.subject,): SparseCounts.of(each)})
 
     def forget(self, subject: int) -> "SubjectsPosterior":
         if self.count == 1:
@@ -134,7 +134,7 @@ class SubjectsPosterior(BeamPosterior):
 
     def draws(self, n: int) -> State:
         """Subjects' own states follow the draw's. `states` does not count them."""
-        states = max(self.samples["pi_y"].shape[-1] - 1, 0, *(visits.x.shape[-1] for visits in self.given.values()))
+        states = max(self.samples["pi_y"].shape[-1] - 1, 0, *(counts.x.shape[-1] for counts in self.given.values()))
         each = self.chains * self.count * self.samples["pi_y"].shape[2] * (states + 1) ** 2
         n = max(1, min(n, MOST_VALUES // each))
         indices = torch.arange(self.samples["states"].numel()).view(self.chains, -1)[:, self._kept(n)]
@@ -154,22 +154,22 @@ class SubjectsPosterior(BeamPosterior):
     def diagnostics(self) -> State:
         """The traces, and each subject's mean number of states that nobody else has."""
         shared, own = self.samples["states"].flatten(), torch.zeros(self.count)
-        for (subject,), visits in self.given.items():
-            beyond = torch.arange(visits.x.shape[-1]) >= shared[:, None]
-            own[subject] = (beyond & (visits.x[:, -1] > 0)).sum(1).float().mean()
+        for (subject,), counts in self.given.items():
+            beyond = torch.arange(counts.x.shape[-1]) >= shared[:, None]
+            own[subject] = (beyond & (counts.x[:, -1] > 0)).sum(1).float().mean()
         return super().diagnostics() | ({"subject/own_states": own} if self.given else {})
 
     def state(self) -> State:
         state = super().state() | {"means": self.means, "subjects": torch.tensor(self.count)}
-        for kind, visits in (("trained", self.trained), ("given", self.given)):
-            state |= packed(kind, {path: own._asdict() for path, own in visits.items()})
+        for kind, counts in (("trained", self.trained), ("given", self.given)):
+            state |= packed(kind, {path: own._asdict() for path, own in counts.items()})
         return state
 
     def _counts(self, index: int, who: Who) -> Counts:
         """All of a subject's in one draw. A fresh one has none."""
         features, classes = (self.samples[name].shape[2] for name in ("pi_x", "pi_y"))
         nothing = Counts(np.zeros((features, 0)), np.zeros((classes, 0)), np.zeros((classes, 1, 0)))
-        own = [visits[who[:1]].at(index, classes) for visits in (self.trained, self.given) if who[:1] in visits]  # type: ignore[index]
+        own = [counts[who[:1]].at(index, classes) for counts in (self.trained, self.given) if who[:1] in counts]  # type: ignore[index]
         return reduce(Counts.plus, own, nothing.grown(int(self.samples["states"].flatten()[index])))
 
     def _given(self, index: int, counts: Counts) -> State:

@@ -15,11 +15,10 @@ from gesturezoo.inference.beam.concentration import Hyperprior, is_conjugate
 from gesturezoo.inference.beam.form import CONCENTRATIONS, KAPPAS, NAMES, WEIGHTS
 from gesturezoo.inference.beam.kernel import PATHS, BeamKernel, resized
 from gesturezoo.inference.beam.paths import Data, count
-from gesturezoo.inference.beam.personal import Visits
+from gesturezoo.inference.beam.personal import SparseCounts
 from gesturezoo.inference.beam.posterior import BeamPosterior, SubjectsPosterior
 from gesturezoo.inference.beam.search import Search
-from gesturezoo.inference.convergence import has_plateaued
-from gesturezoo.inference.driver import drive, seeds, stacked
+from gesturezoo.inference.driver import drive, has_plateaued, seeds, stacked
 from gesturezoo.inference.runtime.hierarchy import Path, unpacked
 from gesturezoo.models.batch import Examples, Model
 
@@ -57,9 +56,9 @@ class Beam(Search, Inference):
         if not read.prior.kappa:
             return BeamPosterior(*shared)
         paths = torch.cat([draws[PATHS] for draws, _ in chains]).numpy()
-        trained: dict[Path, Visits] = {}
+        trained: dict[Path, SparseCounts] = {}
         for subject, (own, frames) in enumerate(Data.of(read.f, examples).by_subject()):
-            trained[subject,] = Visits.of([count(own, each[frames], each[frames].max() + 1) for each in paths])
+            trained[subject,] = SparseCounts.of([count(own, each[frames], each[frames].max() + 1) for each in paths])
         return SubjectsPosterior(*shared, torch.from_numpy(read.prior.means), examples.n_subjects, trained, {})
 
     def restore(self, model: Model, guide: Any, state: State) -> Posterior:
@@ -67,7 +66,9 @@ class Beam(Search, Inference):
         shared = model, samples, statistics, traces, health, int(state["cap"])
         if "subjects" not in state:
             return BeamPosterior(*shared)
-        trained, given = ({g: Visits(**x) for g, x in unpacked(state, kind).items()} for kind in ("trained", "given"))
+        trained, given = (
+            {g: SparseCounts(**x) for g, x in unpacked(state, kind).items()} for kind in ("trained", "given")
+        )
         return SubjectsPosterior(*shared, state["means"], int(state["subjects"]), trained, given)
 
     def check(self, model: Model, guide: Any, examples: Examples) -> list[str]:

@@ -18,7 +18,9 @@ Init = Literal["beam"] | None
 INITIAL_STATES, WARMUP = 50, 20  # as `inference=beam` has them
 
 
-def started(program: Program, init: Init, examples: Examples, checkpointer: Checkpointer, progress: bool) -> Program:
+def with_beam_start(
+    program: Program, init: Init, examples: Examples, checkpointer: Checkpointer, progress: bool
+) -> Program:
     """The states beyond the sampler's K start with next to no weight, and as copies of the mean frame."""
     if init is None:
         return program

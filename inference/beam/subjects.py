@@ -19,7 +19,7 @@ from gesturezoo.inference.beam.concentration import Hyperprior
 from gesturezoo.inference.beam.paths import Counts
 
 
-class Own(NamedTuple):
+class SubjectRows(NamedTuple):
     """Some subjects' sites, and the concentrations that they were given."""
 
     x: ndarray  # [subjects, features, K + 1]
@@ -44,17 +44,17 @@ def _gammas(counts: Counts, kappa: float, means: ndarray) -> tuple[ndarray, ndar
     return totals[:, :-1], totals[:, -1:]
 
 
-def draw(rng: Generator, counts: Counts, pi: Sequence[ndarray], kappa: Sequence[float], means: ndarray) -> Own:
+def draw(rng: Generator, counts: Counts, pi: Sequence[ndarray], kappa: Sequence[float], means: ndarray) -> SubjectRows:
     x, y, e = (np.exp(hdp.log_dirichlet(rng, rows)) for rows in _dirichlets(counts, pi, kappa, means))
     shape, rate = _gammas(counts, kappa[0], means)
-    return Own(x, y, e, rng.standard_gamma(shape) / rate, kappa)
+    return SubjectRows(x, y, e, rng.standard_gamma(shape) / rate, kappa)
 
 
-def expected(counts: Counts, pi: Sequence[ndarray], kappa: Sequence[float], means: ndarray) -> Own:
+def expected(counts: Counts, pi: Sequence[ndarray], kappa: Sequence[float], means: ndarray) -> SubjectRows:
     """The mean of what `draw` gives."""
     x, y, e = (rows / rows.sum(-1, keepdims=True) for rows in _dirichlets(counts, pi, kappa, means))
     shape, rate = _gammas(counts, kappa[0], means)
-    return Own(x, y, e, shape / rate, kappa)
+    return SubjectRows(x, y, e, shape / rate, kappa)
 
 
 def resample_kappa(

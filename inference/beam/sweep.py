@@ -11,7 +11,7 @@ from gesturezoo.inference.beam import hdp, subjects
 from gesturezoo.inference.beam.concentration import Hyperprior
 from gesturezoo.inference.beam.hdp import HDP, Hyperpriors
 from gesturezoo.inference.beam.paths import Counts, Data, count, count_by_subject, draw_paths, draw_slices, relabel
-from gesturezoo.inference.beam.subjects import Own
+from gesturezoo.inference.beam.subjects import SubjectRows
 from gesturezoo.models.chain import Weights
 from gesturezoo.models.sticks import TINY
 
@@ -57,7 +57,7 @@ class Position(NamedTuple):
     pi: tuple[ndarray, ...] = ()  # [*rows, K] each
 
 
-Link = Callable[[Processes, Own | None], Weights]  # without `Own`, the weights are everyone's
+Link = Callable[[Processes, SubjectRows | None], Weights]  # without `SubjectRows`, the weights are everyone's
 
 
 def restart(paths: ndarray, gamma: tuple[float, ...], alpha: tuple[float, ...]) -> Position:

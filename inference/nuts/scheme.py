@@ -15,7 +15,7 @@ from gesturezoo.data.settings import Count, Fraction, Several
 from gesturezoo.guides.base import Block
 from gesturezoo.guides.families import is_positive, location_scale, unstandardised
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, State, Support, Who, nest, part
-from gesturezoo.inference.beam.start import Init, started
+from gesturezoo.inference.beam.start import Init, with_beam_start
 from gesturezoo.inference.driver import drive, seeds, stacked
 from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.nuts.chain import NUTSChain
@@ -100,7 +100,7 @@ class NUTS(Inference):
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> "Sampled":
         trial = partial(self._fit, checkpointer, "nuts-trial")
-        program = started(self._program(model, examples), self.init, examples, checkpointer, self.progress)
+        program = with_beam_start(self._program(model, examples), self.init, examples, checkpointer, self.progress)
         program = with_held_out_sites(program, examples, self.folds, trial)
         return self._fit(checkpointer, "nuts", program, examples)
 

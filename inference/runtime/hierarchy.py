@@ -104,7 +104,6 @@ class Hierarchy(Posterior):
         return [self.block(own, index) for own in lineage] + [Block()] * (3 - len(lineage))
 
     def runs(self, x: Inputs, who: Who) -> Iterator[Run]:
-        """A run of the model on these examples in each of the draws that a prediction averages."""
         unknown = torch.full((len(x),), UNLABELLED, device=x.device) if self.generative else None
         lineage, batch = self.lineage(who), self.program.batch(x, unknown, who)
         return (self.program.draw(batch, self.params, self.blocks(lineage, i)) for i in range(self.n_draws(who)))

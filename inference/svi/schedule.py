@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from gesturezoo.inference.convergence import has_plateaued
+from gesturezoo.inference.driver import has_plateaued
 
 LEAST_RATE = 1 / 4  # of the full rate. Below it, a level trace may only show that the steps are small
 

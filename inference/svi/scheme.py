@@ -12,7 +12,7 @@ from gesturezoo.data.settings import Count, Several
 from gesturezoo.guides.base import Block, Guide
 from gesturezoo.guides.pyro_guide import PyroGuide
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, part
-from gesturezoo.inference.beam.start import Init, started
+from gesturezoo.inference.beam.start import Init, with_beam_start
 from gesturezoo.inference.driver import seeds
 from gesturezoo.inference.held_out import with_held_out_sites
 from gesturezoo.inference.runtime.hierarchy import Path, owner, unpacked
@@ -66,7 +66,7 @@ class SVI(TrainerSettings, Inference):
         self, model: Model, guide: Any, examples: Examples, checkpointer: Checkpointer = NO_CHECKPOINTS
     ) -> Posterior:
         trial = partial(self._fit, guide, checkpointer, "svi-trial")
-        program = started(Program.of(model, examples), self.init, examples, checkpointer, self.progress)
+        program = with_beam_start(Program.of(model, examples), self.init, examples, checkpointer, self.progress)
         program = with_held_out_sites(program, examples, self.folds, trial)
         if self.chains == 1:
             return self._fit(guide, checkpointer, "svi", program, examples)

@@ -63,6 +63,7 @@ def test_products_are_those_of_drawn_weights():
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.slow
 def test_integrating_the_location_out_averages_over_its_draws(diagonal):
     outer, a = dense(dist.Normal(torch.zeros(SHAPE), 1.0)), torch.randn(3)
     q = dense(dist.Normal(outer.mean.clone(), 0.7))

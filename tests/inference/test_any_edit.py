@@ -339,6 +339,7 @@ def test_beam_has_the_concentrations_that_pyro_gives_a_chain_of_one_state(prior)
 
 @pytest.mark.parametrize("name", ["beam", "effects"])
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_a_scheme_for_one_family_refuses_an_added_site_or_finds_its_mode(seed, name):
     edits = drawn(seed)
     family = toys.part("model", "ihcrf", max_states=3) if name == "beam" else toys.part("model", "hgauss")

@@ -10,7 +10,7 @@ from pyro.infer.autoguide import AutoDelta, AutoLaplaceApproximation
 
 from gesturezoo import Classifier, load
 from gesturezoo.errors import ModelError
-from gesturezoo.inference.convergence import has_plateaued
+from gesturezoo.inference.driver import has_plateaued
 from gesturezoo.inference.optimize import maximize
 from gesturezoo.inference.svi.schedule import Schedule
 from tests import toys

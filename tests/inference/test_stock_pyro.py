@@ -51,6 +51,7 @@ def test_svi_predictive_and_the_graph(model):
     assert "-> label" in pyro.render_model(clf.model_, (batch,)).source
 
 
+@pytest.mark.slow
 def test_mcmc_and_predictive_of_our_own_posterior():
     clf, batch = fitted("hbmr", BRIEF | {"epochs": 40, "learning_rate": 0.1})
     sampler = MCMC(NUTS(clf.model_, max_tree_depth=3), 20, 25, disable_progbar=True)
@@ -64,6 +65,7 @@ def test_mcmc_and_predictive_of_our_own_posterior():
 
 
 @pytest.mark.filterwarnings("ignore:num_chains")
+@pytest.mark.slow
 def test_the_beam_kernel_gives_draws_and_r_hat(monkeypatch, capsys):
     monkeypatch.setattr(pyro.infer.mcmc.api.mp, "cpu_count", lambda: 1)  # the chains take turns
     quick = {"name": "beam", "chains": 1, "warmup": 1, "samples": 1, "progress": False}

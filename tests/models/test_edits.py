@@ -41,6 +41,7 @@ def fit(model, guide="local_reparam", examples=None, **settings):
 
 
 @pytest.mark.parametrize("guide", [*GUIDES, AutoLowRankMultivariateNormal])
+@pytest.mark.slow
 def test_an_edited_hyperprior_moves_gamma(guide):
     gamma = fit(edited(gamma=lambda: dist.LogNormal(-3.0, 0.05)), guide).draws(30)["gamma"]
     assert gamma.mean().item() == pytest.approx(0.05, rel=0.2)

@@ -46,7 +46,8 @@ def _write_suspects(job: Job, found: suspects.Suspects, recordings: Recordings) 
 
 def _protocol(job: Job, recordings: Recordings, configured: Any) -> Any:
     """One person cannot be held out. So unless a protocol was asked for, they are tested on their later takes."""
-    asked = any(key.partition(".")[0] in ("protocol", "experiment") for key in job.config.overridden)
+    usual = options.packaged("protocol", options.default("protocol"))
+    asked = job.config.overridden_groups & {"protocol", "experiment"} or job.config.option("protocol") != usual
     if asked or len(set(without_copied_subjects(recordings).subjects)) > 1:
         return configured
     log.info("The recordings are of one person, so the test is of their later takes (protocol=known_subjects)")

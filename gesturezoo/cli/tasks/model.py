@@ -100,6 +100,6 @@ def export(job: Job) -> None:
     if subject is None and session is not None:
         raise UsageError("session has no effect without subject: add subject=NAME")
     model = spotting.checkpoint(job) if spotting.is_checkpoint(job) else job.sources.checkpoint()
-    for key in {"seed", "class_rates"} & {*job.config.overridden} if isinstance(model, Spotter) else ():
+    for key in {"seed", "class_rates"} & job.config.overridden_groups if isinstance(model, Spotter) else ():
         raise UsageError(f"{key} has no effect on a fitted spotter")
     model.export(job.outputs.path("model.onnx", require_replaceable), subject, session)

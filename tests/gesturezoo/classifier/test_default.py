@@ -74,6 +74,7 @@ def test_a_rare_class_is_recalled(shoulder):
     assert (fitted.predict(new.take(new.labels == rare).sequences, subjects="new") == rare).mean() >= 0.75
 
 
+@pytest.mark.slow
 def test_new_people_are_familiar_and_noise_and_stillness_are_not(shoulder):
     fitted, new, rare = shoulder
     new = new.take(new.labels != rare)

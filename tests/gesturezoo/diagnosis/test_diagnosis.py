@@ -12,8 +12,8 @@ from scipy import stats
 
 from gesturezoo import Classifier, diagnose
 from gesturezoo.diagnosis import advice, simulation
-from gesturezoo.diagnosis.attempt import pareto_k
 from gesturezoo.diagnosis.candidates import candidates
+from gesturezoo.diagnosis.fit import pareto_k
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.runtime.program import Program
 from tests import toys
@@ -87,9 +87,9 @@ def test_every_kind_of_model_can_be_diagnosed_and_read_by_arviz(model, inference
     features = {"name": "resample", "size": 16} if isinstance(model, str) else None
     data, classifier = toys.gestures(), Classifier(model, inference=inference, features=features)
     found = diagnose(classifier, data, guides=[], schemes=[], nuts=None, simulations=1, draws=40, progress=False)
-    [attempt] = found.attempts.values()
-    assert len(found.posterior_check) == 3 and np.isfinite(attempt.ranks[simulation.PREDICTIONS]).all()
-    assert found.table["f1"][0] > 0.6 and attempt.fitted.to_arviz(data, draws=3)["log_likelihood"]["label"].mean() > -1
+    [fit] = found.fits.values()
+    assert len(found.posterior_check) == 3 and np.isfinite(fit.ranks[simulation.PREDICTIONS]).all()
+    assert found.table["f1"][0] > 0.6 and fit.fitted.to_arviz(data, draws=3)["log_likelihood"]["label"].mean() > -1
 
 
 def test_entries_that_differ_in_their_settings_are_all_compared_and_named_by_them():

@@ -98,4 +98,6 @@ def test_one_person_is_tested_on_their_later_takes_and_told_what_to_record(comma
     page = (done.folder / "report.html").read_text()
     assert "known_subjects" in page and "a second person" in page
     assert "needs two subjects" in run(4, "protocol=new_subjects").message
+    (tmp_path / "mine.yaml").write_text("defaults: [config, _self_]\nprotocol: {folds: 2}\n")
+    assert "needs two subjects" in run(4, f"--config-dir={tmp_path}", "--config-name=mine").message
     assert "record each gesture a few times" in run(1).message

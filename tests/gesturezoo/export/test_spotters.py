@@ -47,3 +47,9 @@ def test_a_personal_spotter_exports_under_the_default_model(tmp_path):
     frames[100, 0] = np.nan
     with pytest.raises(ValueError, match="not a finite number"):
         list(follow(model, frames.tolist()))
+
+
+@pytest.mark.parametrize("setting", ["seed=1", "class_rates=equal", "+class_rates.up=0.9"])
+def test_a_setting_that_a_fitted_spotter_would_ignore_is_refused(command, tmp_path, setting):
+    streams.fitted().save(tmp_path / "model.h5")
+    assert "no effect on a fitted spotter" in command("task=export", "checkpoint=model.h5", setting).message

@@ -51,12 +51,14 @@ def own_parameters():
         ("dist.Gamma(0.001, 0.001)", 0, np.inf),
     ],
 )
+@pytest.mark.slow
 def test_a_concentration_prior_takes_effect(examples, prior, low, high):
     draws = BEAM.fit(edited(PRIOR, prior), None, examples).draws(8)
     for name in ("gamma_x", "gamma_y", "gamma_e", "alpha_x", "alpha_y", "alpha_e"):
         assert low < draws[name].median() < high
 
 
+@pytest.mark.slow
 def test_a_prior_that_favours_more_states_gives_more(examples):
     def states(median):
         model = edited('f"gamma_{name}", concentration', f'f"gamma_{{name}}", dist.LogNormal(math.log({median}), 0.1)')

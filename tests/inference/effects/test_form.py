@@ -41,6 +41,7 @@ def answers(*changes):
         ("dist.LogNormal(1.0, 1.5)", "dist.LogNormal(-3.0, 0.1)"),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_takes_effect(change):
     unused = [('shift = effect("shift", shift_std)', "")] * ("shift" in change[0])
     assert np.abs(answers(change, *unused) - answers()).max() > 0.01

@@ -50,6 +50,7 @@ def wrong(classifier, x, y, subject="new"):
     ],
     ids=["one class", "unlabelled", "two classes unlabelled", "a mix"],
 )
+@pytest.mark.slow
 def test_any_support_set_helps_all_classes(fitted, choose, most):
     found = []
     for _ in range(20):

@@ -37,6 +37,7 @@ def fit(model):
         ("pad(batch.x /", "pad(batch.x.relu() /"),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_takes_effect(old, new):
     x = torch.randn(8, 4)
     assert (fit(edited(old, new)).scores(x, 0)[0] - fit(edited(old, old)).scores(x, 0)[0]).abs().max() > 0.01

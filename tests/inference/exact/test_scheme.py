@@ -134,6 +134,7 @@ def test_subjects_who_differ_more_get_a_larger_gamma():
 
 
 @pytest.mark.parametrize(("apart", "noise"), [(0.3, 1.0), (0.7, 1.5), (0.0, 6.0)])
+@pytest.mark.slow
 def test_new_subjects_are_calibrated(apart, noise):
     data = people(80, 32, apart, noise)
     test = take(data, data.subject >= 20)

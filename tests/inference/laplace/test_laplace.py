@@ -72,6 +72,7 @@ def one_scale(batch):
             pyro.sample("label", OneHotNormal(scores, NOISE), obs=batch.y)
 
 
+@pytest.mark.slow
 def test_a_scale_ends_at_the_mode_of_its_marginal_posterior():
     examples = toys.examples(sizes=(30,), features=8, classes=2)
     fitted = toys.part("inference", "laplace", epochs=400, learning_rate=0.03).fit(one_scale, None, examples)
@@ -90,6 +91,7 @@ def a_scale_each(batch):
 
 
 @pytest.mark.parametrize("relevant", [0, 3])
+@pytest.mark.slow
 def test_the_largest_of_several_scales_is_that_of_the_feature_that_matters(relevant):
     x = torch.randn(120, 4)
     y = dist.Categorical(logits=x[:, relevant, None] * torch.tensor([-3.0, 0.0, 3.0])).sample()
@@ -99,6 +101,7 @@ def test_the_largest_of_several_scales_is_that_of_the_feature_that_matters(relev
     assert scales.argmax() == relevant and scales.topk(2).values[1] < scales.max() / 2
 
 
+@pytest.mark.slow
 def test_people_who_personalize_alike_still_have_independent_draws():
     examples = toys.examples(features=8, classes=2)
     fitted = toys.part("inference", "laplace", epochs=3, personalize_epochs=3).fit(one_scale, None, examples)

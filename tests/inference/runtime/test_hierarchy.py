@@ -115,6 +115,7 @@ def test_a_factor_is_weighted_as_a_prior_and_binds_a_fresh_subject(how, flat, fi
         assert (values.mean().item(), values.std().item()) == pytest.approx((mean, 1), abs=0.3)
 
 
+@pytest.mark.slow
 def test_more_labels_of_a_training_subject_do_not_count_a_factor_again(fit):
     def model(batch):
         with subjects(batch):

@@ -14,6 +14,7 @@ DATA, NEW = toys.gestures(each=3), toys.gestures(["new"], each=2)
 
 
 @pytest.mark.parametrize("scheme", ["svi", "laplace"])
+@pytest.mark.slow
 def test_an_ensemble_personalizes_forgets_and_is_saved_whole(scheme, tmp_path):
     inference = {"name": scheme, "chains": 2, "epochs": 2, "personalize_epochs": 2, "draws": 4}
     fitted = toys.quick(model="hbmr", features={"name": "resample", "size": 2}, inference=inference).fit(DATA)

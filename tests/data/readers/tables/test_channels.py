@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.file import Needs
 
 STEPS = np.arange(120)
@@ -79,3 +80,37 @@ def test_openbcis_electrodes_all_stay_however_they_drift(table):
         found = table(notes + pd.DataFrame(columns).to_csv(index=False, header=header).replace(",", ", "))
         assert found.rate == pytest.approx(250, rel=0.01)
         np.testing.assert_allclose(found.sequences[0].T, [*electrodes.values()], rtol=1e-6)
+
+
+def test_the_stamps_of_arduinos_serial_monitor_cost_no_channel(table):
+    text = "12:01:00.010 -> 0.5,3,2\n12:01:00.010 -> 0.25,1,4\n"
+    assert table(text).sequences[0].tolist() == [[0.5, 3, 2], [0.25, 1, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ('# a "note, on x\nx,y\n1,2\n% rest, then go\n// again\n4,3\n', {}),
+        ("% x y\n1 2\n4 3\n", {}),
+        ("x,y\n1,2;\n4,3,;\n", {}),
+        ("x,Other,y,Other,unused\n1,0,2,7,\n4,0,3,7,\n", {}),
+        ("x,y,a,a,b\n1,2,1,2,oops\n4,3,2,1,5\n", {"channels": ["x", "y"]}),
+        ("x,y,firmware,packet\n1,2,1.4.4,ERR\n4,3,1.4.4,ERR\n", {}),
+        ("x,y,z\n1,2,oops\n4,3,5\n", {"needs": Needs(["x", "y"])}),
+        ("x0,x1,y0,y1\n1,4,2,3\n", {"row_frames": 2}),
+        ("x0,y0,x1,y1\n1,2,4,3\n", {"row_frames": 2}),
+        ("A report\n\n1,2,a\n4,3,b\n", {}),
+    ],
+)
+def test_what_is_not_used_is_no_obstacle(table, text, settings):
+    assert table(text, **settings).sequences[0].tolist() == [[1, 2], [4, 3]]
+
+
+def test_channels_and_ignore_take_wildcards(table):
+    text = "subject,time,acc_stamp,Acc X [g],Acc Y [g],gyro_x\nann,0,7,1,2,3\nann,1,9,0,5,1\n"
+    assert table(text, channels=["gyro*", "acc*"]).channels == ("gyro_x", "Acc X [g]", "Acc Y [g]")
+    assert table(text, channels=["*"], ignore=["acc ? [g]"]).channels == ("gyro_x",)
+    assert table(text, channels=["acc y [g]"]).channels == ("Acc Y [g]",)
+    assert list(table(text, channels=["*"]).subjects) == ["ann"]
+    with pytest.raises(DataError, match=r"no column 'mag\*', which data.ignore names"):
+        table(text, ignore=["mag*"])

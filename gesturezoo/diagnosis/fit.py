@@ -20,7 +20,7 @@ NOMINAL = 0.9  # the coverage of the intervals that are checked
 
 
 @dataclass
-class Attempt:
+class CandidateFit:
     """One guide or scheme, fitted to the training set."""
 
     fitted: Classifier
@@ -31,7 +31,9 @@ class Attempt:
     ranks: dict[str, np.ndarray] = field(default_factory=dict)  # of simulation-based calibration
 
     @classmethod
-    def of(cls, classifier: Classifier, train: Recordings, test: Recordings, examples: Examples, n: int) -> "Attempt":
+    def of(
+        cls, classifier: Classifier, train: Recordings, test: Recordings, examples: Examples, n: int
+    ) -> "CandidateFit":
         start = time.process_time()
         fitted = classifier.fit(train).without_input_checks()
         seconds, posterior = time.process_time() - start, fitted.fitted_.posterior
@@ -43,7 +45,7 @@ class Attempt:
         weights = None if log_weights is None else log_weights.numpy()
         return cls(fitted, seconds, fitted.predict_proba(test), flat, weights)
 
-    def figures(self, test: Recordings, reference: "Attempt | None") -> dict[str, Any]:
+    def figures(self, test: Recordings, reference: "CandidateFit | None") -> dict[str, Any]:
         metrics = self.fitted.metrics_
         row = {"converged": self.fitted.converged_, "kl_weight": metrics.get("kl_weight", np.nan)}
         if self.log_weights is not None:
@@ -54,7 +56,7 @@ class Attempt:
             row["total_variation"] = total_variation(self.probs, reference.probs)
         return row | {"divergences": metrics.get("divergences", np.nan), "seconds": self.seconds}
 
-    def by_quantity(self, reference: "Attempt | None") -> pd.DataFrame:
+    def by_quantity(self, reference: "CandidateFit | None") -> pd.DataFrame:
         """A row for each site, and one for the class probabilities."""
         rows = []
         for name, draws in self.draws.items():
