@@ -50,6 +50,11 @@ def codes(*columns: ndarray) -> ndarray:
     return code
 
 
+def subjects_by_class(y: ndarray, subject: ndarray) -> ndarray:
+    """`[classes]`: how many subjects have examples of each."""
+    return np.bincount(y[np.unique(codes(y, subject), return_index=True)[1]])
+
+
 def places(key: ndarray, rng: Generator | None = None) -> ndarray:
     """Each row's place among the rows that have its `key`: at random, or in order without `rng`."""
     order = np.lexsort((rng.random(len(key)) if rng else np.arange(len(key)), key))

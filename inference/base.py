@@ -107,6 +107,10 @@ class Posterior(ABC):
         """
         raise Unsupported("has no subject plate, so it cannot personalize")
 
+    def leave_one_out(self, given: Support, who: Who) -> Iterable[tuple[Tensor, ClassTerms]]:
+        """Some rows of a labelled support set, and their terms given all its other examples, if that is cheap."""
+        return ()
+
     def forget(self, subject: int) -> "Posterior":
         """Without all that is this subject's own. Later subjects move down by one, and are otherwise as they were."""
         raise Unsupported("has no subject plate, so there is nobody to forget")

@@ -21,6 +21,10 @@ from gesturezoo.data.settings import Count, Positive, Settings, Several, UsageEr
 
 PARTS = 8  # that a class is held out in, if one session has all of it
 PCA_EXAMPLES = 2048  # that the principal subspace is found from
+EXAMPLES_A_COMPONENT = 2  # fewer would find directions that hold the training examples and no others
+# The prior on the scatter among one person's repetitions: in a score, whose target is 0 or 1; as a share of the
+# features' variance; and how many repetitions it counts as.
+SCORE_SCATTER, USUAL_SCATTER, PRIOR_DF = 0.2, 0.5, 4
 BETWEEN_SHRINKAGE = 2.5  # times that of the scatter within people: the ratio that a direction without evidence gets
 
 
@@ -69,7 +73,8 @@ class RidgePCA(Projection):
     """A ridge regression's score for each class, and then principal components.
 
     The scores hold what tells the known classes apart, and the components keep what else there is. Both are in units
-    of the scatter among one person's repetitions of a class.
+    of the scatter among one person's repetitions of a class. Where the examples are fewer than `components`, random
+    projections are added for those that lack: a new person's takes differ in ways that no training example shows.
     """
 
     examples: Annotated[int, Field(ge=100)]
@@ -97,27 +102,31 @@ class _RidgePCAFit(CrossFit):
         rows = _whole_subjects(labels, groups, settings.examples, rng)
         super().__init__(x, y, groups, rows)
         self.shrinkage, self.y = settings.shrinkage, y[self.rows]
-        self.n_components = max(1, min(settings.components, settings.rank, x.shape[1], len(rows) // 2))
+        wanted = min(settings.components, x.shape[1])
+        self.n_components = max(1, min(wanted, settings.rank, len(rows) // EXAMPLES_A_COMPONENT))
         session = groups.session * (not groups.sessions_name_classes(labels))
         self.cell = torch.as_tensor(codes(groups.subject[rows], session[rows], labels[rows]), device=y.device)
 
         landmarks = torch.as_tensor(stratified_sample(labels[rows], settings.rank, rng), device=y.device)
-        basis = Nystroem(x, self.rows, relevance(x, self.rows, self.y, settings.relevance), landmarks)
+        weight = relevance(x, self.rows, self.y, settings.relevance)
+        basis = Nystroem(x, self.rows, weight, landmarks)
         self.z, self.ridge = basis.z, Ridge(basis.z, self.y, n_classes, settings.penalty)
         # Holding out one of few examples takes away much of what the ridge knows of their class.
         scores = self.ridge.leave_group_out(self.group).lerp(self.ridge.fitted, 1 / self.y.bincount()[self.y, None])
-        deviations, df = _within(scores, self.cell)
-        self.centre, self.gain = scores.mean(0), ((deviations.square().mean(1).sum() + 0.01) / (df + 1)).rsqrt()
+        self.centre, self.gain = scores.mean(0), self._gain(scores, SCORE_SCATTER**2)
         self.scores = self._standardised(scores)
-        axes, centre = self._components(np.arange(len(rows)))
 
+        axes, centre = self._components(np.arange(len(rows)))
+        directions, offset = self._random_projections(x, weight, max(wanted - len(rows), 0))
+        learned = basis.on_features(torch.cat([self.gain * self.ridge.weights[:-1], axes], 1))
         self.state = {
-            "matrix": basis.on_features(torch.cat([self.gain * self.ridge.weights[:-1], axes], 1)).contiguous(),
-            "offset": torch.cat([self._standardised(INTERCEPT * self.ridge.weights[-1]), -centre @ axes]),
+            "matrix": torch.cat([learned, directions], 1),
+            "offset": torch.cat([self._standardised(INTERCEPT * self.ridge.weights[-1]), -centre @ axes, offset]),
             "n_scores": torch.tensor(n_classes),
         }
         values = settings.transform(self.state, x)
-        values[self.rows] = torch.cat([self.scores, (self.z - centre) @ axes], 1)
+        self.random = values[self.rows, n_classes + self.n_components :]
+        values[self.rows] = torch.cat([self.scores, (self.z - centre) @ axes, self.random], 1)
         originals = groups.originals(labels)
         self.x = values[originals]
         # A known subject's next example is new to the ridge, but its cell is not: the fewer repetitions, the less so.
@@ -128,13 +137,25 @@ class _RidgePCAFit(CrossFit):
 
     def learned_from(self, inside: np.ndarray) -> Tensor:
         axes, centre = self._components(inside)
-        return torch.cat([self.scores, self.z @ axes - centre @ axes], 1)
+        return torch.cat([self.scores, self.z @ axes - centre @ axes, self.random], 1)
 
     def unseen_scores(self, label: int) -> Tensor:
         return self._standardised(self.ridge.without((self.y == label).nonzero()[:, 0]))
 
     def _standardised(self, scores: Tensor) -> Tensor:
         return self.gain * (scores - self.centre)
+
+    def _gain(self, values: Tensor, prior: float) -> Tensor:
+        """One over the scatter among a person's repetitions, given a `prior` guess of its square."""
+        deviations, df = _within(values, self.cell)
+        return ((deviations.square().mean(1).sum() + PRIOR_DF * prior) / (df + PRIOR_DF)).rsqrt()
+
+    def _random_projections(self, x: Tensor, weight: Tensor, n: int) -> tuple[Tensor, Tensor]:
+        """Gaussian directions `[features, n]` of the weighted features, and the offset that centres them."""
+        directions = weight[:, None] * torch.randn(len(weight), n).to(x)
+        z = (x @ directions)[self.rows]
+        gain = self._gain(z, USUAL_SCATTER * float((z - z.mean(0)).square().mean()) + 1e-12)
+        return gain * directions, -gain * z.mean(0)
 
     def _components(self, inside: np.ndarray) -> tuple[Tensor, Tensor]:
         """The axes and the centre that the rows `inside` give.

@@ -4,14 +4,14 @@ Amplitudes are logarithms, so that a person's or an electrode's gain only shifts
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
 from gesturezoo.data.features import State
-from gesturezoo.data.features.resample import blocks, centre_and_gain
+from gesturezoo.data.features.resample import by_padded_blocks, centre_and_gain
 
 FLOOR = 0.05  # added before a logarithm, in units of the channel's usual spread or step
 STAGES = 3  # into which a sequence's movement is divided
@@ -27,8 +27,8 @@ def fit(sequences: Sequence[Tensor]) -> State:
     frames = torch.cat(list(sequences))
     centre, gain = centre_and_gain(frames)
     some = (frames[torch.randperm(len(frames))[:MOST_FRAMES]] - centre) * gain
-    steps = torch.stack([sequence.diff(dim=0).square().sum(0) for sequence in sequences])
-    step = (steps.sum(0) / len(frames)).sqrt() * gain
+    squares = torch.stack([sequence.diff(dim=0).square().sum(0) for sequence in sequences])
+    step = (squares.sum(0) / len(frames)).sqrt() * gain
     paired = (torch.rand(len(gain)) - (gain > 0).float().cpu()).argsort()[:MOST_CHANNELS]
     recipe = {
         "paired": paired,
@@ -44,6 +44,15 @@ def fit(sequences: Sequence[Tensor]) -> State:
         "low": some.kthvalue(1 + len(some) // LOW, 0).values.float(),
         "step_gain": torch.where(step > 0, 1 / step, 0).float(),
     }
+
+
+def standardised(state: State, frames: Tensor) -> Tensor:
+    return (frames - state["centre"]).mul_(state["gain"]).clamp_(-LIMIT, LIMIT).float()
+
+
+def steps(state: State, x: Tensor) -> Tensor:
+    """Into each frame of standardised `[sequences, frames, channels]`, in units of its channel's usual step."""
+    return (x - torch.cat([x[:, :1], x[:, :-1]], 1)).mul_(state["step_gain"])
 
 
 def autocorrelations(x: Tensor, lags: list[int], least: Tensor) -> list[Tensor]:
@@ -65,11 +74,11 @@ def measure(state: State, frames: Tensor, real: Tensor) -> Tensor:
     """`[sequences, features]` of `[sequences, frames, channels]`, where `real` `[sequences, frames]` is not padding."""
     real, floor = real[:, None].float(), state["floor"]
     length, inside = real.sum(2, keepdim=True), real.mT
-    x = (frames - state["centre"]).mul_(state["gain"]).clamp_(-LIMIT, LIMIT).float()
+    x = standardised(state, frames)
     even, least = real / length, floor.square() * length
     mean = even @ x
     centred = (x - mean).mul_(inside)
-    step = (x - torch.cat([x[:, :1], x[:, :-1]], 1)).mul_(inside).mul_(state["step_gain"])
+    step = steps(state, x).mul_(inside)
     before, after = (step + pad(step, (0, 0, 1, 0))[:, :-1]), pad(step, (0, 0, 0, 2))
     spike = before.sub_(after[:, 1:-1]).sub_(after[:, 2:]).mul_(inside)  # beside the frames two before and two after
     weights = torch.cat([even, stage_weights(state["stages"], step, real)], 1)
@@ -90,12 +99,5 @@ def measure(state: State, frames: Tensor, real: Tensor) -> Tensor:
 
 
 def measures(state: State, sequences: Sequence[Tensor]) -> Tensor:
-    """`measure` for sequences of any lengths, padded together in blocks that fit in a core's cache."""
-    if len(sequences) == 1:
-        return measure(state, sequences[0][None], torch.ones_like(sequences[0][None, :, 0]))
-    found = []
-    for _, block in blocks(sequences, 2 * max(sequence.numel() for sequence in sequences)):
-        frames = pad_sequence(list(block), batch_first=True)
-        lengths = torch.tensor([len(sequence) for sequence in block], device=frames.device)
-        found.append(measure(state, frames, torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]))
-    return torch.cat(found)
+    """`measure` for sequences of any lengths."""
+    return by_padded_blocks(partial(measure, state), sequences)

@@ -1,10 +1,11 @@
 """Frames taken uniformly in time, concatenated and standardised: the input of Joshi et al. (2017)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from gesturezoo.data.features import State
 from gesturezoo.data.settings import Count, Settings
@@ -27,6 +28,18 @@ def blocks(sequences: Sequence[Tensor], values_each: int) -> Iterator[tuple[slic
     step = max(1, BLOCK // values_each)
     for start in range(0, len(sequences), step):
         yield slice(start, start + step), sequences[start : start + step]
+
+
+def by_padded_blocks(function: Callable[[Tensor, Tensor], Tensor], sequences: Sequence[Tensor]) -> Tensor:
+    """Apply `function` to frames `[sequences, longest, channels]`, and to whether each is real, a block at a time."""
+    if len(sequences) == 1:
+        return function(sequences[0][None], torch.ones_like(sequences[0][None, :, 0], dtype=torch.bool))
+    found = []
+    for _, block in blocks(sequences, 2 * max(sequence.numel() for sequence in sequences)):
+        frames = pad_sequence(list(block), batch_first=True)
+        lengths = torch.tensor([len(sequence) for sequence in block], device=frames.device)
+        found.append(function(frames, torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]))
+    return torch.cat(found)
 
 
 def resample(sequences: Sequence[Tensor], frames: int) -> Tensor:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from gesturezoo.data.features import State, pairs, raw, rocket, shapelets
 from gesturezoo.data.features.resample import centre_and_gain, median_length, sample
-from gesturezoo.data.settings import Count, Settings
+from gesturezoo.data.settings import Count, Positive, Settings
 
 STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share of the features
 SHARES = STREAMS | {"peaks": 0.14, "shapelets": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
@@ -25,6 +25,7 @@ SCALED_ON = 320  # training sequences
 STAGES = 16  # the most that a course has
 FEWEST_FRAMES = 32  # that many channels can bring a sequence down to
 LEAST_SPREAD = 0.02  # a feature that hardly varies in training is not magnified
+FEW = 128  # training sequences, beyond which the saturation gives way in proportion
 FURTHEST = 6.0  # standard deviations, so that one glitch cannot outweigh all the other features
 
 
@@ -107,16 +108,27 @@ def choose_views(x: Tensor, size: int) -> State:
     }
 
 
-def fit_scales(state: State, sequences: Sequence[Tensor], raw_share: float) -> State:
+def squashed(state: State, x: Tensor) -> Tensor:
+    """The views side by side, standardised, and levelled off by a tanh. `x` is overwritten."""
+    standard = x.sub_(state["centre"]).mul_(state["gain"]).clamp_(-FURTHEST, FURTHEST)
+    return standard.div_(state["saturation"]).tanh_().mul_(state["saturation"])
+
+
+def fit_scales(state: State, sequences: Sequence[Tensor], raw_share: float, saturation: float) -> State:
     """Each feature's mean and gain, and a weight that gives its view its share of a mean variance of about 1."""
-    each_view = zip(*(found for _, found in views(state, sequences)), strict=True)
-    centres, gains = zip(*(centre_and_gain(torch.cat(view)) for view in each_view), strict=True)
+    each_view = [torch.cat(view) for view in zip(*(found for _, found in views(state, sequences)), strict=True)]
+    centres, gains = zip(*map(centre_and_gain, each_view), strict=True)
     shares = zip(gains, [*((1 - raw_share) * share for share in SHARES.values()), raw_share], strict=False)
     weights = torch.cat([(gain > 0) * share / gain.count_nonzero().clamp(min=1) for gain, share in shares])
-    return {
+    scales = {
         "centre": torch.cat(centres),
         "gain": torch.cat(gains).clamp(max=1 / LEAST_SPREAD),
-        "weight": (weights * len(weights) / weights.sum().clamp(min=1e-9)).sqrt(),
+        "saturation": weights.new_tensor(saturation),
+    }
+    variance, mean = torch.var_mean(squashed(scales, torch.cat(each_view, 1)), 0, correction=0)
+    return scales | {
+        "squashed_centre": mean,
+        "weight": (weights * len(weights) / (weights @ variance).clamp(min=1e-9)).sqrt(),
     }
 
 
@@ -128,6 +140,7 @@ class Views(Settings):
     frames: Annotated[int, Field(ge=rocket.TAPS)]
     values: Count
     raw: Annotated[float, Field(ge=0, lt=1)]
+    saturation: Positive
 
     def fit(self, sequences: Sequence[Tensor]) -> State:
         few, affordable = sample(sequences), max(self.values // sequences[0].shape[1], FEWEST_FRAMES)
@@ -135,11 +148,10 @@ class Views(Settings):
         state |= choose_views(rocket.standardise(state, few), self.size)
         if self.raw:
             state |= {f"raw/{key}": value for key, value in raw.fit(few[:SCALED_ON]).items()}
-        return state | fit_scales(state, few[:SCALED_ON], self.raw)
+        return state | fit_scales(state, few[:SCALED_ON], self.raw, self.saturation * max(len(sequences) / FEW, 1))
 
     def transform(self, state: State, sequences: Sequence[Tensor]) -> Tensor:
         out = state["centre"].new_empty(len(sequences), len(state["centre"]))
         for rows, found in views(state, sequences):
-            standard = torch.cat(found, 1).sub_(state["centre"]).mul_(state["gain"])
-            out[rows] = standard.clamp_(-FURTHEST, FURTHEST).mul_(state["weight"])
+            out[rows] = squashed(state, torch.cat(found, 1)).sub_(state["squashed_centre"]).mul_(state["weight"])
         return out

@@ -1,7 +1,8 @@
 """From checked sequences, labels, subjects and sessions to the tensors that inference sees."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,11 +18,29 @@ from gesturezoo.validation.names import Name
 BLOCK = 1024  # sequences that are transformed at once
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """Some sequences as a fitted classifier reads them."""
+
+    x: Inputs  # what the model is given
+    measures: State  # a row for each: its `quality`, `trajectory` and `distance` to the templates, as far as are used
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Any) -> "Encoded":
+        return Encoded(self.x[rows], {name: values[rows] for name, values in self.measures.items()})
+
+
+def in_blocks(sequences: Sequences, device: torch.device) -> Iterator[list[Tensor]]:
+    return (Tensors(sequences.arrays, device)[start : start + BLOCK] for start in range(0, len(sequences), BLOCK))
+
+
 def encode(features: Features, state: State, sequences: Sequences, device: torch.device) -> Inputs:
     """The features of one or more sequences."""
     blocks = [slice(start, start + BLOCK) for start in range(0, len(sequences), BLOCK)]
     transform = torch.inference_mode()(features.transform)  # the copies below are ordinary tensors again
-    parts = (transform(state, Tensors(sequences.arrays, device)[rows]) for rows in blocks)
+    parts = (transform(state, block) for block in in_blocks(sequences, device))
     first = next(parts)
     if not isinstance(first, Tensor):
         x: Inputs = Ragged.of([frames for part in (first, *parts) for frames in part])

@@ -211,7 +211,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         sequences = self.without_input_checks().check(X, None, rate)  # a path may be of any length
         self.expects_.check_units(sequences, [None] * len(sequences))
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
-            paths = fitted.posterior.decode(fitted.encode(sequences)) if len(sequences) else []
+            paths = fitted.posterior.decode(fitted.encode(sequences).x) if len(sequences) else []
         if spread := getattr(fitted.features, "per_input_frame", None):  # where the features average frames down
             pairs = zip(paths, sequences.arrays, strict=True)
             paths = [spread(fitted.feature_state, path, len(x)) for path, x in pairs]
@@ -226,6 +226,11 @@ class Classifier(replacing.SaveMixin, Estimator):
     def trained_on(self, X: Recordings) -> np.ndarray:
         """Whether each sequence was in the training set."""
         return np.isin([*map(original, X.ids())], [*self._fitted.training_labels(None, anyones=True)])
+
+    def doubted(self, X: Any, rate: float | None = None) -> np.ndarray:
+        """Whether each sequence was given to `personalize` with a label that looks wrong, and is not learned from."""
+        doubted = [original(name) for person in self._fitted.people for name in person.doubted]
+        return np.isin([*map(original, self._sequences(X, rate).ids())], doubted)
 
     def without_input_checks(self) -> Self:
         """A copy that takes sequences of any length and size, for a caller who has checked their recording."""
@@ -268,9 +273,9 @@ class Classifier(replacing.SaveMixin, Estimator):
         sessions = names.sessions(_sessions(X, sessions), len(sequences))
         if units:
             fitted.expected.check_units(sequences, owners)
-        x, weighted = fitted.encode(sequences), self.setting("averaging") == "wbma"
+        encoded, weighted = fitted.encode(sequences), self.setting("averaging") == "wbma"
         class_weights = class_rates.weights(self.class_rates, fitted)
-        return Query(fitted, sequences, x, owners, sessions, weighted, class_weights, self.setting("seed"))
+        return Query(fitted, sequences, encoded, owners, sessions, weighted, class_weights, self.setting("seed"))
 
     def _codes(self, y: Any, query: Query) -> torch.Tensor:
         if y is None:

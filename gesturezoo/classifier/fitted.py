@@ -1,5 +1,6 @@
 """All that a fitted classifier knows. It never changes; personalizing makes another."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,16 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier.encoding import encode
-from gesturezoo.classifier.people import Given, Person, original
-from gesturezoo.data.features import Features
+from gesturezoo.classifier.encoding import Encoded, encode, in_blocks
+from gesturezoo.classifier.people import Person, original
+from gesturezoo.data.features import Features, alignment, quality
 from gesturezoo.data.features.projection import Projection
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import Posterior, State, Unsupported, Who
 from gesturezoo.inference.calibration.base import Calibration
-from gesturezoo.inference.calibration.familiarity import Familiarity
+from gesturezoo.inference.calibration.familiarity import UNFAMILIAR, Familiarity
+from gesturezoo.inference.calibration.templates import Templates, nearness
 from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
+from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.modelfile.replacing import FORGET, revision
 from gesturezoo.models.batch import UNLABELLED, Inputs, WithClasses, vectors
 from gesturezoo.runs.isolation import isolated
@@ -44,6 +47,7 @@ class Fitted:
     device: torch.device
     classes: list[Name]
     class_counts: list[int]  # in the training set
+    class_subjects: list[int]  # how many of its subjects recorded each
     people: list[Person]  # those of the training set, then the personalized ones
     n_trained: int
     unowned: frozenset[str]  # identifiers of training sequences whose subject a model file does not say
@@ -59,24 +63,81 @@ class Fitted:
     calibration: Calibration
     calibration_state: State
     familiarity: Familiarity | None  # None for a model of the labels alone
+    signals: State  # with a familiarity: the channels' scales for `alignment`, and the `usual_quality`
+    templates: Templates | None  # of the training set, where the calibration stacks them
     subject_network: SubjectNetwork | None  # of the training subjects; None without a subject plate
     history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit
 
-    def encode(self, sequences: Sequences) -> Inputs:
-        """What the model reads: the features, projected."""
-        return self.project(encode(self.features, self.feature_state, sequences, self.device))
+    def encode(self, sequences: Sequences) -> Encoded:
+        """The features, projected, and what calibration measures beside them."""
+        x = self.project(encode(self.features, self.feature_state, sequences, self.device))
+        blocks = [self.measure(block) for block in in_blocks(sequences, self.device)] if self.signals else [{}]
+        return Encoded(x, {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]})
+
+    def measure(self, frames: Sequence[Tensor]) -> State:
+        """The `measures` of `Encoded`."""
+        found = {"quality": quality.indices(self.signals, frames)} if self.signals else {}
+        if self.templates is not None:
+            found["trajectory"] = alignment.trajectories(self.signals, frames)
+            found["distance"] = self.templates.nearest(found["trajectory"], len(self.classes))
+        return found
 
     def project(self, features: Inputs) -> Inputs:
         return self.projection.transform(self.projection_state, features)
 
-    def predict(self, x: Inputs, who: Who, class_weights: Tensor | None = None) -> Tensor:
+    def predict(self, encoded: Encoded, who: Who, class_weights: Tensor | None = None) -> Tensor:
         """Calibrated probabilities `[draws, examples, classes]`, as `Posterior.predict` describes them."""
-        return reweighted(self.calibration.predict(self.calibration_state, self.posterior, x, who), class_weights)
+        if not self.calibration_state:
+            return reweighted(self.posterior.predict(encoded.x, who), class_weights)
+        terms = self.posterior.class_terms(encoded.x, who)._replace(offsets=self.class_offsets(who))
+        if "distance" in (measures := encoded.measures):
+            terms = terms._replace(
+                nearness=nearness(measures["distance"], self.own_templates(who), measures["trajectory"])
+            )
+        probs = self.calibration.probs(self.calibration_state, terms)
+        if self.has_outliers:
+            familiarity = self.best_familiarity(encoded, who, terms)[:, None]
+            known = (familiarity / UNFAMILIAR).clamp(max=1) ** self.calibration.outlier_power  # that it is of any class
+            probs = known * probs + (1 - known) / len(self.classes)
+        return reweighted(probs, class_weights)
 
-    def familiarity_of(self, x: Inputs, who: Who) -> Tensor:
+    def familiarity_of(self, encoded: Encoded, who: Who, terms: ClassTerms | None = None) -> Tensor:
+        """By the model's `terms`, or lower for a poor signal."""
         if self.familiarity is None:
             raise Unsupported("does not model the features, so it has no familiarity; the default model does")
-        return self.familiarity(self.posterior.class_terms(x, who), x)
+        found = self.familiarity(terms or self.posterior.class_terms(encoded.x, who), encoded.x)
+        if "quality" not in encoded.measures:
+            return found
+        return torch.minimum(found, (math.log(UNFAMILIAR) * self.quality_excess(encoded, who).square()).exp())
+
+    def quality_excess(self, encoded: Encoded, who: Who) -> Tensor:
+        """Above 1 for a poor signal. What a person has labelled is no poor signal for them."""
+        own = [] if who.subject is None else self.people[who.subject].measured("quality")
+        return quality.excess(encoded.measures["quality"], torch.stack([self.signals["usual_quality"], *own]).amax(0))
+
+    @property
+    def has_outliers(self) -> bool:
+        """Whether a sequence may be of none of the classes."""
+        return self.familiarity is not None and self.calibration.outlier_power > 0
+
+    def best_familiarity(self, encoded: Encoded, who: Who, terms: ClassTerms | None = None) -> Tensor:
+        """For this subject or for a new one: what is strange only for them is still one of the classes."""
+        own = self.familiarity_of(encoded, who, terms)
+        return own if who.subject is None else own.maximum(self.familiarity_of(encoded, Who(None, None, who.name)))
+
+    def own_templates(self, who: Who) -> Templates | None:
+        """Of a subject's latest labels. They count only once every class has some, as `nearness` explains."""
+        own = None if who.subject is None else self.people[who.subject].templates(self.calibration.templates)
+        return own if own and own.covers(len(self.classes)) else None
+
+    def class_offsets(self, who: Who) -> Tensor:
+        """A class that fewer people recorded fits others worse. That ends once the subject has examples of it."""
+        person = Person("") if who.subject is None else self.people[who.subject]
+        theirs, offsets = {*person.trained.values(), *person.labels().values()}, torch.zeros(len(self.classes))
+        for y, subjects in enumerate(self.class_subjects):
+            if subjects and y not in theirs:
+                offsets[y] = self.calibration.lone_class_offset * (1 / subjects - 1 / max(self.class_subjects))
+        return offsets.to(self.device)
 
     @contextmanager
     def running(self, seed: int, purpose: str) -> Iterator[None]:
@@ -115,14 +176,11 @@ class Fitted:
         labels: dict[str, int | None] = dict.fromkeys(map(original, self.unowned)) if anyones else {}
         return labels | {original(name): y for person in own for name, y in person.trained.items()}
 
-    def personalized(
-        self, subject: Name, ids: Sequence[str], new: Sequence[Given], seed: int, added: Name | None = None
-    ) -> "Fitted":
-        """With these sequences of one subject, and perhaps with an `added` class that some of them have."""
-        index = len(self.people) if (found := self.index(subject)) is None else found
-        person = (Person(subject) if found is None else self.people[index]).plus(ids, new)
+    def personalized(self, person: Person, index: int, seed: int, added: Name | None = None) -> "Fitted":
+        """With all that this person has given, and perhaps with an `added` class. `index` is their place."""
         pseudo_logits = partial(self.calibration.pseudo_logits, self.calibration_state)
-        given, who = person.support(self.device)._replace(pseudo_logits=pseudo_logits), Who(index, None, key(subject))
+        given = person.support(self.device)._replace(pseudo_logits=pseudo_logits)
+        who = Who(index, None, key(person.name))
         classes = self.classes if added is None else [*self.classes, added]
         model = WithClasses.of(self.model.model, classes, self.model.n_scores)
         with self.running(seed, "personalize"):
@@ -160,6 +218,7 @@ class Fitted:
             n_trained=self.n_trained - trained,
             unowned=frozenset() if trained else self.unowned,
             posterior=posterior,
+            templates=self.templates and self.templates.without(index),
             subject_network=self.subject_network.without(index) if trained else self.subject_network,
             expected=self.expected.without(str(key(subject))),
             history=[*self.history, revision(FORGET)],

@@ -6,16 +6,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from gesturezoo.classifier.encoding import encode, lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
+from gesturezoo.data.features import alignment, quality
 from gesturezoo.data.features.projection import CrossFit
+from gesturezoo.data.features.resample import sample
+from gesturezoo.data.folds import subjects_by_class
 from gesturezoo.data.identity import copies
 from gesturezoo.data.recordings import Recordings
+from gesturezoo.data.seeding import numpy_generator
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import Checkpointer, Posterior, State
-from gesturezoo.inference.calibration.validation import calibrate
+from gesturezoo.inference.calibration.templates import Templates, chosen
+from gesturezoo.inference.calibration.validation import Alignment, calibrate
 from gesturezoo.inference.runtime.fingerprint import fingerprint, shapes_of
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.models.batch import Examples, WithClasses, vectors
@@ -101,8 +107,12 @@ class Pipeline(NamedTuple):
             classes, people, feature_state, cross_fit, model, examples = self.prepare(sequences, y, subjects, sessions)
             posterior = inference.fit(model, guide, examples, checkpointer(examples))
         with isolated(self.seed, "calibration", self.device):
+            frames = Tensors(sequences.arrays, self.device)
+            signals = _signals(frames) if posterior.generative else {}
+            each = calibration.templates if posterior.generative and model.n_scores else 0
+            aligned = _alignment(signals, frames, examples, cross_fit.rows, each) if each else None
             calibration_state, familiarity = calibrate(
-                calibration, posterior, examples, cross_fit, refit, inference.refits
+                calibration, posterior, examples, cross_fit, refit, inference.refits, aligned
             )
         with isolated(self.seed, "recogniser", self.device):
             network = None
@@ -120,6 +130,7 @@ class Pipeline(NamedTuple):
             device=self.device,
             classes=classes,
             class_counts=examples.y.bincount(minlength=len(classes)).tolist(),
+            class_subjects=subjects_by_class(examples.y.cpu().numpy(), examples.groups().subject).tolist(),
             people=people,
             n_trained=len(people),
             unowned=frozenset(),
@@ -135,8 +146,27 @@ class Pipeline(NamedTuple):
             calibration=calibration,
             calibration_state=calibration_state,
             familiarity=familiarity,
+            signals=signals,
+            templates=aligned and aligned.templates,
             subject_network=network,
         )
+
+
+def _signals(frames: Tensors) -> State:
+    """The channels' scales, and the highest of each signal quality index, in a sample of the training set."""
+    scales = alignment.fit(few := sample(frames))
+    return scales | {"usual_quality": quality.highest(quality.indices(scales, few))}
+
+
+def _alignment(scales: State, frames: Tensors, examples: Examples, among: Tensor, each: int) -> Alignment:
+    """With at most `each` templates a class, from the rows `among`."""
+
+    def trajectories(rows: Tensor) -> Tensor:
+        return alignment.trajectories(scales, [frames[row] for row in rows.tolist()])
+
+    y, subject = (column[among].cpu().numpy() for column in (examples.y, examples.subject))
+    rows = among[chosen(y, subject, each, numpy_generator())]
+    return Alignment(trajectories, rows, Templates(trajectories(rows), examples.y[rows], examples.subject[rows]))
 
 
 def class_order(classes: Any) -> list[Name] | None:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.base import Support
+from gesturezoo.data.folds import places
+from gesturezoo.inference.base import State, Support
+from gesturezoo.inference.calibration.templates import Templates
 from gesturezoo.models.batch import UNLABELLED, Inputs, Ragged
 from gesturezoo.validation.names import Name
 
@@ -18,6 +21,7 @@ class Given(NamedTuple):
     x: Tensor  # its features, projected
     y: int  # or UNLABELLED
     session: str
+    measures: State  # if it has a label, its `quality` and `trajectory`, as far as the classifier uses them
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Person:
     sessions: tuple[str, ...] = ()  # those of training first; "" is the one that unnamed sequences share
     trained: dict[str, int] = field(default_factory=dict)  # the class of each training sequence, by identifier
     given: dict[str, Given] = field(default_factory=dict)  # since training, by identifier
+    doubted: tuple[str, ...] = ()  # the identifiers of those whose labels look wrong, and are not learned from
 
     def plus(self, ids: Sequence[str], new: Sequence[Given]) -> "Person":
         """With these too. A sequence that comes again counts once, with its latest label and session."""
@@ -33,8 +38,8 @@ class Person:
         for name, one in zip(ids, new, strict=True):
             if (earlier := given.pop(name, None)) is not None:
                 y = earlier.y if one.y == UNLABELLED else one.y
-                one = Given(one.x, y, one.session or earlier.session)
-            given[name] = one
+                one = one._replace(y=y, session=one.session or earlier.session)
+            given[name] = one._replace(measures={}) if one.y == UNLABELLED else one
         sessions = dict.fromkeys([*self.sessions, *(one.session for one in given.values())])
         return replace(self, sessions=tuple(sessions), given=given)
 
@@ -42,8 +47,26 @@ class Person:
         """The class of each sequence that they have labelled since training."""
         return {name: one.y for name, one in self.given.items() if one.y != UNLABELLED}
 
-    def support(self, device: torch.device) -> Support:
-        given = list(self.given.values())
+    def believed(self, labelled: bool = False) -> dict[str, Given]:
+        """What they have given, without the doubted, and perhaps only the `labelled`."""
+        names = self.labels() if labelled else self.given
+        return {name: self.given[name] for name in names if name not in self.doubted}
+
+    def measured(self, name: str) -> list[Tensor]:
+        """One of the `measures` of each believed label."""
+        return [one.measures[name] for one in self.believed(labelled=True).values() if name in one.measures]
+
+    def templates(self, each: int) -> Templates | None:
+        """Their latest takes of each class."""
+        if not (trajectories := self.measured("trajectory")):
+            return None
+        y = np.array([one.y for one in self.believed(labelled=True).values()])
+        rows = np.flatnonzero(places(y[::-1])[::-1] < each)
+        labels = torch.as_tensor(y[rows], device=trajectories[0].device)
+        return Templates(torch.stack([trajectories[row] for row in rows]), labels, torch.zeros_like(labels))
+
+    def support(self, device: torch.device, labelled: bool = False) -> Support:
+        given = list(self.believed(labelled).values())
         x: Inputs = torch.empty(0, 0, device=device)
         if given:
             x = torch.stack([one.x for one in given]) if given[0].x.dim() == 1 else Ragged.of([one.x for one in given])

@@ -6,19 +6,26 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.classifier.people import Given, original, split_rows
+from gesturezoo.classifier.label_noise import with_doubts
+from gesturezoo.classifier.people import Given, Person, original, split_rows
 from gesturezoo.data.readers.text import is_letter
+from gesturezoo.data.recordings import listed
 from gesturezoo.data.settings import Whole, require
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import Who
-from gesturezoo.models.batch import UNLABELLED
+from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
+from gesturezoo.models.batch import UNLABELLED, Inputs
 from gesturezoo.validation import names
 from gesturezoo.validation.inputs import Sequences
 from gesturezoo.validation.names import Name
 
 log = logging.getLogger(__name__)
+
+MOST_COMPARED = 256  # strange sequences of a pool that are searched for repetitions
 
 
 def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, seed: int) -> np.ndarray:
@@ -29,20 +36,43 @@ def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, se
         return np.arange(0)
     seen = {original(name) for person in fitted.people for name in person.labels()}
     seen |= fitted.training_labels(who.name, anyones=not pool.plain).keys()
-    x = fitted.encode(pool) if strategy == "active" else None
+    encoded = fitted.encode(pool) if strategy == "active" else None
 
     def picked(rows: np.ndarray) -> np.ndarray:
         with fitted.running(seed, "predict"), torch.no_grad():
-            if x is None or not len(rows):
+            if encoded is None or not len(rows):
                 return rows[torch.randperm(len(rows))[:n].numpy()]
-            candidates = x[torch.from_numpy(rows)]
-            return rows[fitted.posterior.suggest(candidates, min(int(n), len(rows)), who, fitted.predict)]
+            junk = _is_junk(fitted, encoded[torch.from_numpy(rows)], who)
+            picks = _best(fitted, encoded, rows[~junk], int(n), who)
+            return np.concatenate([picks, _best(fitted, encoded, rows[junk], int(n) - len(picks), who)])
 
     def unseen(rows: np.ndarray) -> np.ndarray:
         return rows[np.array([original(name) not in seen for name in pool.ids(rows)], dtype=bool)]
 
     picks = picked(np.arange(len(pool)))  # hashing a whole pool is slow, and a labelled sequence is seldom picked
     return picks if len(unseen(picks)) == len(picks) else picked(unseen(np.arange(len(pool))))
+
+
+def _best(fitted: Fitted, pool: Encoded, rows: np.ndarray, n: int, who: Who) -> np.ndarray:
+    """At most `n` of these rows, by the posterior's acquisition function."""
+    candidates, n = pool[torch.from_numpy(rows)], min(n, len(rows))
+
+    def predict(x: Inputs, who: Who) -> Tensor:
+        return fitted.predict(candidates if x is candidates.x else Encoded(x, {}), who)
+
+    return rows[fitted.posterior.suggest(candidates.x, n, who, predict)] if n else rows[:0]
+
+
+def _is_junk(fitted: Fitted, pool: Encoded, who: Who) -> np.ndarray:
+    """Whether each is unfamiliar, and is no sound signal that the pool repeats."""
+    if not fitted.has_outliers:
+        return np.zeros(len(pool), dtype=bool)
+    junk = fitted.best_familiarity(pool, who) < UNFAMILIAR
+    if fitted.templates is not None:
+        sound = (junk & (fitted.quality_excess(pool, who) < 1)).nonzero()[:MOST_COMPARED, 0]
+        measures = pool[sound].measures
+        junk[sound] = ~fitted.templates.repeated(measures["trajectory"], measures["distance"])
+    return junk.cpu().numpy()
 
 
 def personalize(
@@ -64,10 +94,21 @@ def personalize(
         log.warning("Leaving out %d sequences that the model was trained on", len(given) - len(rows))
     if added is not None and not rows:
         raise DataError(f"the class {added!r} needs at least one sequence that the model was not trained on")
-    features = split_rows(fitted.encode(replace(given, arrays=[given.arrays[row] for row in rows]))) if rows else []
-    new = [Given(x, labels[row], sessions[row]) for x, row in zip(features, rows, strict=True)]
+    new = []
+    if rows:
+        encoded = fitted.encode(replace(given, arrays=[given.arrays[row] for row in rows]))
+        for place, (x, row) in enumerate(zip(split_rows(encoded.x), rows, strict=True)):
+            measures = {name: values[place] for name, values in encoded.measures.items() if name != "distance"}
+            new.append(Given(x, labels[row], sessions[row], measures))
     fitted = replace(fitted, expected=fitted.expected.with_examples(str(names.key(subject)), given))
-    return fitted.personalized(subject, [ids[row] for row in rows], new, seed, added)
+
+    index = len(fitted.people) if (found := fitted.index(subject)) is None else found
+    person = (Person(subject) if found is None else fitted.people[index]).plus([ids[row] for row in rows], new)
+    if added is None:
+        person = with_doubts(fitted, person, Who(index, None, names.key(subject)))
+    if named := [f"sequence {row} ({classes[person.given[ids[row]].y]})" for row in rows if ids[row] in person.doubted]:
+        log.warning("These labels of %s look wrong, and are set aside until others agree: %s", subject, listed(named))
+    return fitted.personalized(person, index, seed, added)
 
 
 def new_class(fitted: Fitted, label: Any) -> Name:

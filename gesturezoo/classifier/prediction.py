@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.inference.acquisition import mean_and_entropy, split_entropy
 from gesturezoo.inference.base import Who
@@ -38,15 +39,19 @@ class Predictor(NamedTuple):
 class Query:
     fitted: Fitted
     sequences: Sequences
-    x: Inputs  # their features
+    encoded: Encoded
     subjects: Sequence[str | None]  # None is unknown
     sessions: Sequence[str]
     weighted: bool  # WBMA, or else NBMA
     class_weights: Tensor | None
     seed: int
 
-    def _predict(self, x: Inputs, who: Who) -> Tensor:
-        return self.fitted.predict(x, who, self.class_weights)
+    @property
+    def x(self) -> Inputs:
+        return self.encoded.x
+
+    def _predict(self, encoded: Encoded, who: Who) -> Tensor:
+        return self.fitted.predict(encoded, who, self.class_weights)
 
     def prediction(self) -> tuple[np.ndarray, Uncertainty]:
         mean = torch.zeros(len(self.x), len(self.fitted.classes), dtype=torch.float64)
@@ -84,7 +89,7 @@ class Query:
         return groups
 
     def _answers(
-        self, ask: Callable[[Inputs, Who], Tensor], averaged: bool = True
+        self, ask: Callable[[Encoded, Who], Tensor], averaged: bool = True
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Rows, their weights and the answer. If `averaged`, an unknown subject's rows come once for each candidate."""
         for who, members in self.groups().items():
@@ -92,7 +97,7 @@ class Query:
                 for rows, weights in zip(all_rows.split(BLOCK), all_weights.split(BLOCK), strict=True):
                     # Every call has the same draws, so an answer does not depend on what else is asked.
                     with self.fitted.running(self.seed, "predict"), torch.no_grad():
-                        answer = ask(self.x[rows], each).double().cpu()
+                        answer = ask(self.encoded[rows], each).double().cpu()
                     yield rows, weights, answer
 
     def _shares(self, who: Who, rows: Tensor, averaged: bool) -> list[tuple[Who, Tensor, Tensor]]:

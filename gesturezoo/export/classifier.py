@@ -9,6 +9,7 @@ import torch
 from onnx import GraphProto
 from torch import Tensor
 
+from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted, reweighted
 from gesturezoo.classifier.prediction import Predictor
 from gesturezoo.export import chain, draws, file, graphs
@@ -25,14 +26,14 @@ SHORT = [1, 2, 3, 5, 8, 13]  # frames in the sequences that a file is checked on
 USUAL, LONG = np.linspace(0.2, 1, 24), [2, 10]  # and multiples of the longest in training
 
 
-def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Inputs]:
+def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Encoded]:
     """The invented sequences that a file is checked on, and their features."""
     longest = fitted.expected.longest or 100
     sequences = file.invented(fitted, [*SHORT, *(2 + int(longest * times) for times in (*USUAL, *LONG))])
     return sequences, fitted.encode(inputs.sequences(sequences))
 
 
-def _answers(predictor: Predictor, x: Inputs, familiarity: bool) -> dict[str, Tensor]:
+def _answers(predictor: Predictor, x: Encoded, familiarity: bool) -> dict[str, Tensor]:
     fitted, who, seed, class_weights = predictor
     with fitted.running(seed, "predict"), torch.no_grad():
         found = {"probabilities": fitted.predict(x, who, class_weights).mean(0)}
@@ -49,7 +50,8 @@ def _parts(predictor: Predictor, example: dict[str, Tensor], x: Inputs, outputs:
 
     def answers(frames: Tensor) -> list[Tensor]:
         x, fault = features(frames)
-        return [answer[0] + fault for answer in _answers(predictor, x, "familiarity" in outputs).values()]
+        encoded = Encoded(x, fitted.measure([frames]))
+        return [answer[0] + fault for answer in _answers(predictor, encoded, "familiarity" in outputs).values()]
 
     if isinstance(x, Tensor) and not isinstance(fitted.posterior, draws.Drawing):
         return [trace(answers, example, outputs, any_length=True)]
@@ -88,7 +90,7 @@ def checked(predictor: Predictor, name: str, familiarity: bool) -> tuple[GraphPr
     """The graph whose input has this `name`, and its file, which has given the model's own answers."""
     sequences, x = _checked_on(fitted := predictor.fitted)
     ours = _answers(predictor, x, familiarity)
-    parts = _parts(predictor, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, x, [*ours])
+    parts = _parts(predictor, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, x.x, [*ours])
     graph = graphs.joined(parts, [graphs.floats(name, "length", fitted.expected.n_channels)], [*ours])
     session = graphs.session(model := graphs.finished(graph, file.metadata(fitted, fitted.classes)))
     theirs = zip(*(session.run([*ours], {name: frames}) for frames in sequences), strict=True)
@@ -102,5 +104,6 @@ def export(predictor: Predictor, path: str | Path) -> None:
     with file.refusing(fitted := predictor.fitted):
         _, model = checked(predictor, "frames", fitted.posterior.generative)
     file.write(path, model, fitted, predictor.who)
+    file.log_templates(fitted, predictor.who)
     if not fitted.posterior.generative:
         log.info("model=%s has no familiarity, so the file has no such output", fitted.options["model"].name)

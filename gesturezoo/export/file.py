@@ -87,3 +87,14 @@ def write(path: str | Path, model: bytes, fitted: Fitted, who: Who) -> None:
         temporary.write_bytes(model)
     whom = "everyone" if not fitted.posterior.adapts else "a new person" if who.subject is None else who.name
     log.info("Exported %.1f MB for %s", len(model) / 1e6, whom)
+
+
+def log_templates(fitted: Fitted, who: Who) -> None:
+    """Say whose takes a file holds, since it is made to be handed on."""
+    owners = set() if fitted.templates is None else {*fitted.templates.subject.tolist()}
+    owners |= {who.subject} if fitted.own_templates(who) else set()
+    if names := [str(person.name) for index, person in enumerate(fitted.people) if index in owners]:
+        message = (
+            "It holds templates, which are coarse copies of takes, of %s. calibration.templates=0 fits without any"
+        )
+        log.warning(message, ", ".join(names))

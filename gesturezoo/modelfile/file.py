@@ -12,11 +12,13 @@ from gesturezoo.classifier.people import Given, Person
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.calibration.familiarity import Familiarity
+from gesturezoo.inference.calibration.templates import Templates
+from gesturezoo.inference.driver import stacked, unstacked
 from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.modelfile import container, migrations, probe
 from gesturezoo.modelfile.container import Contents
-from gesturezoo.models.batch import WithClasses
+from gesturezoo.models.batch import UNLABELLED, WithClasses
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import isolated
 from gesturezoo.runs.options import Option
@@ -24,7 +26,7 @@ from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.names import key
 from gesturezoo.validation.units import Units
 
-PLAIN = ("classes", "class_counts", "n_trained", "shapes", "fingerprint", "history")  # fields of Fitted, as JSON
+PLAIN = ("classes", "class_counts", "class_subjects", "n_trained", "shapes", "fingerprint", "history")  # of Fitted
 SETTINGS = ("seed", "averaging", "layout", "classes", "class_rates")  # of the classifier
 
 
@@ -47,7 +49,9 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
     arrays |= nest("projection", fitted.projection_state) | nest("calibration", fitted.calibration_state)
     if fitted.familiarity is not None:
         arrays |= nest("familiarity", fitted.familiarity._asdict())
-    arrays |= nest("probe", probe.made(fitted))
+    if fitted.templates is not None:
+        arrays |= nest("templates", fitted.templates._asdict())
+    arrays |= nest("signals", fitted.signals) | nest("probe", probe.made(fitted))
     if (network := fitted.subject_network) is not None:
         arrays |= nest("subject_network", {item.name: getattr(network, item.name) for item in fields(network)})
     if (units := fitted.expected.units) is not None:
@@ -55,6 +59,7 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
     people = []
     for index, person in enumerate(fitted.people):
         arrays |= {f"given/{index}/{row}": one.x for row, one in enumerate(person.given.values())}
+        arrays |= nest(f"measures/{index}", stacked([person.given[name].measures for name in person.labels()]))
         people.append(vars(person) | {"given": [[name, one.y, one.session] for name, one in person.given.items()]})
     header = {name: getattr(fitted, name) for name in PLAIN} | {
         "people": people,
@@ -111,8 +116,14 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
     people = []
     for index, person in enumerate(header["people"]):
         rows = enumerate(person["given"])
-        given = {name: Given(arrays[f"given/{index}/{row}"], y, session) for row, (name, y, session) in rows}
-        people.append(Person(person["name"], tuple(person["sessions"]), person["trained"], given))
+        labelled = [name for name, y, _ in person["given"] if y != UNLABELLED]
+        measures = dict(zip(labelled, unstacked(part(arrays, f"measures/{index}")), strict=False))
+        given = {
+            name: Given(arrays[f"given/{index}/{row}"], y, session, measures.get(name, {}))
+            for row, (name, y, session) in rows
+        }
+        sessions, doubted = tuple(person["sessions"]), tuple(person["doubted"])
+        people.append(Person(person["name"], sessions, person["trained"], given, doubted))
     units = {name: value.cpu().numpy() for name, value in part(arrays, "units").items()}
     channels = header["expected"]["channels"]
     unstored = {"channels": channels and tuple(channels), "units": Units(**units) if units else None}
@@ -132,5 +143,7 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         calibration=parts["calibration"],
         calibration_state=part(arrays, "calibration"),
         familiarity=Familiarity(**familiarity) if familiarity else None,
+        signals=part(arrays, "signals"),
+        templates=Templates(**templates) if (templates := part(arrays, "templates")) else None,
         subject_network=SubjectNetwork(**part(arrays, "subject_network")) if posterior.adapts else None,
     )

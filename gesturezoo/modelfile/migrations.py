@@ -146,6 +146,18 @@ def _class_rates(old: Contents) -> None:
     old.header["settings"]["class_rates"] = None
 
 
+def _few_people(old: Contents) -> None:
+    """Version 4 does not squash its views, flatten probabilities, favour lone classes or doubt labels."""
+    if "features/peaks" in old.arrays:
+        zero = old.arrays["features/centre"].new_zeros(())
+        old.arrays.update({"features/saturation": zero + 2.0**20, "features/squashed_centre": zero})
+    if (calibration := old.header["options"]["calibration"])["name"] == "stacking":
+        calibration["settings"] |= {"lone_class_offset": 0.0, "outlier_power": 0.0, "label_noise": 0.0}
+    old.header["class_subjects"] = []
+    for person in old.header["people"]:
+        person["doubted"] = []
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -250,6 +262,7 @@ STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_stages, _svi_words, _loose_scales, _history, _shapelets, _units],
     3: [_shrinkage, _pooled_ihcrf, _class_rates],
+    4: [_few_people],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier.encoding import encode
+from gesturezoo.classifier.encoding import Encoded, encode
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import State
@@ -42,7 +42,8 @@ def _answer(fitted: Fitted, frames: Tensor, seed: int) -> State:
     """The features, the first subject's class probabilities, and their standard errors."""
     with fitted.running(seed, "predict"), torch.no_grad():
         x = encode(fitted.features, fitted.feature_state, Sequences([frames.cpu().numpy()], None, None), fitted.device)
-        probs = fitted.predict(fitted.project(x), fitted.who(fitted.people[0].name))[:, 0]
+        encoded = Encoded(fitted.project(x), fitted.measure([frames.to(fitted.device)]))
+        probs = fitted.predict(encoded, fitted.who(fitted.people[0].name))[:, 0]
     error, mean = torch.std_mean(probs, 0, correction=0)
     error = error / len(probs) ** 0.5 + 0.5 / len(probs)  # the second term is for a rare draw that these lack
     return {"features": x.packed() if isinstance(x, Ragged) else x, "probs": mean, "error": error}

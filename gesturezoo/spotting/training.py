@@ -13,6 +13,7 @@ from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import State
+from gesturezoo.inference.calibration.stacking import Stacking
 from gesturezoo.runs.isolation import isolated
 from gesturezoo.spotting import proposal
 from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
@@ -33,6 +34,8 @@ EXAMPLES_AN_EVENT, NOTHINGS_AN_EXAMPLE = 4, 2  # for the classifier; nothing is 
 SECONDS_A_NOTHING = 2  # or this often, so that long idle recordings count even where events are few
 PERSONAL_RATE, PERSONAL_SEGMENTS = 1 / 4, 1 / 5  # as shares of those of training, so that one person only fine-tunes
 STREAM = "scout"  # hashed into the seed of the proposal network, so another word would change every fit
+# Nothing is a class here, which no few templates stand for, and a segment's label comes from the marked events.
+SEGMENTS = {f"calibration__{key}": 0 for key in ("templates", "lone_class_offset", "outlier_power", "label_noise")}
 CPU = torch.device("cpu")
 
 
@@ -59,6 +62,8 @@ class ScorerTraining:
         named = self.channels and Recordings(X, np.array(y), subjects, sessions, np.arange(len(X)), self.channels)
         order = None if classifier.classes is None else [*names.keys(list(classifier.classes), "class"), NOTHING]
         fitted = clone(classifier).set_params(layout="channels_last", classes=order)
+        if isinstance(fitted.assemble().parts["calibration"], Stacking):
+            fitted.set_params(**SEGMENTS)
         fitted.fit(named or X, y, subjects, sessions, rate=self.grid.rate)
         return Scorer(self.grid, classes, state, fitted, settings.gate, settings.proposal_weight)
 

@@ -1,7 +1,7 @@
 """`calibration=none` and `calibration=temperature`, and what every calibration provides."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, NamedTuple
 
 import pyro.distributions as dist
@@ -11,15 +11,15 @@ from torch import Tensor
 
 from gesturezoo.data.folds import stratified_sample
 from gesturezoo.data.seeding import numpy_generator
-from gesturezoo.data.settings import Count, Positive, Settings, Several
-from gesturezoo.inference.base import Posterior, State, Who
+from gesturezoo.data.settings import Count, NonNegative, Positive, Settings, Several, Whole
+from gesturezoo.inference.base import State
 from gesturezoo.inference.optimize import fit_calibration
 from gesturezoo.inference.terms import ClassTerms, jitter, log_mean_exp, with_mean
-from gesturezoo.models.batch import Inputs
 
 Prior = Annotated[list[Positive], Field(min_length=2, max_length=2)]  # a log-normal's median and log deviation
 
 MOST_SCORED = 4000  # held-out predictions that the parameters are fitted to
+PAIR_WORTH, TAKE_WORTH = 20, 0.05  # in examples: each pair of people shows how they differ, and a take only little
 LEAST_PROBABILITY = 1e-5  # added to each label's in the fit, so that one wrong label cannot decide it
 
 
@@ -35,6 +35,7 @@ class Columns(NamedTuple):
 
     values: Tensor  # [draws, examples, classes, terms], in nats
     variances: Tensor  # [1, examples or 1, classes, terms]: of those values, where the class means are uncertain
+    offsets: Tensor | float = 0.0  # [classes]: added to their weighted sum
 
     def predictive(self) -> "Columns":
         """With the draws averaged out of each term."""
@@ -43,7 +44,7 @@ class Columns(NamedTuple):
     def weighted(self, weights: Tensor, normals: Tensor) -> Tensor:
         """Their weighted sum `[draws, examples, classes]`."""
         variance = self.variances @ weights.to(self.variances).square()
-        return self.values @ weights.to(self.values) + jitter(variance, normals.to(variance))
+        return self.values @ weights.to(self.values) + self.offsets + jitter(variance, normals.to(variance))
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,18 @@ class Calibration(Settings):
     cue_weights: Annotated[list[Positive], Field(min_length=5, max_length=5)]
     cue_evidence: Positive
     density_margin: Positive
+    _: KW_ONLY  # what only stacking sets
+    templates: Whole = 0
+    lone_class_offset: NonNegative = 0.0
+    outlier_power: NonNegative = 0.0
+    label_noise: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
 
-    def fit(self, held_out: list[HeldOut], in_sample: bool) -> State:
-        """The calibration parameters. If nothing could be held out, the predictions are `in_sample`."""
+    def fit(self, held_out: list[HeldOut], people: int) -> State:
+        """The calibration parameters, from the predictions of that many `people`: 0 if nothing could be held out."""
         return {}
 
-    def predict(self, state: State, posterior: Posterior, x: Inputs, who: Who) -> Tensor:
-        """`[draws, examples, classes]`, in the form of `Posterior.predict`."""
-        return self.probs(state, posterior.class_terms(x, who)) if state else posterior.predict(x, who)
-
     def probs(self, state: State, terms: ClassTerms) -> Tensor:
+        """`[draws, examples, classes]`, in the form of `Posterior.predict`."""
         return terms.posterior_predictive()
 
     def pseudo_logits(self, state: State, terms: ClassTerms) -> Tensor:
@@ -81,8 +84,8 @@ class Temperature(Calibration):
     inverse_temperature: Prior
     evidence: Positive
 
-    def fit(self, held_out: list[HeldOut], in_sample: bool) -> State:
-        likelihood = HeldOutLikelihood(self, held_out, 0 if in_sample else self.evidence)
+    def fit(self, held_out: list[HeldOut], people: int) -> State:
+        likelihood = HeldOutLikelihood(self, held_out, people)
         return fit_calibration(self.priors(["inverse_temperature"]), likelihood).values
 
     def priors(self, names: list[str]) -> dict[str, Any]:
@@ -112,10 +115,10 @@ class HeldOutLikelihood:
     """The log likelihood of held-out labels, as a function of the calibration parameters.
 
     Every class counts alike. The predictions are of a few people, and far from independent, so all together they
-    count as at most `evidence` examples.
+    count as at most `evidence` examples, and far fewer where there are only one or two people.
     """
 
-    def __init__(self, calibration: Temperature, held_out: list[HeldOut], evidence: float) -> None:
+    def __init__(self, calibration: Temperature, held_out: list[HeldOut], people: int) -> None:
         each = [calibration.columns(terms).predictive() for terms, _ in held_out]
         values = torch.cat([columns.values for columns in each], 1)
         variances = torch.cat([columns.variances.expand_as(columns.values) for columns in each], 1)
@@ -123,7 +126,8 @@ class HeldOutLikelihood:
         rows = stratified_sample(y.cpu().numpy(), MOST_SCORED, numpy_generator())
         self.calibration, self.normals, self.y = calibration, held_out[0].terms.normals, y[rows]
         self.columns = Columns(values[:, rows].float(), variances[:, rows].float())
-        self.size = min(evidence, len(rows) / 2)  # most are scored twice: before and after some labels
+        self.n = n = len(rows) / 2 if people else 0  # most are scored twice: before and after some labels
+        self.size = min(calibration.evidence, n, PAIR_WORTH * people * (people - 1) / 2 + TAKE_WORTH * n)
         weight = 1 / self.y.bincount()[self.y]
         self.weight = weight * self.size / weight.sum()
 

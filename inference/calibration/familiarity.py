@@ -5,7 +5,7 @@ ratio of distances where a new movement is a faint copy of a known one. So five 
 tell held-out subjects' examples from those of a class that is held out too.
 """
 
-import logging
+import math
 from typing import NamedTuple
 
 import torch
@@ -15,8 +15,6 @@ from torch import Tensor
 from gesturezoo.inference.calibration.base import Calibration
 from gesturezoo.inference.terms import ClassTerms, log_mean_exp
 from gesturezoo.models.batch import Inputs, Ragged
-
-log = logging.getLogger(__name__)
 
 UNFAMILIAR = 0.05  # the familiarity below which a sequence is rejected
 DF = 30.0  # of the Student-t densities, whose tails keep one wild feature from deciding
@@ -28,6 +26,26 @@ LEAST_WRONG = 0.01  # added to the share of such pairs, so that nothing is gaine
 TAIL = 0.1  # of a quantile, spread over the scores below the lowest, so that the strangest keep their order
 REACH = 20  # over √n, the deviations by which the lowest quantile lies further out: few examples say little of the tail
 FAR = 1e30
+# The prior on what people and days differ by beyond what training shows: a log-normal squared distance a feature, in
+# predictive variances, over the number of people. Its medians in the scores and the components, and its log deviation.
+UNSEEN_DISTANCE, UNSEEN_SPREAD = (0.7, 0.35), 1.1
+KNOWN_SESSION = 2.0  # times that, since a known session predicts narrowly, and its later takes drift all the same
+FEWEST = 64  # examples of a held-out subject; fewer are repeated, each time with another draw from that prior
+
+
+def with_unseen_differences(terms: ClassTerms, x: Inputs, people: int) -> tuple[ClassTerms, Inputs]:
+    """Held-out examples, moved by draws from that prior. It carries a fit to one person, and gives way to more."""
+    rows = torch.arange(len(x), device=x.device).repeat(math.ceil(FEWEST / len(x)))
+    medians = terms.distance.new_tensor(UNSEEN_DISTANCE)[-len(terms.size) :] / people
+    medians = medians * (1 + (1 - terms.novelty) * (KNOWN_SESSION - 1))
+    more = medians * (UNSEEN_SPREAD * torch.randn(len(rows), 1)).exp().to(medians)
+    log_det = terms.log_det.expand_as(terms.distance)[:, rows]
+    scores = terms.scores[rows]
+    if scores.shape[1]:
+        variance = (log_det[..., 0].mean() / terms.size[0]).exp()
+        scores = scores + (variance * more[:, :1]).sqrt() * torch.randn(scores.shape).to(scores)
+    distance = terms.distance[:, rows] + (more * terms.size)[:, None]
+    return terms._replace(distance=distance, log_det=log_det, scores=scores), x[rows]
 
 
 class Cues(NamedTuple):
@@ -67,7 +85,7 @@ class Familiarity(NamedTuple):
     offset: Tensor  # [2]
     quantiles: Tensor  # [2, QUANTILES + 1]: of the lower of those two scores, before and after
     epistemic: Tensor  # [2]: before and after
-    least: Tensor  # []: 1 / (n + 1), since n examples cannot show that anything is rarer than that
+    least: Tensor  # []: the lowest familiarity
     df: Tensor
 
     @classmethod
@@ -87,11 +105,7 @@ class Familiarity(NamedTuple):
         offset = known.new_tensor([0.0, settings.density_margin]) - known.mean(0) @ weights
         quantiles = torch.stack([_quantiles((each @ weights + offset).amin(1)) for each in values])
         epistemic = torch.stack([torch.stack([cues.epistemic for cues in stage]).mean() for stage in stages])
-        least = 1 / (len(known) + 1)
-        if least >= UNFAMILIAR:
-            message = "%d sequences are too few to call anything unfamiliar: none scores under %.2f"
-            log.warning(message, len(known), least)
-        return cls(weights, offset, quantiles, epistemic, known.new_tensor(least), known.new_tensor(DF))
+        return cls(weights, offset, quantiles, epistemic, known.new_zeros(()), known.new_tensor(DF))
 
     def __call__(self, terms: ClassTerms, x: Inputs) -> Tensor:
         cues = Cues.of(terms, x, self.df)

@@ -3,10 +3,12 @@
 A model that takes its features to be independent is too sure of an example's class. So the logit of class c is
 
     score_weight · t(scores | c) + component_weight · t(components | c) + margin_weight · novelty · margin(c)
+    + path_weight · nearness of the path to c + vigour_weight · nearness of the vigour to c + offset(c)
 
 where t is a block's log density with Student-t tails, and the margin is how far the ridge's own score for c lies below
-its best. A class that is then `gap` below the best has the odds (1 + gap / odds_df) ^ −odds_df. The model's own
-probabilities of the labels are left out, so all classes count as equally common.
+its best. A nearness is minus the log distance, under dynamic time warping, to the class's nearest template. A class
+that is then `gap` below the best has the odds (1 + gap / odds_df) ^ −odds_df. The model's own probabilities of the
+labels are left out, so all classes count as equally common.
 
 Where x is one block, as without a projection, the logit is inverse_temperature · t(x | c).
 """
@@ -16,6 +18,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gesturezoo.data.settings import Positive
 from gesturezoo.inference.base import State
@@ -26,7 +29,9 @@ from gesturezoo.inference.terms import ClassTerms
 log = logging.getLogger(__name__)
 
 ONE_BLOCK, TWO_BLOCKS = ["inverse_temperature"], ["score_weight", "component_weight", "margin_weight"]
-ITERATIONS = 6  # of L-BFGS; the priors are narrow, so the mode is near their medians
+ALIGNED = ["path_weight", "vigour_weight"]
+ITERATIONS = 10  # of L-BFGS; the mode is near the priors' medians
+UNALIGNED = 2.0  # on the densities of unlabelled examples, which are not aligned: templates take about half the weight
 FALLBACKS = [0.5**k for k in range(1, 7)]  # the factors on all the weights that are tried
 FEWEST_SCORED = 30  # examples that a fallback must gain as much as, so that one or two errors do not cause it
 
@@ -36,19 +41,23 @@ class Stacking(Temperature):
     score_weight: Prior
     component_weight: Prior
     margin_weight: Prior
+    path_weight: Prior
+    vigour_weight: Prior
     odds_df: Prior
     df: Positive
     fallback_gain: Positive
     unlabelled_weight: Positive
 
-    def fit(self, held_out: list[HeldOut], in_sample: bool) -> State:
+    def fit(self, held_out: list[HeldOut], people: int) -> State:
         """The posterior mode. The priors suit classes that can be told apart, so a fallback temperature may follow."""
-        names = TWO_BLOCKS if len(held_out[0].terms.size) == 2 else ONE_BLOCK
-        likelihood = HeldOutLikelihood(self, held_out, 0 if in_sample else self.evidence)
+        first = held_out[0].terms
+        names = (TWO_BLOCKS if len(first.size) == 2 else ONE_BLOCK) + ALIGNED * (first.nearness is not None)
+        likelihood = HeldOutLikelihood(self, held_out, people)
         mode = fit_calibration(self.priors([*names, "odds_df"]), likelihood, ITERATIONS).values
         flatter = {factor: mode | {name: factor * mode[name] for name in names} for factor in FALLBACKS}
         factor = max(flatter, key=lambda factor: float(likelihood(flatter[factor])))
-        if likelihood(flatter[factor]) - likelihood(mode) <= self.fallback_gain * max(likelihood.size, FEWEST_SCORED):
+        gain = likelihood(flatter[factor]) - likelihood(mode)
+        if gain * likelihood.n <= self.fallback_gain * likelihood.size * max(likelihood.n, FEWEST_SCORED):
             return mode
         log.warning("Held-out recordings were hard to tell apart, so the odds are flattened %g times", 1 / factor)
         return flatter[factor]
@@ -57,12 +66,14 @@ class Stacking(Temperature):
         densities, variances = terms.student_t(self.df), terms.epistemic[None, None]
         if len(terms.size) == 1:
             return Columns(densities, variances)
-        margins = (terms.novelty * _margin(terms.scores, terms.score_means)).expand_as(densities[..., 0])
-        certain = torch.zeros_like(variances[..., :1])
-        return Columns(torch.cat([densities, margins[..., None]], -1), torch.cat([variances, certain], -1))
+        others = (terms.novelty * _margin(terms.scores, terms.score_means))[..., None]
+        if terms.nearness is not None:
+            others = torch.cat([others, terms.nearness.to(others)], -1)
+        values = torch.cat([densities, others.expand(len(densities), -1, -1, -1)], -1)
+        return Columns(values, pad(variances, (0, others.shape[-1])), terms.offsets)
 
     def logits(self, state: State, columns: Columns, normals: Tensor) -> Tensor:
-        logits = columns.weighted(_weights(state), normals)
+        logits = columns.weighted(_weights(state)[: columns.values.shape[-1]], normals)
         gap, odds_df = logits.amax(-1, keepdim=True) - logits, state["odds_df"].to(logits)
         return -odds_df * (1 + gap / odds_df).log()
 
@@ -71,11 +82,11 @@ class Stacking(Temperature):
         densities = terms.student_t(self.df)
         weights = _weights(state).to(densities)[: len(terms.size)]
         weights[1:] *= self.unlabelled_weight
-        return densities @ weights
+        return densities @ weights * (UNALIGNED if ALIGNED[0] in state else 1)
 
 
 def _weights(state: State) -> Tensor:
-    return torch.stack([state[name] for name in (*ONE_BLOCK, *TWO_BLOCKS) if name in state])
+    return torch.stack([state[name] for name in (*ONE_BLOCK, *TWO_BLOCKS, *ALIGNED) if name in state])
 
 
 def _margin(scores: Tensor, score_means: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +15,8 @@ from gesturezoo.data.folds import NEVER, deal, places, some_subjects
 from gesturezoo.data.seeding import numpy_generator
 from gesturezoo.inference.base import Posterior, State, Support, Who
 from gesturezoo.inference.calibration.base import Calibration, HeldOut
-from gesturezoo.inference.calibration.familiarity import Cues, Familiarity
+from gesturezoo.inference.calibration.familiarity import Cues, Familiarity, with_unseen_differences
+from gesturezoo.inference.calibration.templates import Templates, nearness
 from gesturezoo.models.batch import Examples
 
 MOST_SUBJECTS = 32  # of a fold that are scored, and outside it that are refitted
@@ -22,7 +24,22 @@ MOST_EACH = 200  # examples of one subject that are scored, or five a class if t
 MOST_UNKNOWN = 6  # classes that are held out in turn, for the familiarity
 FEWEST_KNOWN = 3  # classes that must remain, or the choice would be too unlike the real one
 
-Question = tuple[Posterior, Who, ndarray]  # whom to ask about which rows
+Nearness = Callable[[ndarray, ndarray], Tensor]  # of some rows, once their subject has given some others
+
+
+class Question(NamedTuple):
+    posterior: Posterior
+    who: Who
+    rows: ndarray  # to predict
+    given: ndarray = np.arange(0)  # the rows that the subject was personalized with
+
+
+class Alignment(NamedTuple):
+    """What the training set is aligned by."""
+
+    trajectories: Callable[[Tensor], Tensor]  # of some of its rows
+    rows: Tensor  # those that are templates
+    templates: Templates
 
 
 @dataclass(frozen=True)
@@ -35,7 +52,7 @@ class Fold:
     def before(self) -> Iterator[Question]:
         """Each subject as a fresh one."""
         for index, rows in self._by_subject():
-            yield self.posterior, Who(None, None, self._name(index)), rows
+            yield Question(self.posterior, Who(None, None, self._name(index)), rows)
 
     def after(self, labels_each: list[int], ignore_sessions: bool) -> Iterator[Question]:
         """Each subject in one session: as fitted, if most of their examples were, or else after a few labels."""
@@ -46,13 +63,13 @@ class Fold:
             chosen = int(session[rows[turn % len(rows)]])
             rows = rows[session[rows] == chosen]
             if known:
-                yield self.posterior, Who(fitted.index(index), chosen, self._name(index)), rows
+                yield Question(self.posterior, Who(fitted.index(index), chosen, self._name(index)), rows)
                 continue
             each = min(labels_each[turn % len(labels_each)], np.bincount(y[rows]).max() // 2)
             given = places(y[rows], numpy_generator()) < each
             labels, who = self.examples.y[rows[given]], Who(len(fitted), 0, self._name(index))
             support = Support(self.examples.x[rows[given]], labels, torch.zeros_like(labels))
-            yield self.posterior.personalize(support, who), who, rows[~given]
+            yield Question(self.posterior.personalize(support, who), who, rows[~given], rows[given])
 
     def _by_subject(self) -> list[tuple[int, ndarray]]:
         subject = self.examples.subject.cpu().numpy()[self.rows]
@@ -70,12 +87,27 @@ def folds(examples: Examples, cross_fit: CrossFit, n: int, refit: Callable[[Exam
         inside, rows = np.flatnonzero(fold != index), np.flatnonzero(fold == index)
         if not len(inside):
             continue
-        seen = replace(examples, x=cross_fit.learned_from(inside))
+        seen = replace(examples, x=cross_fit.learned_from(inside), own_x=None)  # which is on other axes
         inside, rows = (own[some_subjects(subject[own], MOST_SUBJECTS, rng)] for own in (inside, rows))
         rows = rows[np.isin(y[rows], y[inside])]
         rows = rows[places(subject[rows], rng) < max(MOST_EACH, 5 * examples.n_classes)]
         if len(rows):
             yield Fold(seen, inside, rows, refit(seen.take(torch.as_tensor(inside))))
+
+
+def _nearness(fold: Fold, alignment: Alignment, places_in_training: Tensor) -> Nearness:
+    """To the templates that the fold was fitted with, and to those of the rows that a subject has given."""
+    examples, place = fold.examples, np.zeros(len(fold.examples.y), int)
+    place[fold.rows] = np.arange(len(fold.rows))
+    trajectories = alignment.trajectories(places_in_training[fold.rows])
+    templates = alignment.templates.take(torch.isin(alignment.rows, places_in_training[fold.inside]))
+    shared = templates.nearest(trajectories, examples.n_classes)
+
+    def near(rows: ndarray, given: ndarray) -> Tensor:
+        own = Templates(trajectories[place[given]], examples.y[given], examples.subject[given])
+        return nearness(shared[place[rows]], own, trajectories[place[rows]])
+
+    return near
 
 
 def calibrate(
@@ -85,6 +117,7 @@ def calibrate(
     cross_fit: CrossFit,
     refit: Callable[[Examples], Posterior],
     refits: int | None,
+    alignment: Alignment | None,
 ) -> tuple[State, Familiarity | None]:
     """The calibration parameters and, for a generative model, its familiarity, from at most `refits` of the folds."""
     if type(settings) is Calibration and not posterior.generative:
@@ -97,27 +130,32 @@ def calibrate(
     held_out: list[HeldOut] = []
 
     @torch.no_grad()
-    def ask(fold: Fold, questions: Iterator[Question]) -> Iterator[Cues]:
-        for fitted, who, rows in questions:
+    def ask(fold: Fold, questions: Iterator[Question], near: Nearness | None) -> Iterator[Cues]:
+        for fitted, who, rows, given in questions:
             x = fold.examples.x[rows]
-            held_out.append(HeldOut(fitted.class_terms(x, who), fold.examples.y[rows]))
-            yield Cues.of(held_out[-1].terms, x)
+            terms = fitted.class_terms(x, who)._replace(nearness=near(rows, given) if near else None)
+            held_out.append(HeldOut(terms, fold.examples.y[rows]))
+            yield Cues.of(*with_unseen_differences(terms, x, examples.n_subjects))
 
     before: list[Cues] = []
     after: list[Cues] = []
     for fold in found:
-        before += ask(fold, fold.before())
+        near = alignment and _nearness(fold, alignment, cross_fit.rows)
+        before += ask(fold, fold.before(), near)
         if posterior.adapts:
-            after += ask(fold, fold.after(settings.labels_each, ignore_sessions))
-    state = {name: value.to(examples.y.device) for name, value in settings.fit(held_out, in_sample).items()}
+            after += ask(fold, fold.after(settings.labels_each, ignore_sessions), near)
+    state = {
+        name: value.to(examples.y.device)
+        for name, value in settings.fit(held_out, 0 if in_sample else examples.n_subjects).items()
+    }
     if not posterior.generative:
         return state, None
-    unknown = [] if in_sample else list(_unknown_classes(found, cross_fit, examples.y))
+    unknown = [] if in_sample else list(_unknown_classes(found, cross_fit, examples.y, examples.n_subjects))
     return state, Familiarity.fit(settings, before, after, unknown)
 
 
 @torch.no_grad()
-def _unknown_classes(found: list[Fold], cross_fit: CrossFit, y: Tensor) -> Iterator[Cues]:
+def _unknown_classes(found: list[Fold], cross_fit: CrossFit, y: Tensor, people: int) -> Iterator[Cues]:
     """The cues of held-out examples whose class neither the projection nor the posterior may use."""
     classes, labels = y.unique().cpu(), y.cpu().numpy()
     if len(classes) <= FEWEST_KNOWN:
@@ -126,8 +164,8 @@ def _unknown_classes(found: list[Fold], cross_fit: CrossFit, y: Tensor) -> Itera
         scores, place = cross_fit.unseen_scores(label), np.cumsum(labels == label) - 1
         for fold in found:
             if len(rows := fold.rows[labels[fold.rows] == label]):
-                posterior, who, _ = next(fold.before())
+                posterior, who, *_ = next(fold.before())
                 x = fold.examples.x[rows]
                 if scores is not None:
                     x = torch.cat([scores[place[rows]], x[:, scores.shape[1] :]], 1)
-                yield Cues.of(posterior.class_terms(x, who), x, barred=label)
+                yield Cues.of(*with_unseen_differences(posterior.class_terms(x, who), x, people), barred=label)

@@ -1,6 +1,6 @@
 """Everyone's class means, and for each subject the sufficient statistics from which their own follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -104,6 +104,13 @@ class EffectsPosterior(Posterior):
             own = own.plus(unlabelled.discounted(guessed, self.discount))
         after = before._replace(given=own, labels=labelled.count.sum(0))
         return replace(self, subjects=(*self.subjects[: who.subject], after, *self.subjects[who.subject + 1 :]))
+
+    def leave_one_out(self, given: Support, who: Who) -> Iterator[tuple[Tensor, ClassTerms]]:
+        x, shares, sessions = vectors(given.x), one_hot(given.y, self._n_classes), given.session.unique().tolist()
+        own = self._subject(who.subject).trained.plus(Statistics.of(x, shares, given.session))
+        for session, predictive in zip(sessions, self._predictives(own, who.subject, sessions), strict=True):
+            for rows in (given.session == session).nonzero()[:, 0].split(unlabelled.BLOCK):
+                yield rows, predictive.leave_one_out(x[rows], shares[rows])
 
     def add_class(self, given: Support, who: Who, model: Model) -> "EffectsPosterior":
         variances, normals = self.variances.with_class(), self.constants.normals

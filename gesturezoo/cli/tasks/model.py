@@ -81,6 +81,8 @@ def personalize(job: Job) -> None:
         more = f" and {np.sum(~labels)} sequences without" * (not labels.all())
         message = "Personalized %s with %d labels%s, which makes %d since training"
         log.info(message, subject, labels.sum(), more, len(held))
+        if (doubted := classifier.doubted(own)).any():
+            log.warning("Look again at the labels of %s", listed(map(str, own.names[doubted])))
     introduce(recordings, before)
     job.save(classifier)
 

@@ -8,7 +8,11 @@ from gesturezoo.data.features.rocket import Rocket
 from gesturezoo.data.features.views import Views
 from gesturezoo.data.settings import UsageError
 
-OPTIONS = [Resample(size=60), Rocket(size=420, frames=200), Views(size=1200, frames=200, values=1920, raw=0.35)]
+OPTIONS = [
+    Resample(size=60),
+    Rocket(size=420, frames=200),
+    Views(size=1200, frames=200, values=1920, raw=0.35, saturation=1.5),
+]
 every_option = pytest.mark.parametrize("features", OPTIONS, ids=lambda option: type(option).__name__)
 
 

@@ -39,7 +39,7 @@ def test_leading_tells_which_way_a_circle_turns_and_together_does_not():
 
 def test_a_glitch_cannot_make_the_features_large():
     features, train = (
-        Views(size=1200, frames=128, values=1920, raw=0.35),
+        Views(size=1200, frames=128, values=1920, raw=0.35, saturation=1.5),
         list(torch.randn(30, 20, 70, dtype=torch.float64)),
     )
     glitch = train[0].clone()
@@ -49,7 +49,7 @@ def test_a_glitch_cannot_make_the_features_large():
 
 def test_too_few_features_are_refused():
     with pytest.raises(UsageError, match=r"features\.size"):
-        Views(size=500, frames=128, values=1920, raw=0.35)
+        Views(size=500, frames=128, values=1920, raw=0.35, saturation=1.5)
 
 
 def test_raw_measures_are_those_of_each_sequence_alone():

@@ -5,7 +5,6 @@ import pytest
 
 from gesturezoo import Classifier
 from gesturezoo.data import store
-from tests import toys
 
 
 def tap(rng, label):
@@ -83,9 +82,3 @@ def test_new_people_are_familiar_and_noise_and_stillness_are_not(shoulder):
     noise = [rng.normal(frames.mean(0), frames.std(0), (200, 6)) for _ in range(5)]
     still = [np.repeat(x[:1], 200, 0) for x in new.sequences[::80]]
     assert fitted.familiarity(noise + still, subjects="new").max() < 0.05
-
-
-def test_too_few_examples_call_nothing_unfamiliar_and_say_so(caplog):
-    fitted = Classifier().fit(toys.gestures("a", each=2))
-    assert fitted.familiarity(toys.gestures("a", seed=1)).min() >= 1 / 7
-    assert "too few to call anything unfamiliar" in caplog.text

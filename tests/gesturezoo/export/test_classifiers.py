@@ -123,8 +123,14 @@ def test_a_file_is_the_same_whatever_other_people_the_model_holds(model, path):
     mine = small(model).personalize(ANN, ANN.labels, "annabel", "tuesday")
     assert_exports(mine, path, "annabel", "tuesday")
     hers = path.read_bytes()
-    mine.personalize(TEST, TEST.labels, "z").forget("cyprian").export(path, "annabel", "tuesday")
+    others = mine.personalize(TEST, TEST.labels, "z")
+    (others if model == "hgauss" else others.forget("cyprian")).export(path, "annabel", "tuesday")
     assert path.read_bytes() == hers
+
+
+def test_an_export_says_whose_templates_it_holds(path, caplog):
+    small("hgauss").personalize(ANN, ANN.labels, "annabel").forget("cyprian").export(path, "annabel")
+    assert "of bernadette, dimitri, annabel." in caplog.text
 
 
 @pytest.mark.parametrize(("model", "subject"), [("hgauss", None), ("hgauss", "cyprian"), ("hridge", "nobody")])

@@ -22,14 +22,12 @@ def overconfident(factor, n=3000):
 
 @pytest.mark.parametrize("factor", [0.5, 4.0])
 def test_temperature_scaling_undoes_a_known_factor(factor):
-    state = toys.part("calibration", "temperature").fit(overconfident(factor), in_sample=False)
+    state = toys.part("calibration", "temperature").fit(overconfident(factor), people=30)
     assert float(state["inverse_temperature"]) == pytest.approx(1 / factor, rel=0.1)
 
 
 def test_predictions_in_sample_leave_the_prior_as_it_is():
-    state = toys.part("calibration", "temperature", inverse_temperature=[0.3, 1.0]).fit(
-        overconfident(0.5), in_sample=True
-    )
+    state = toys.part("calibration", "temperature", inverse_temperature=[0.3, 1.0]).fit(overconfident(0.5), people=0)
     assert float(state["inverse_temperature"]) == pytest.approx(0.3, rel=0.02)
 
 
@@ -38,14 +36,17 @@ def test_stacking_is_the_rule_that_its_docstring_states():
     shares, novelty = torch.tensor([0.8, 0.1, 0.1]), torch.tensor(0.5)
     terms = Predictive(mean, 0 * variance, variance, shares, novelty, torch.zeros(1, 3), 3).terms(x)
     state = {"score_weight": 0.6, "component_weight": 0.2, "margin_weight": 2.0, "odds_df": 4.0}
+    state |= {"path_weight": 1.5, "vigour_weight": 3.0}
+    terms = terms._replace(nearness=-torch.rand(4, 3, 2), offsets=torch.tensor([0.0, 2.0, 0.0]))
 
     def t(block):
-        return MultivariateStudentT(30.0, mean[:, block], variance[:, block].sqrt().diag_embed()).log_prob(
+        return MultivariateStudentT(10.0, mean[:, block], variance[:, block].sqrt().diag_embed()).log_prob(
             x[:, None, block]
         )
 
     margin = (x[:, :3] - x[:, :3].amax(1, keepdim=True)) / 3
     logits = 0.6 * t(slice(3)) + 0.2 * t(slice(3, 5)) + 2.0 * 0.5 * margin
+    logits += 1.5 * terms.nearness[..., 0] + 3.0 * terms.nearness[..., 1] + terms.offsets
     odds = (1 + (logits.amax(1, keepdim=True) - logits) / 4) ** -4
     found = toys.part("calibration", "stacking").probs({name: torch.tensor(v) for name, v in state.items()}, terms)
     torch.testing.assert_close(found[0], (odds / odds.sum(1, keepdim=True)).float())

@@ -108,7 +108,7 @@ def test_a_session_is_learned_apart_from_the_others(fitted):
     (x, y), (later, _) = person(), person()
     both = fitted.personalize(x, y, "new", "first").personalize(later, y, "new", "later").fitted_
     z = both.encode(fitted.check(later))
-    terms = (both.posterior.class_terms(z, both.who("new", session)) for session in ("later", "other", "first"))
+    terms = (both.posterior.class_terms(z.x, both.who("new", session)) for session in ("later", "other", "first"))
     distance = [each.distance.sum(-1).amin(-1).mean() for each in terms]
     assert distance == sorted(distance)
 

@@ -1,0 +1,68 @@
+"""Which of a person's labels are wrong, if each is with a small chance: Bayes' rule on leave-one-out predictions."""
+
+from collections import Counter
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from gesturezoo.classifier.encoding import Encoded
+from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.people import Person
+from gesturezoo.inference.base import Support, Who
+from gesturezoo.inference.calibration.templates import nearness
+
+
+def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
+    if fitted.templates is None:
+        return Encoded(support.x, {})
+    trajectories = torch.stack(person.measured("trajectory"))
+    distance = fitted.templates.nearest(trajectories, len(fitted.classes))
+    return Encoded(support.x, {"trajectory": trajectories, "distance": distance})
+
+
+def _label_probabilities(fitted: Fitted, support: Support, encoded: Encoded, who: Who) -> Tensor:
+    """Of each label, given all the others. 1 under a scheme that cannot leave one out."""
+    found, measures = torch.ones(len(support.y), device=fitted.device), encoded.measures
+    for rows, terms in fitted.posterior.leave_one_out(support, who):
+        near = nearness(measures["distance"][rows], None, measures["trajectory"][rows]) if measures else None
+        terms = terms._replace(nearness=near, offsets=fitted.class_offsets(Who()))
+        probs = fitted.calibration.probs(fitted.calibration_state, terms).mean(0)
+        found[rows] = probs.gather(1, support.y[rows, None])[:, 0]
+    return found
+
+
+def _is_habit(label: int, looks: int, pairs: Counter[tuple[int, int]]) -> bool:
+    """Whether more of the person's takes make the same mistake, or its reverse, than get either class right.
+
+    `pairs` counts their takes by label, and by the class that each would be of in a stranger.
+    """
+    agreeing = pairs[label, looks] - 1 + pairs[looks, label]
+    return label != looks and agreeing >= max(pairs[label, label] + pairs[looks, looks], 1)
+
+
+def _slips(fitted: Fitted, person: Person, who: Who) -> list[str]:
+    """The worst of each class, since a wrong label casts doubt on the right ones of its class too."""
+    noise, support = fitted.calibration.label_noise, person.support(fitted.device, labelled=True)
+    encoded, labels = _encoded(fitted, person, support), support.y.tolist()
+    right = _label_probabilities(fitted, support, encoded, who)
+    wrong = (1 - noise) * right < noise * (1 - right) / (len(fitted.classes) - 1)
+    if not wrong.any():
+        return []
+    looks = fitted.predict(encoded, Who(None, None, who.name)).mean(0).argmax(1).tolist()
+    pairs, names = Counter(zip(labels, looks, strict=True)), list(person.believed(labelled=True))
+    trained = {y for y, count in enumerate(fitted.class_counts) if count}  # no other class can be judged
+    worst: dict[int, str] = {}
+    for row in right.argsort().tolist():
+        if wrong[row] and labels[row] in trained and not _is_habit(labels[row], looks[row], pairs):
+            worst.setdefault(labels[row], names[row])
+    return list(worst.values())
+
+
+@torch.no_grad()
+def with_doubts(fitted: Fitted, person: Person, who: Who) -> Person:
+    """With the labels that are more likely wrong than right, judged anew."""
+    person = replace(person, doubted=())
+    while fitted.calibration.label_noise and person.believed(labelled=True) and (slips := _slips(fitted, person, who)):
+        person = replace(person, doubted=(*person.doubted, *slips))
+    return person

@@ -1,0 +1,87 @@
+"""Nearest-neighbour templates under dynamic time warping: a few takes of each class, as trajectories."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gesturezoo.data.features import alignment
+from gesturezoo.data.folds import codes, places
+
+MOST = 256  # of the training set in all, or two a class if that is more: a prediction's time grows with them
+FAR = 1e6  # the distance to a class that has no template
+LEAST_DISTANCE = 0.01  # added before a logarithm, so that a copy of a template is not infinitely near
+DOUBLING_TAKES = 3  # a class, of a person's own, with which other people's count as twice as far
+REPEATED = 0.5  # of the distance to the nearest template, within which a repetition lies
+COMPARED, USUAL_QUANTILE = 32, 0.75  # templates whose distances to the others show the usual one, and which that is
+USUAL_CHANNELS, CHANNEL_POWERS = (
+    8,
+    (0.2, 0.4),
+)  # a distance over more channels says more: of the path, and of the vigour
+
+
+class Templates(NamedTuple):
+    trajectories: Tensor  # [templates, frames, values]
+    y: Tensor  # [templates]
+    subject: Tensor  # [templates]: whose each is
+
+    def take(self, rows: Tensor) -> "Templates":
+        return Templates(*(column[rows] for column in self))
+
+    def covers(self, n_classes: int) -> bool:
+        return len(self.y.unique()) == n_classes
+
+    def without(self, subject: int) -> "Templates":
+        """Those of the other subjects, of whom the later ones move down by one."""
+        others = self.take(self.subject != subject)
+        return others._replace(subject=others.subject - (others.subject > subject).long())
+
+    def nearest(self, trajectories: Tensor, n_classes: int) -> Tensor:
+        """`[examples, classes, 2]`: the least distance to a template of each class, by path and by vigour."""
+        far = torch.full_like(trajectories[:, :1, :2], FAR)
+        found = [alignment.distances(trajectories, self.trajectories)] if len(self.y) else []
+        y = self.y.cpu().numpy()
+        columns = np.full((n_classes, np.bincount(y, minlength=1).max() + 1), len(y))  # the rest point to `far`
+        columns[y, places(y)] = np.arange(len(y))
+        by_class = torch.cat([*found, far], 1).index_select(1, torch.as_tensor(columns.ravel()).to(self.y))
+        return by_class.unflatten(1, columns.shape).amin(2)
+
+    def repeated(self, trajectories: Tensor, nearest: Tensor) -> Tensor:
+        """Whether each of some strange sequences is a person's own way of making a gesture, and no junk.
+
+        For that, by path or by vigour, another of them lies far nearer than the `nearest` templates do, and about as
+        near as templates lie to each other.
+        """
+        if len(trajectories) < 2 or len(self.y) < 2:
+            return torch.zeros_like(trajectories[:, 0, 0], dtype=torch.bool)
+        some = self.trajectories[:: len(self.y) // COMPARED + 1]
+        usual = _to_another(some, self.trajectories).quantile(USUAL_QUANTILE, 0)
+        return (_to_another(trajectories, trajectories) < usual.minimum(REPEATED * nearest.amin(1))).any(1)
+
+
+def _to_another(queries: Tensor, among: Tensor) -> Tensor:
+    """`[queries, 2]`: the second least distance, since the least is to itself."""
+    return alignment.distances(queries, among).kthvalue(2, 1).values
+
+
+def chosen(y: np.ndarray, subject: np.ndarray, each: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows of at most `each` takes a class, from as many subjects as possible, and from the same in every class."""
+    turn = rng.permutation(subject.max() + 1)[subject]
+    rows = np.lexsort((turn, places(codes(subject, y), rng)))
+    return np.sort(rows[places(y[rows]) < min(each, max(MOST // len(np.unique(y)), 2))])
+
+
+def nearness(shared: Tensor, own: Templates | None, trajectories: Tensor) -> Tensor:
+    """`[examples, classes, 2]`: minus the log of each class's distance over the least. 0 for one without templates.
+
+    `shared` are the distances to the training set's. A person's `own` count once they have some of every class: they
+    lie nearer than anyone else's, and would draw every example to the classes that have them.
+    """
+    n_classes = shared.shape[1]
+    if own is not None and own.covers(n_classes):
+        further = 1 + len(own.y) / n_classes / DOUBLING_TAKES
+        shared = torch.minimum(further * shared, own.nearest(trajectories, n_classes))
+    log_distance = (shared + LEAST_DISTANCE).log()
+    evidence = (trajectories.shape[2] / 3 / USUAL_CHANNELS) ** torch.tensor(CHANNEL_POWERS, device=shared.device)
+    return evidence * (log_distance.amin(1, keepdim=True) - log_distance) * (shared < FAR)

@@ -1,0 +1,39 @@
+import numpy as np
+import torch
+
+from gesturezoo.data.features.alignment import distances
+from gesturezoo.inference.calibration.templates import FAR, Templates, chosen, nearness
+
+
+def templates(y):
+    return Templates(torch.randn(len(y), 6, 24), torch.tensor(y, dtype=torch.long), torch.arange(len(y)))
+
+
+def test_each_class_has_the_distance_of_its_nearest_template():
+    own, x = templates([2, 0, 2, 2]), torch.randn(5, 6, 24)
+    each, found = distances(x, own.trajectories), own.nearest(x, 4)
+    torch.testing.assert_close(found[:, 0], each[:, 1])
+    torch.testing.assert_close(found[:, 2], each[:, [0, 2, 3]].amin(1))
+    assert (found[:, [1, 3]] == FAR).all()
+
+
+def test_a_class_without_templates_loses_nothing():
+    x = torch.randn(5, 6, 24)
+    found = nearness(templates([0, 2]).nearest(x, 3), None, x)
+    assert not found[:, 1].any() and (found.amin(1) < 0).all()
+    assert not nearness(templates([]).nearest(x, 3), None, x).any()
+
+
+def test_own_templates_count_only_if_every_class_has_some():
+    own = templates([0, 1, 2])
+    x = own.trajectories[:1]
+    shared = templates([0, 1, 2]).nearest(x, 3)
+    assert torch.equal(nearness(shared, own.take(torch.arange(2)), x), nearness(shared, None, x))
+    assert (nearness(shared, own, x)[0, 1:] < -5).all()
+
+
+def test_templates_come_from_many_people_and_the_same_in_every_class():
+    y, subject = np.arange(600) % 3, np.arange(600) // 30
+    rows = chosen(y, subject, 5, np.random.default_rng(0))
+    assert np.bincount(y[rows]).tolist() == [5, 5, 5]
+    assert sorted(np.unique(subject[rows], return_counts=True)[1]) == [3] * 5
