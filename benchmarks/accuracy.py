@@ -2,7 +2,7 @@
 
     GESTUREZOO_DATA=FOLDER python benchmarks/accuracy.py [--seed N] [--measure-peers]
 
-FOLDER holds NAME.h5 for the four SETS, myodisco and ciil_shift, and the UEA sets' archives under original/.
+FOLDER holds NAME.h5 for the four SETS and those that `familiarity` lists, and the UEA sets' archives under original/.
 The peers' scores come from peers.json; --measure-peers runs them instead, which needs aeon.
 """
 
@@ -90,7 +90,7 @@ def uea(folder: Path, methods: dict[str, Any]) -> None:
 
 def familiarity(folder: Path, seed: int) -> None:
     """The shares of held-out people's gestures, of noise and of stillness whose familiarity is below 0.05."""
-    for name in (*SETS, "myodisco", "ciil_shift"):
+    for name in (*SETS, "myodisco", "ciil_shift", "utd_inertial", "utd_skeleton", "dsads_arms", "tug_phone"):
         data, rng = protocol.read(folder / f"{name}.h5"), np.random.default_rng(0)
         new = np.isin(data.subjects, list(dict.fromkeys(data.subjects))[::3][:10])
         train, real = np.flatnonzero(~new), data.take(np.flatnonzero(new))

@@ -3,11 +3,11 @@ name: stacking
 _target_: gesturezoo.inference.calibration.stacking.Stacking
 
 # Log-normal priors of what is fitted, as [median, deviation of the logarithm]
-score_weight: [0.17, 0.5]        # on the log density of the projection's scores
-component_weight: [0.035, 0.5]   # on that of its components
-margin_weight: [0.7, 0.9]        # on the ridge's own margin, in a session that is not known yet
-path_weight: [2.4, 0.7]          # on the log distance of the path to a class's nearest template
-vigour_weight: [3.9, 0.7]        # and on that of the channels' speeds
+score_weight: [0.45, 0.4]        # on the log density of the projection's scores
+component_weight: [0.09, 0.35]   # on that of its components
+margin_weight: [3.3, 0.35]       # on the ridge's own margin, in a session that is not known yet
+path_weight: [1.0, 0.7]          # on the log distance of the path to a class's nearest template
+vigour_weight: [1.4, 0.7]        # and on that of the channels' speeds
 inverse_temperature: [1.0, 1.5]  # in place of those five, where the density is not in two such blocks
 odds_df: [5.0, 0.3]              # degrees of freedom of the heavy tail that keeps the odds from vanishing
 
@@ -19,7 +19,7 @@ unlabelled_weight: 0.4  # a further factor on component_weight, where inference=
 templates: 16               # the most takes of a class that are kept, of training and of each person; 0 keeps none
 lone_class_offset: 5.5      # nats that a class gains for strangers, over the number of people who recorded it
 outlier_power: 0.12         # how fast probabilities flatten as the familiarity falls below 0.05; 0 never flattens
-label_noise: 0.02           # the chance that a label given to personalize is wrong; 0 doubts none
+label_noise: 0.005          # the chance that a label given to personalize is wrong; 0 doubts none
 
 # Cross-validation
 folds: 4             # of subjects, or else of sessions or examples. inference=effects refits for each, others for one

@@ -92,7 +92,7 @@ class Fitted:
         terms = self.posterior.class_terms(encoded.x, who)._replace(offsets=self.class_offsets(who))
         if "distance" in (measures := encoded.measures):
             terms = terms._replace(
-                nearness=nearness(measures["distance"], self.own_templates(who), measures["trajectory"])
+                nearness=nearness(measures["distance"], self.own_templates(who), measures["trajectory"], terms.novelty)
             )
         probs = self.calibration.probs(self.calibration_state, terms)
         if self.has_outliers:

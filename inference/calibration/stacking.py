@@ -18,6 +18,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.distributions import LogNormal
 from torch.nn.functional import pad
 
 from gesturezoo.data.settings import Positive
@@ -31,7 +32,16 @@ log = logging.getLogger(__name__)
 ONE_BLOCK, TWO_BLOCKS = ["inverse_temperature"], ["score_weight", "component_weight", "margin_weight"]
 ALIGNED = ["path_weight", "vigour_weight"]
 ITERATIONS = 10  # of L-BFGS; the mode is near the priors' medians
-UNALIGNED = 2.0  # on the densities of unlabelled examples, which are not aligned: templates take about half the weight
+UNALIGNED = 1.7  # on the densities of unlabelled examples, which are not aligned, for the weight that templates take
+# Deviations by which each prior lies higher after one or two people, whose habits the model and the ridge take for
+# signal. The shift gives way as one over their number.
+FEW_PEOPLE = {
+    "score_weight": -2.4,
+    "component_weight": -2.7,
+    "margin_weight": -4.4,
+    "path_weight": 1.25,
+    "vigour_weight": 1.45,
+}
 FALLBACKS = [0.5**k for k in range(1, 7)]  # the factors on all the weights that are tried
 FEWEST_SCORED = 30  # examples that a fallback must gain as much as, so that one or two errors do not cause it
 
@@ -53,7 +63,11 @@ class Stacking(Temperature):
         first = held_out[0].terms
         names = (TWO_BLOCKS if len(first.size) == 2 else ONE_BLOCK) + ALIGNED * (first.nearness is not None)
         likelihood = HeldOutLikelihood(self, held_out, people)
-        mode = fit_calibration(self.priors([*names, "odds_df"]), likelihood, ITERATIONS).values
+        priors = self.priors([*names, "odds_df"])
+        for name in FEW_PEOPLE if first.nearness is not None else ():
+            shift = FEW_PEOPLE[name] * 2 / max(people, 2)
+            priors[name] = LogNormal(priors[name].loc + shift * priors[name].scale, priors[name].scale)
+        mode = fit_calibration(priors, likelihood, ITERATIONS).values
         flatter = {factor: mode | {name: factor * mode[name] for name in names} for factor in FALLBACKS}
         factor = max(flatter, key=lambda factor: float(likelihood(flatter[factor])))
         gain = likelihood(flatter[factor]) - likelihood(mode)

@@ -12,7 +12,7 @@ from gesturezoo.data.folds import codes, places
 MOST = 256  # of the training set in all, or two a class if that is more: a prediction's time grows with them
 FAR = 1e6  # the distance to a class that has no template
 LEAST_DISTANCE = 0.01  # added before a logarithm, so that a copy of a template is not infinitely near
-DOUBLING_TAKES = 3  # a class, of a person's own, with which other people's count as twice as far
+DOUBLING_TAKES = 3  # a class, of a person's own, with which other people's count as twice as far in a known session
 REPEATED = 0.5  # of the distance to the nearest template, within which a repetition lies
 COMPARED, USUAL_QUANTILE = 32, 0.75  # templates whose distances to the others show the usual one, and which that is
 USUAL_CHANNELS, CHANNEL_POWERS = (
@@ -72,7 +72,7 @@ def chosen(y: np.ndarray, subject: np.ndarray, each: int, rng: np.random.Generat
     return np.sort(rows[places(y[rows]) < min(each, max(MOST // len(np.unique(y)), 2))])
 
 
-def nearness(shared: Tensor, own: Templates | None, trajectories: Tensor) -> Tensor:
+def nearness(shared: Tensor, own: Templates | None, trajectories: Tensor, novelty: Tensor | float = 1.0) -> Tensor:
     """`[examples, classes, 2]`: minus the log of each class's distance over the least. 0 for one without templates.
 
     `shared` are the distances to the training set's. A person's `own` count once they have some of every class: they
@@ -80,7 +80,7 @@ def nearness(shared: Tensor, own: Templates | None, trajectories: Tensor) -> Ten
     """
     n_classes = shared.shape[1]
     if own is not None and own.covers(n_classes):
-        further = 1 + len(own.y) / n_classes / DOUBLING_TAKES
+        further = 1 + (1 - float(novelty)) * len(own.y) / n_classes / DOUBLING_TAKES
         shared = torch.minimum(further * shared, own.nearest(trajectories, n_classes))
     log_distance = (shared + LEAST_DISTANCE).log()
     evidence = (trajectories.shape[2] / 3 / USUAL_CHANNELS) ** torch.tensor(CHANNEL_POWERS, device=shared.device)

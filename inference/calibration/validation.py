@@ -105,7 +105,7 @@ def _nearness(fold: Fold, alignment: Alignment, places_in_training: Tensor) -> N
 
     def near(rows: ndarray, given: ndarray) -> Tensor:
         own = Templates(trajectories[place[given]], examples.y[given], examples.subject[given])
-        return nearness(shared[place[rows]], own, trajectories[place[rows]])
+        return nearness(shared[place[rows]], own, trajectories[place[rows]], novelty=0.0)
 
     return near
 
