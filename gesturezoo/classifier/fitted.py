@@ -30,6 +30,9 @@ from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.inputs import Sequences
 from gesturezoo.validation.names import Name, key, loose
 
+POOREST = (
+    2.0  # a poor signal alone leaves a familiarity of UNFAMILIAR to this power: a tracker may freeze in a real take
+)
 LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
 
 
@@ -108,7 +111,8 @@ class Fitted:
         found = self.familiarity(terms or self.posterior.class_terms(encoded.x, who), encoded.x)
         if "quality" not in encoded.measures:
             return found
-        return torch.minimum(found, (math.log(UNFAMILIAR) * self.quality_excess(encoded, who).square()).exp())
+        poor = self.quality_excess(encoded, who).square().clamp(max=POOREST)
+        return torch.minimum(found, (math.log(UNFAMILIAR) * poor).exp())
 
     def quality_excess(self, encoded: Encoded, who: Who) -> Tensor:
         """Above 1 for a poor signal. What a person has labelled is no poor signal for them."""
