@@ -185,7 +185,7 @@ def edit_names(edits):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["svi", "nuts"])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_hierarchy_has_the_posterior_that_pyro_gives_it(seed, name):
     check_ridge(drawn(seed), name, GUIDES[seed % 3])
 

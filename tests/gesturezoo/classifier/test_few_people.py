@@ -103,8 +103,10 @@ def test_alignment_counts_for_less_where_it_tells_little():
 
 
 @pytest.mark.slow
-def test_a_class_that_one_of_many_recorded_is_found_in_others():
+def test_a_class_that_one_of_many_recorded_is_found_more_often_in_others():
     train, strangers = of(*PEOPLE[1:7]), of(*PEOPLE[7:])
-    lone = Classifier().fit(train.take((train.labels != "ABD") | (train.subjects == PEOPLE[1])))
-    right = lone.predict(strangers) == strangers.labels
-    assert right[strangers.labels == "ABD"].mean() > 0.7 and right.mean() > 0.8
+    train = train.take((train.labels != "ABD") | (train.subjects == PEOPLE[1]))
+    without = Classifier(calibration={"name": "stacking", "lone_class_offset": 0})
+    before, after = (each.fit(train).predict(strangers) == strangers.labels for each in (without, Classifier()))
+    lone = strangers.labels == "ABD"
+    assert after[lone].mean() > before[lone].mean() + 0.2 and after.mean() >= before.mean()

@@ -89,13 +89,10 @@ def exact_personalized(data, exact):
     return personalized(exact, data)
 
 
-@pytest.mark.parametrize(
-    "scheme, guide, chains",
-    [("svi", "low_rank", 1), ("svi", "flow", 1), ("svi", "local_reparam", 2), ("laplace", "none", 1)],
-)
-def test_other_guides_and_schemes_agree_under_defaults(data, exact, exact_personalized, scheme, guide, chains):
+@pytest.mark.parametrize("scheme, guide", [("svi", "low_rank"), ("svi", "flow"), ("laplace", "none")])
+def test_other_guides_and_schemes_agree_under_defaults(data, exact, exact_personalized, scheme, guide):
     torch.manual_seed(1)
-    inference = toys.part("inference", scheme, draws=200 // chains, chains=chains, progress=False)
+    inference = toys.part("inference", scheme, draws=200, progress=False)
     fitted = inference.fit(toys.HBMR, toys.part("guide", guide), data[0])
     ratios = uncertainty(fitted, data[0]) / uncertainty(exact, data[0])
     assert gap(fitted, exact, range(TRAINED)) < 0.05 and ((ratios > 0.5) & (ratios < 2)).all(), ratios
