@@ -34,7 +34,7 @@ def hgauss(
     `projection=ridge_pca` the features are `batch.n_scores` class scores and then principal components.
 
     The function gives p(x, y). Bayes' rule turns that into class probabilities under `calibration=none`; the default,
-    `calibration=stacking`, weighs its terms first.
+    `calibration=stacking`, leaves out the shares, weighs the densities, and adds terms of its own.
     """
     n_classes, n_features, n_scores = batch.n_classes, batch.n_features, batch.n_scores
 

@@ -2,7 +2,7 @@
 name: stacking
 _target_: gesturezoo.inference.calibration.stacking.Stacking
 
-# Log-normal priors of what is fitted, as [median, deviation of the logarithm]
+# Log-normal priors of what is fitted, as [median, deviation of the logarithm]. With templates, few people shift the first five
 score_weight: [0.45, 0.4]        # on the log density of the projection's scores
 component_weight: [0.09, 0.35]   # on that of its components
 margin_weight: [3.3, 0.35]       # on the ridge's own margin, in a session that is not known yet
@@ -17,7 +17,7 @@ fallback_gain: 0.05     # nats an example that flatter odds must gain on them, t
 unlabelled_weight: 0.4  # a further factor on component_weight, where inference=effects guesses missing labels
 
 templates: 16               # the most takes of a class that are kept, of training and of each person; 0 keeps none
-lone_class_offset: 5.5      # nats that a class gains for strangers, over the number of people who recorded it
+lone_class_offset: 5.5      # nats that a class gains for new people, divided by the number who recorded it
 outlier_power: 0.12         # how fast probabilities flatten as the familiarity falls below 0.05; 0 never flattens
 label_noise: 0.005          # the chance that a label given to personalize is wrong; 0 doubts none
 

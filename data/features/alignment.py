@@ -21,7 +21,7 @@ FRAMES = 16  # of a trajectory; 24 are hardly more accurate, at twice the cost
 QUIET = 0.25  # of a channel's usual step, added to its speed so that rest has a logarithm
 STILL = 1e-4  # added to a squared size, in deviations, so that stillness is not magnified
 NEVER = 1e6  # the cost of a pair of frames that cannot be reached
-BLOCK = 2**18  # pairs of frames whose costs are in memory at once, which keeps them in a core's cache
+BLOCK = 2**20  # pairs of frames whose costs are in memory at once
 
 
 def fit(sequences: Sequence[Tensor]) -> State:
@@ -58,28 +58,33 @@ def trajectories(scales: State, sequences: Sequence[Tensor]) -> Tensor:
     return by_padded_blocks(partial(_trajectories, scales), sequences)
 
 
+def _least_path(costs: Tensor) -> Tensor:
+    """`[queries, templates]`, from the costs `[queries, their frames, the templates' frames, templates]`."""
+    never = torch.full_like(costs[:, 0, :1], NEVER)
+    total = pad(never.expand_as(costs[:, 0]), (0, 0, 1, 0))  # a first column stands before the first frame
+    for cost in costs.unbind(1):
+        entered = torch.minimum(total[:, 1:], total[:, :-1]) + cost
+        moved_on = torch.minimum(entered[:, 1:], entered[:, :-1] + cost[:, 1:])
+        total = torch.cat([never, entered[:, :1], moved_on], 1)
+    return total[:, -1]
+
+
 def dtw(queries: Tensor, templates: Tensor) -> Tensor:
     """`[queries, templates]`: the least sum of squared distances along a warping path, for each frame of a query.
 
     A path may stay on a template's frame for any time, and meets at most two of them in one frame of the query. So a
     whole row of the recursion is computed at once.
     """
-    n, frames, _ = queries.shape
-    flat = templates.transpose(0, 1).flatten(0, 1)
-    costs = torch.addmm(flat.square().sum(1), queries.flatten(0, 1), flat.T, alpha=-2).view(n, frames, frames, -1)
-    costs = costs + queries.square().sum(2)[..., None, None]  # [queries, their frames, templates' frames, templates]
-    total = pad(torch.full_like(costs[:, 0], NEVER), (0, 0, 1, 0))  # a first column stands before the first frame
-    for cost in costs.unbind(1):
-        entered = torch.minimum(total[:, 1:], total[:, :-1]) + cost
-        moved_on = torch.minimum(entered[:, 1:], entered[:, :-1] + cost[:, 1:])
-        total = torch.cat([torch.full_like(cost[:, :1], NEVER), entered[:, :1], moved_on], 1)
-    return total[:, -1].relu() / frames
+    frames, flat = queries.shape[1], templates.transpose(0, 1).flatten(0, 1)
+    squares, found = flat.square().sum(1), []
+    for block in queries.split(max(1, BLOCK // (frames * len(flat)))):
+        rows = block.flatten(0, 1)
+        costs = torch.addmm(squares, rows, flat.T, alpha=-2).add_(rows.square().sum(1, keepdim=True))
+        found.append(_least_path(costs.view(len(block), frames, frames, -1)))
+    return torch.cat(found).relu() / frames
 
 
 def distances(queries: Tensor, templates: Tensor) -> Tensor:
     """`[queries, templates, 2]`: `dtw` between their paths, and between their vigours."""
     thirds = [2 * queries.shape[2] // 3, queries.shape[2] // 3]
-    found = []
-    for block in queries.split(max(1, BLOCK // (len(templates) * queries.shape[1] ** 2))):
-        found.append(torch.stack([*map(dtw, block.split(thirds, 2), templates.split(thirds, 2))], 2))
-    return torch.cat(found)
+    return torch.stack([*map(dtw, queries.split(thirds, 2), templates.split(thirds, 2))], 2)

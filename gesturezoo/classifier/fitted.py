@@ -82,8 +82,18 @@ class Fitted:
         found = {"quality": quality.indices(self.signals, frames)} if self.signals else {}
         if self.templates is not None:
             found["trajectory"] = alignment.trajectories(self.signals, frames)
-            found["distance"] = self.templates.nearest(found["trajectory"], len(self.classes))
+            found["distance"] = self.distances(found["trajectory"])
         return found
+
+    def distances(self, trajectories: Tensor) -> Tensor:
+        """To each class's templates. A training class that has none, as after `forget`, lies at the others' mean."""
+        assert self.templates is not None
+        found, has = self.templates.nearest(trajectories, len(self.classes)), self.templates.y.unique()
+        lacking = [y < len(self.class_counts) and y not in has for y in range(len(self.classes))]
+        if not (len(has) and any(lacking)):
+            return found
+        mean = found.index_select(1, has).mean(1, keepdim=True)
+        return torch.where(torch.tensor(lacking, device=self.device)[:, None], mean, found)
 
     def project(self, features: Inputs) -> Inputs:
         return self.projection.transform(self.projection_state, features)
@@ -137,7 +147,8 @@ class Fitted:
     def class_offsets(self, who: Who) -> Tensor:
         """A class that fewer people recorded fits others worse. That ends once the subject has examples of it."""
         person = Person("") if who.subject is None else self.people[who.subject]
-        theirs, offsets = {*person.trained.values(), *person.labels().values()}, torch.zeros(len(self.classes))
+        theirs = {*person.trained.values(), *(one.y for one in person.believed(labelled=True).values())}
+        offsets = torch.zeros(len(self.classes))
         for y, subjects in enumerate(self.class_subjects):
             if subjects and y not in theirs:
                 offsets[y] = self.calibration.lone_class_offset * (1 / subjects - 1 / max(self.class_subjects))

@@ -147,7 +147,7 @@ class Pipeline(NamedTuple):
             calibration_state=calibration_state,
             familiarity=familiarity,
             signals=signals,
-            templates=aligned and aligned.templates,
+            templates=aligned.templates if aligned and "path_weight" in calibration_state else None,
             subject_network=network,
         )
 

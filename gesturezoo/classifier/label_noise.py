@@ -17,8 +17,7 @@ def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
     if fitted.templates is None:
         return Encoded(support.x, {})
     trajectories = torch.stack(person.measured("trajectory"))
-    distance = fitted.templates.nearest(trajectories, len(fitted.classes))
-    return Encoded(support.x, {"trajectory": trajectories, "distance": distance})
+    return Encoded(support.x, {"trajectory": trajectories, "distance": fitted.distances(trajectories)})
 
 
 def _label_probabilities(fitted: Fitted, support: Support, encoded: Encoded, who: Who) -> Tensor:

@@ -41,7 +41,8 @@ class Person:
                 one = one._replace(y=y, session=one.session or earlier.session)
             given[name] = one._replace(measures={}) if one.y == UNLABELLED else one
         sessions = dict.fromkeys([*self.sessions, *(one.session for one in given.values())])
-        return replace(self, sessions=tuple(sessions), given=given)
+        doubted = tuple(name for name in self.doubted if name not in ids)
+        return replace(self, sessions=tuple(sessions), given=given, doubted=doubted)
 
     def labels(self) -> dict[str, int]:
         """The class of each sequence that they have labelled since training."""

@@ -61,10 +61,11 @@ class Stacking(Temperature):
     def fit(self, held_out: list[HeldOut], people: int) -> State:
         """The posterior mode. The priors suit classes that can be told apart, so a fallback temperature may follow."""
         first = held_out[0].terms
-        names = (TWO_BLOCKS if len(first.size) == 2 else ONE_BLOCK) + ALIGNED * (first.nearness is not None)
+        aligned = len(first.size) == 2 and first.nearness is not None
+        names = (TWO_BLOCKS if len(first.size) == 2 else ONE_BLOCK) + ALIGNED * aligned
         likelihood = HeldOutLikelihood(self, held_out, people)
         priors = self.priors([*names, "odds_df"])
-        for name in FEW_PEOPLE if first.nearness is not None else ():
+        for name in FEW_PEOPLE if aligned else ():
             shift = FEW_PEOPLE[name] * 2 / max(people, 2)
             priors[name] = LogNormal(priors[name].loc + shift * priors[name].scale, priors[name].scale)
         mode = fit_calibration(priors, likelihood, ITERATIONS).values

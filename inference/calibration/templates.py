@@ -13,6 +13,7 @@ MOST = 256  # of the training set in all, or two a class if that is more: a pred
 FAR = 1e6  # the distance to a class that has no template
 LEAST_DISTANCE = 0.01  # added before a logarithm, so that a copy of a template is not infinitely near
 DOUBLING_TAKES = 3  # a class, of a person's own, with which other people's count as twice as far in a known session
+COPY = 1e-4  # the distance within which two takes are the same, but for rounding
 REPEATED = 0.5  # of the distance to the nearest template, within which a repetition lies
 COMPARED, USUAL_QUANTILE = 32, 0.75  # templates whose distances to the others show the usual one, and which that is
 USUAL_CHANNELS, CHANNEL_POWERS = (
@@ -61,8 +62,9 @@ class Templates(NamedTuple):
 
 
 def _to_another(queries: Tensor, among: Tensor) -> Tensor:
-    """`[queries, 2]`: the second least distance, since the least is to itself."""
-    return alignment.distances(queries, among).kthvalue(2, 1).values
+    """`[queries, 2]`: the least distance to any but itself and its copies."""
+    found = alignment.distances(queries, among)
+    return found.masked_fill(found.amax(2, keepdim=True) < COPY, FAR).amin(1)
 
 
 def chosen(y: np.ndarray, subject: np.ndarray, each: int, rng: np.random.Generator) -> np.ndarray:

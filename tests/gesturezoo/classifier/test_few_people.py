@@ -45,7 +45,8 @@ def test_the_stranger_a_sequence_the_flatter_its_probabilities(fitted):
     x, rng = NEW.sequences[0], np.random.default_rng(0)
     worse = [x + size * rng.normal(size=x.shape) for size in (0, 0.5, 3)]
     highest = fitted.without_input_checks().predict_proba(worse, "new").max(1)
-    assert highest[0] > 0.9 and (np.diff(highest) < 0).all() and highest[-1] < 0.5
+    known = np.minimum(fitted.without_input_checks().familiarity(worse, "new")[-1] / 0.05, 1) ** 0.12
+    assert highest[0] > 0.9 and (np.diff(highest) < 0).all() and highest[-1] <= known + (1 - known) / 3 < 0.9
 
 
 def test_suggestions_pass_over_junk_but_not_over_a_way_of_ones_own(fitted):
@@ -110,3 +111,20 @@ def test_a_class_that_one_of_many_recorded_is_found_more_often_in_others():
     before, after = (each.fit(train).predict(strangers) == strangers.labels for each in (without, Classifier()))
     lone = strangers.labels == "ABD"
     assert after[lone].mean() > before[lone].mean() + 0.2 and after.mean() >= before.mean()
+
+
+def test_a_doubted_sequence_can_teach_a_new_class(fitted):
+    x = NEW.take(first_takes(NEW, 1))
+    doubting = fitted.personalize(x.sequences, x.labels[[1, 1, 2]], "new")
+    without = fitted.personalize(x.sequences[1:], x.labels[1:], "new")
+    assert doubting.doubted(x.sequences[:1]).all()
+    grown, plain = (each.add_class(x.sequences[:1], "other", "new") for each in (doubting, without))
+    np.testing.assert_allclose(grown.predict_proba(NEW, "b"), plain.predict_proba(NEW, "b"), atol=1e-6)
+
+
+def test_a_class_whose_templates_are_forgotten_gains_nothing_by_it():
+    data = toys.gestures("abc")
+    lone = Classifier().fit(data.take((data.labels != "wave") | (data.subjects == "c")))
+    others = NEW.take(NEW.labels != "wave")
+    before, after = (each.predict_proba(others)[:, 2].mean() for each in (lone, lone.forget("c")))
+    assert after < 1.5 * before

@@ -86,3 +86,9 @@ def test_it_mends_an_overconfident_network_and_is_saved_with_it(calibration, tmp
 def test_a_narrow_prior_fixes_a_parameter():
     fitted = Classifier(features="resample", calibration={"name": "stacking", "margin_weight": [0.01, 0.001]})
     assert fitted.fit(toys.gestures()).metrics_["margin_weight"] == pytest.approx(0.01, rel=0.01)
+
+
+def test_a_density_in_one_block_is_stacked_without_templates():
+    [(terms, y)] = overconfident(2.0, n=100)
+    state = toys.part("calibration", "stacking").fit([HeldOut(terms._replace(nearness=-torch.rand(100, 3, 2)), y)], 3)
+    assert set(state) == {"inverse_temperature", "odds_df"}

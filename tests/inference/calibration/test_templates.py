@@ -37,3 +37,9 @@ def test_templates_come_from_many_people_and_the_same_in_every_class():
     rows = chosen(y, subject, 5, np.random.default_rng(0))
     assert np.bincount(y[rows]).tolist() == [5, 5, 5]
     assert sorted(np.unique(subject[rows], return_counts=True)[1]) == [3] * 5
+
+
+def test_a_copy_is_no_repetition():
+    shared, x = templates([0, 1, 2]), torch.randn(2, 6, 24)
+    pool = torch.stack([x[0], x[0], x[1], x[1] + 0.1 * torch.randn(6, 24)])
+    assert shared.repeated(pool, shared.nearest(pool, 3)).tolist() == [False, False, True, True]
