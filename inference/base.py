@@ -119,9 +119,9 @@ class Posterior(ABC):
         """As `personalize`, with examples of the first unused class index. `model` knows that class's name."""
         raise Unsupported("cannot add a class, which only inference=effects can; fit again with that class")
 
-    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[Inputs, Who], Tensor]) -> list[int]:
-        """The `n` examples most worth labelling, best first. `predict` gives the calibrated probabilities."""
-        probs = predict(x, who)
+    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[], Tensor]) -> list[int]:
+        """The `n` examples most worth labelling, best first. `predict` gives their calibrated probabilities."""
+        probs = predict()
         worth = acquisition.bald(probs)
         if not self.uncertain or worth.max() < 1e-12:  # the draws all agree, as a point estimate's do
             worth = 1 - acquisition.margin(probs.mean(0))

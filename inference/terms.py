@@ -26,7 +26,7 @@ class ClassTerms(NamedTuple):
     scores: Tensor  # [examples, scores]: the projection's, if it has any
     score_means: Tensor  # [classes, scores]: where each class is expected to score
     novelty: Tensor  # []: 1 in a session of which nothing is known, and soon 0
-    nearness: Tensor | None = None  # [examples, classes, 2]: to templates, which the classifier adds where it has any
+    similarity: Tensor | None = None  # [examples, classes, 2]: to templates, which the classifier adds where it has any
     offsets: Tensor | float = 0.0  # [classes]: in nats, for those that fewer people recorded; likewise
 
     @classmethod

@@ -62,29 +62,29 @@ def _least_path(costs: Tensor) -> Tensor:
     """`[queries, templates]`, from the costs `[queries, their frames, the templates' frames, templates]`."""
     never = torch.full_like(costs[:, 0, :1], NEVER)
     total = pad(never.expand_as(costs[:, 0]), (0, 0, 1, 0))  # a first column stands before the first frame
-    for cost in costs.unbind(1):
+    for frame in range(costs.shape[1]):
+        cost = costs[:, frame]
         entered = torch.minimum(total[:, 1:], total[:, :-1]) + cost
         moved_on = torch.minimum(entered[:, 1:], entered[:, :-1] + cost[:, 1:])
         total = torch.cat([never, entered[:, :1], moved_on], 1)
     return total[:, -1]
 
 
-def dtw(queries: Tensor, templates: Tensor) -> Tensor:
-    """`[queries, templates]`: the least sum of squared distances along a warping path, for each frame of a query.
+def _costs(queries: Tensor, templates: Tensor) -> Tensor:
+    """`[queries, their frames, the templates' frames, templates]`: squared distances."""
+    rows, columns = queries.flatten(0, 1), templates.transpose(0, 1).flatten(0, 1)
+    costs = torch.addmm(columns.square().sum(1), rows, columns.T, alpha=-2).add_(rows.square().sum(1, keepdim=True))
+    return costs.view(*queries.shape[:2], templates.shape[1], -1)
+
+
+def distances(queries: Tensor, templates: Tensor) -> Tensor:
+    """`[queries, templates, 2]`: the least mean squared distance along a warping path, of paths and of vigours.
 
     A path may stay on a template's frame for any time, and meets at most two of them in one frame of the query. So a
     whole row of the recursion is computed at once.
     """
-    frames, flat = queries.shape[1], templates.transpose(0, 1).flatten(0, 1)
-    squares, found = flat.square().sum(1), []
-    for block in queries.split(max(1, BLOCK // (frames * len(flat)))):
-        rows = block.flatten(0, 1)
-        costs = torch.addmm(squares, rows, flat.T, alpha=-2).add_(rows.square().sum(1, keepdim=True))
-        found.append(_least_path(costs.view(len(block), frames, frames, -1)))
-    return torch.cat(found).relu() / frames
-
-
-def distances(queries: Tensor, templates: Tensor) -> Tensor:
-    """`[queries, templates, 2]`: `dtw` between their paths, and between their vigours."""
-    thirds = [2 * queries.shape[2] // 3, queries.shape[2] // 3]
-    return torch.stack([*map(dtw, queries.split(thirds, 2), templates.split(thirds, 2))], 2)
+    frames, thirds, found = queries.shape[1], [2 * queries.shape[2] // 3, queries.shape[2] // 3], []
+    for block in queries.split(max(1, BLOCK // (2 * frames**2 * len(templates)))):
+        costs = torch.cat([*map(_costs, block.split(thirds, 2), templates.split(thirds, 2))])
+        found.append(_least_path(costs).view(2, len(block), -1))
+    return torch.cat(found, 1).permute(1, 2, 0).relu() / frames

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.features import State
-from gesturezoo.data.features.raw import standardised
+from gesturezoo.data.features.raw import differences, standardised
 from gesturezoo.data.features.resample import by_padded_blocks
 
 # How far above the highest of training each index lies where it is called unfamiliar. On the public sets, new people
@@ -27,7 +27,7 @@ def _indices(scales: State, frames: Tensor, real: Tensor) -> Tensor:
     x, real = standardised(scales, frames), real[..., None].float()
     length = real.sum(1, keepdim=True)
     x = (x - (x * real).sum(1, keepdim=True) / length) * real
-    step = (x - torch.cat([x[:, :1], x[:, :-1]], 1)).abs() * real
+    step = differences(x).abs() * real
     faint = -((x.square().sum(1) / length[:, 0]).sqrt() + LEAST_SIZE).log()
     rough = (step.sum(1) / length[:, 0] + LEAST_STEP).log() + faint
     extreme = (x == x.amax(1, keepdim=True)) | (x == x.amin(1, keepdim=True))

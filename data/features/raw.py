@@ -50,9 +50,14 @@ def standardised(state: State, frames: Tensor) -> Tensor:
     return (frames - state["centre"]).mul_(state["gain"]).clamp_(-LIMIT, LIMIT).float()
 
 
+def differences(x: Tensor) -> Tensor:
+    """Each frame of `[sequences, frames, channels]` less the one before it. The first is zero."""
+    return x - torch.cat([x[:, :1], x[:, :-1]], 1)
+
+
 def steps(state: State, x: Tensor) -> Tensor:
     """Into each frame of standardised `[sequences, frames, channels]`, in units of its channel's usual step."""
-    return (x - torch.cat([x[:, :1], x[:, :-1]], 1)).mul_(state["step_gain"])
+    return differences(x).mul_(state["step_gain"])
 
 
 def autocorrelations(x: Tensor, lags: list[int], least: Tensor) -> list[Tensor]:

@@ -57,7 +57,7 @@ def _draw(values: Tensor, index: Tensor) -> Tensor:
     return (mean + (sizes * mixing).to(values.device) @ (windows - mean)).round_().clamp_(-LIMIT, LIMIT)
 
 
-def nearness(state: State, x: Tensor) -> Tensor:
+def least_distances(state: State, x: Tensor) -> Tensor:
     """`[sequences, shapelets]`: the root of the least distance from each shapelet."""
     values, shapelets, parts = table(x), state["shapelets"], []
     step = max(1, CACHED // (GROUP * state["index"].shape[2] * x.shape[2]))  # groups at once

@@ -1,7 +1,7 @@
 """Several views of a movement side by side, each standardised and given a share of the total variance.
 
 Four are random convolutions, as in `rocket`: of the channels, their running sums, their direction of travel and their
-distance from their mean. One is the peaks of those responses, and one the nearness to shapelets. Three
+distance from their mean. One is the peaks of those responses, and one the distances to shapelets. Three
 say how pairs of channels move: together, one leading the other, and both of those in each part of the sequence. The
 next is the channels' own course. All those are of the stretched sequence; the last, `raw`, is of the recorded frames.
 """
@@ -83,7 +83,7 @@ def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, li
         found = [
             *convolved,
             signed_root(torch.cat(peaks).index_select(0, state["peaks"]).T),
-            shapelets.nearness(parts["shapelets"], made["centred"]),
+            shapelets.least_distances(parts["shapelets"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),
             course.flatten(1).float(),
         ]

@@ -49,3 +49,11 @@ def weights(rates: Any, fitted: Fitted) -> Tensor | None:
     wanted = stated(rates, fitted.model.class_names) if isinstance(rates, dict) else named[rates]
     ratio = wanted / (equal if fitted.posterior.generative else training)
     return ratio / ratio.mean()
+
+
+def reweighted(probs: Tensor, class_weights: Tensor | None) -> Tensor:
+    """Bayes' rule on the mean of the draws, each of which then sums to its importance weight."""
+    if class_weights is None:
+        return probs
+    probs = probs * class_weights.to(probs)
+    return probs / probs.sum(-1, keepdim=True).mean(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -38,7 +39,6 @@ def in_blocks(sequences: Sequences, device: torch.device) -> Iterator[list[Tenso
 
 def encode(features: Features, state: State, sequences: Sequences, device: torch.device) -> Inputs:
     """The features of one or more sequences."""
-    blocks = [slice(start, start + BLOCK) for start in range(0, len(sequences), BLOCK)]
     transform = torch.inference_mode()(features.transform)  # the copies below are ordinary tensors again
     parts = (transform(state, block) for block in in_blocks(sequences, device))
     first = next(parts)
@@ -46,9 +46,8 @@ def encode(features: Features, state: State, sequences: Sequences, device: torch
         x: Inputs = Ragged.of([frames for part in (first, *parts) for frames in part])
     else:
         x = torch.empty(len(sequences), first.shape[1], dtype=first.dtype, device=first.device)
-        x[blocks[0]] = first
-        for rows, part in zip(blocks[1:], parts, strict=True):
-            x[rows] = torch.as_tensor(part)
+        for rows, part in zip(x.split(BLOCK), chain([first], parts), strict=True):
+            rows.copy_(torch.as_tensor(part))
     if not (finite := vectors(x).sum(-1).isfinite()).all():
         raise DataError(f"sequence {int(finite.int().argmin())} has values too far from the training data to use")
     return x

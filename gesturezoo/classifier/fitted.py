@@ -1,6 +1,5 @@
 """All that a fitted classifier knows. It never changes; personalizing makes another."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,11 +16,10 @@ from gesturezoo.data.features.projection import Projection
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.inference.base import Posterior, State, Unsupported, Who
 from gesturezoo.inference.calibration.base import Calibration
-from gesturezoo.inference.calibration.familiarity import UNFAMILIAR, Familiarity
-from gesturezoo.inference.calibration.templates import Templates, nearness
+from gesturezoo.inference.calibration.familiarity import Familiarity
+from gesturezoo.inference.calibration.templates import Templates
 from gesturezoo.inference.runtime.fingerprint import Fingerprint, fingerprint
 from gesturezoo.inference.subject_network import SubjectNetwork
-from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.modelfile.replacing import FORGET, revision
 from gesturezoo.models.batch import UNLABELLED, Inputs, WithClasses, vectors
 from gesturezoo.runs.isolation import isolated
@@ -30,18 +28,7 @@ from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.inputs import Sequences
 from gesturezoo.validation.names import Name, key, loose
 
-POOREST = (
-    2.0  # a poor signal alone leaves a familiarity of UNFAMILIAR to this power: a tracker may freeze in a real take
-)
 LEAST_WEIGHT = 1e-3  # WBMA skips a subject with less than this fraction of the likeliest one's weight
-
-
-def reweighted(probs: Tensor, class_weights: Tensor | None) -> Tensor:
-    """Bayes' rule on the mean of the draws, each of which then sums to its importance weight."""
-    if class_weights is None:
-        return probs
-    probs = probs * class_weights.to(probs)
-    return probs / probs.sum(-1, keepdim=True).mean(0)
 
 
 @dataclass(frozen=True)
@@ -86,73 +73,12 @@ class Fitted:
         return found
 
     def distances(self, trajectories: Tensor) -> Tensor:
-        """To each class's templates. A training class that has none, as after `forget`, lies at the others' mean."""
+        """To each class's nearest template of the training set."""
         assert self.templates is not None
-        found, has = self.templates.nearest(trajectories, len(self.classes)), self.templates.y.unique()
-        lacking = [y < len(self.class_counts) and y not in has for y in range(len(self.classes))]
-        if not (len(has) and any(lacking)):
-            return found
-        mean = found.index_select(1, has).mean(1, keepdim=True)
-        return torch.where(torch.tensor(lacking, device=self.device)[:, None], mean, found)
+        return self.templates.nearest(trajectories, len(self.classes), n_trained=len(self.class_counts))
 
     def project(self, features: Inputs) -> Inputs:
         return self.projection.transform(self.projection_state, features)
-
-    def predict(self, encoded: Encoded, who: Who, class_weights: Tensor | None = None) -> Tensor:
-        """Calibrated probabilities `[draws, examples, classes]`, as `Posterior.predict` describes them."""
-        if not self.calibration_state:
-            return reweighted(self.posterior.predict(encoded.x, who), class_weights)
-        terms = self.posterior.class_terms(encoded.x, who)._replace(offsets=self.class_offsets(who))
-        if "distance" in (measures := encoded.measures):
-            terms = terms._replace(
-                nearness=nearness(measures["distance"], self.own_templates(who), measures["trajectory"], terms.novelty)
-            )
-        probs = self.calibration.probs(self.calibration_state, terms)
-        if self.has_outliers:
-            familiarity = self.best_familiarity(encoded, who, terms)[:, None]
-            known = (familiarity / UNFAMILIAR).clamp(max=1) ** self.calibration.outlier_power  # that it is of any class
-            probs = known * probs + (1 - known) / len(self.classes)
-        return reweighted(probs, class_weights)
-
-    def familiarity_of(self, encoded: Encoded, who: Who, terms: ClassTerms | None = None) -> Tensor:
-        """By the model's `terms`, or lower for a poor signal."""
-        if self.familiarity is None:
-            raise Unsupported("does not model the features, so it has no familiarity; the default model does")
-        found = self.familiarity(terms or self.posterior.class_terms(encoded.x, who), encoded.x)
-        if "quality" not in encoded.measures:
-            return found
-        poor = self.quality_excess(encoded, who).square().clamp(max=POOREST)
-        return torch.minimum(found, (math.log(UNFAMILIAR) * poor).exp())
-
-    def quality_excess(self, encoded: Encoded, who: Who) -> Tensor:
-        """Above 1 for a poor signal. What a person has labelled is no poor signal for them."""
-        own = [] if who.subject is None else self.people[who.subject].measured("quality")
-        return quality.excess(encoded.measures["quality"], torch.stack([self.signals["usual_quality"], *own]).amax(0))
-
-    @property
-    def has_outliers(self) -> bool:
-        """Whether a sequence may be of none of the classes."""
-        return self.familiarity is not None and self.calibration.outlier_power > 0
-
-    def best_familiarity(self, encoded: Encoded, who: Who, terms: ClassTerms | None = None) -> Tensor:
-        """For this subject or for a new one: what is strange only for them is still one of the classes."""
-        own = self.familiarity_of(encoded, who, terms)
-        return own if who.subject is None else own.maximum(self.familiarity_of(encoded, Who(None, None, who.name)))
-
-    def own_templates(self, who: Who) -> Templates | None:
-        """Of a subject's latest labels. They count only once every class has some, as `nearness` explains."""
-        own = None if who.subject is None else self.people[who.subject].templates(self.calibration.templates)
-        return own if own and own.covers(len(self.classes)) else None
-
-    def class_offsets(self, who: Who) -> Tensor:
-        """A class that fewer people recorded fits others worse. That ends once the subject has examples of it."""
-        person = Person("") if who.subject is None else self.people[who.subject]
-        theirs = {*person.trained.values(), *(one.y for one in person.believed(labelled=True).values())}
-        offsets = torch.zeros(len(self.classes))
-        for y, subjects in enumerate(self.class_subjects):
-            if subjects and y not in theirs:
-                offsets[y] = self.calibration.lone_class_offset * (1 / subjects - 1 / max(self.class_subjects))
-        return offsets.to(self.device)
 
     @contextmanager
     def running(self, seed: int, purpose: str) -> Iterator[None]:

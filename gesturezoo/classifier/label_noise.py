@@ -6,11 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier import decision
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
 from gesturezoo.inference.base import Support, Who
-from gesturezoo.inference.calibration.templates import nearness
+from gesturezoo.inference.calibration.templates import similarity
 
 
 def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
@@ -24,8 +25,8 @@ def _label_probabilities(fitted: Fitted, support: Support, encoded: Encoded, who
     """Of each label, given all the others. 1 under a scheme that cannot leave one out."""
     found, measures = torch.ones(len(support.y), device=fitted.device), encoded.measures
     for rows, terms in fitted.posterior.leave_one_out(support, who):
-        near = nearness(measures["distance"][rows], None, measures["trajectory"][rows]) if measures else None
-        terms = terms._replace(nearness=near, offsets=fitted.class_offsets(Who()))
+        near = similarity(measures["distance"][rows], None, measures["trajectory"][rows]) if measures else None
+        terms = terms._replace(similarity=near, offsets=decision.class_offsets(fitted, Who()))
         probs = fitted.calibration.probs(fitted.calibration_state, terms).mean(0)
         found[rows] = probs.gather(1, support.y[rows, None])[:, 0]
     return found
@@ -48,7 +49,7 @@ def _slips(fitted: Fitted, person: Person, who: Who) -> list[str]:
     wrong = (1 - noise) * right < noise * (1 - right) / (len(fitted.classes) - 1)
     if not wrong.any():
         return []
-    looks = fitted.predict(encoded, Who(None, None, who.name)).mean(0).argmax(1).tolist()
+    looks = decision.probabilities(fitted, encoded, Who(None, None, who.name)).mean(0).argmax(1).tolist()
     pairs, names = Counter(zip(labels, looks, strict=True)), list(person.believed(labelled=True))
     trained = {y for y, count in enumerate(fitted.class_counts) if count}  # no other class can be judged
     worst: dict[int, str] = {}

@@ -2,12 +2,13 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from gesturezoo.classifier import decision
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.label_noise import with_doubts
@@ -18,7 +19,7 @@ from gesturezoo.data.settings import Whole, require
 from gesturezoo.errors import DataError
 from gesturezoo.inference.base import Who
 from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
-from gesturezoo.models.batch import UNLABELLED, Inputs
+from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation import names
 from gesturezoo.validation.inputs import Sequences
 from gesturezoo.validation.names import Name
@@ -57,19 +58,18 @@ def _best(fitted: Fitted, pool: Encoded, rows: np.ndarray, n: int, who: Who) -> 
     """At most `n` of these rows, by the posterior's acquisition function."""
     candidates, n = pool[torch.from_numpy(rows)], min(n, len(rows))
 
-    def predict(x: Inputs, who: Who) -> Tensor:
-        return fitted.predict(candidates if x is candidates.x else Encoded(x, {}), who)
+    predict = partial(decision.probabilities, fitted, candidates, who)
 
     return rows[fitted.posterior.suggest(candidates.x, n, who, predict)] if n else rows[:0]
 
 
 def _is_junk(fitted: Fitted, pool: Encoded, who: Who) -> np.ndarray:
     """Whether each is unfamiliar, and is no sound signal that the pool repeats."""
-    if not fitted.has_outliers:
+    if not decision.has_outliers(fitted):
         return np.zeros(len(pool), dtype=bool)
-    junk = fitted.best_familiarity(pool, who) < UNFAMILIAR
+    junk = decision.best_familiarity(fitted, pool, who) < UNFAMILIAR
     if fitted.templates is not None:
-        sound = (junk & (fitted.quality_excess(pool, who) < 1)).nonzero()[:MOST_COMPARED, 0]
+        sound = (junk & (decision.quality_excess(fitted, pool, who) < 1)).nonzero()[:MOST_COMPARED, 0]
         measures = pool[sound].measures
         junk[sound] = ~fitted.templates.repeated(measures["trajectory"], measures["distance"])
     return junk.cpu().numpy()

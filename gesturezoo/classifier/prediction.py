@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier import decision
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.inference.acquisition import mean_and_entropy, split_entropy
@@ -51,7 +53,7 @@ class Query:
         return self.encoded.x
 
     def _predict(self, encoded: Encoded, who: Who) -> Tensor:
-        return self.fitted.predict(encoded, who, self.class_weights)
+        return decision.probabilities(self.fitted, encoded, who, self.class_weights)
 
     def prediction(self) -> tuple[np.ndarray, Uncertainty]:
         mean = torch.zeros(len(self.x), len(self.fitted.classes), dtype=torch.float64)
@@ -65,7 +67,7 @@ class Query:
     def familiarity(self) -> np.ndarray:
         """An unknown subject is taken as a fresh one, for whom the scale was set."""
         shares = torch.zeros(len(self.x), dtype=torch.float64)
-        for rows, _, answer in self._answers(self.fitted.familiarity_of, averaged=False):
+        for rows, _, answer in self._answers(partial(decision.familiarity, self.fitted), averaged=False):
             shares[rows] = answer
         return np.where(self.fitted.expected.doubtful_units(self.sequences, self.subjects), 0.0, shares.numpy())
 

@@ -9,8 +9,10 @@ import torch
 from onnx import GraphProto
 from torch import Tensor
 
+from gesturezoo.classifier import decision
+from gesturezoo.classifier.class_rates import reweighted
 from gesturezoo.classifier.encoding import Encoded
-from gesturezoo.classifier.fitted import Fitted, reweighted
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.prediction import Predictor
 from gesturezoo.export import chain, draws, file, graphs
 from gesturezoo.export.tracing import Untraceable, trace
@@ -36,8 +38,8 @@ def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Encoded]:
 def _answers(predictor: Predictor, x: Encoded, familiarity: bool) -> dict[str, Tensor]:
     fitted, who, seed, class_weights = predictor
     with fitted.running(seed, "predict"), torch.no_grad():
-        found = {"probabilities": fitted.predict(x, who, class_weights).mean(0)}
-        return found | ({"familiarity": fitted.familiarity_of(x, who)} if familiarity else {})
+        found = {"probabilities": decision.probabilities(fitted, x, who, class_weights).mean(0)}
+        return found | ({"familiarity": decision.familiarity(fitted, x, who)} if familiarity else {})
 
 
 def _parts(predictor: Predictor, example: dict[str, Tensor], x: Inputs, outputs: list[str]) -> list[GraphProto]:

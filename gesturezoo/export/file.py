@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
+from gesturezoo.classifier import decision
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.data.files import replacing
 from gesturezoo.errors import UsageError
@@ -92,7 +93,7 @@ def write(path: str | Path, model: bytes, fitted: Fitted, who: Who) -> None:
 def log_templates(fitted: Fitted, who: Who) -> None:
     """Say whose takes a file holds, since it is made to be handed on."""
     owners = set() if fitted.templates is None else {*fitted.templates.subject.tolist()}
-    owners |= {who.subject} if fitted.own_templates(who) else set()
+    owners |= {who.subject} if decision.own_templates(fitted, who) else set()
     if names := [str(person.name) for index, person in enumerate(fitted.people) if index in owners]:
         message = (
             "It holds templates, which are coarse copies of takes, of %s. calibration.templates=0 fits without any"

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier import decision
 from gesturezoo.classifier.encoding import Encoded, encode
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.errors import DataError
@@ -43,7 +44,7 @@ def _answer(fitted: Fitted, frames: Tensor, seed: int) -> State:
     with fitted.running(seed, "predict"), torch.no_grad():
         x = encode(fitted.features, fitted.feature_state, Sequences([frames.cpu().numpy()], None, None), fitted.device)
         encoded = Encoded(fitted.project(x), fitted.measure([frames.to(fitted.device)]))
-        probs = fitted.predict(encoded, fitted.who(fitted.people[0].name))[:, 0]
+        probs = decision.probabilities(fitted, encoded, fitted.who(fitted.people[0].name))[:, 0]
     error, mean = torch.std_mean(probs, 0, correction=0)
     error = error / len(probs) ** 0.5 + 0.5 / len(probs)  # the second term is for a rare draw that these lack
     return {"features": x.packed() if isinstance(x, Ragged) else x, "probs": mean, "error": error}

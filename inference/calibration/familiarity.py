@@ -55,7 +55,7 @@ class Cues(NamedTuple):
     @classmethod
     def of(cls, terms: ClassTerms, x: Inputs, df: Tensor | float = DF, barred: int | None = None) -> "Cues":
         """For the scores and for the components: the highest density, and how much nearer the nearest class is than
-        the average one. Last, the nearness of the nearest class in plain scores. The class `barred` is left out.
+        the average one. Last, the distance to the nearest class in plain scores. The class `barred` is left out.
         """
         n_classes = terms.distance.shape[2]
         out = terms.distance.new_zeros(n_classes, 1, dtype=torch.float64)

@@ -3,12 +3,12 @@
 A model that takes its features to be independent is too sure of an example's class. So the logit of class c is
 
     score_weight · t(scores | c) + component_weight · t(components | c) + margin_weight · novelty · margin(c)
-    + path_weight · nearness of the path to c + vigour_weight · nearness of the vigour to c + offset(c)
+    + path_weight · path(c) + vigour_weight · vigour(c) + offset(c)
 
 where t is a block's log density with Student-t tails, and the margin is how far the ridge's own score for c lies below
-its best. A nearness is minus the log distance, under dynamic time warping, to the class's nearest template. A class
-that is then `gap` below the best has the odds (1 + gap / odds_df) ^ −odds_df. The model's own probabilities of the
-labels are left out, so all classes count as equally common.
+its best. The next two terms are minus the log distance, under dynamic time warping, to the class's nearest template. A
+class that is then `gap` below the best has the odds (1 + gap / odds_df) ^ −odds_df. The model's own probabilities of
+the labels are left out, so all classes count as equally common.
 
 Where x is one block, as without a projection, the logit is inverse_temperature · t(x | c).
 """
@@ -61,7 +61,7 @@ class Stacking(Temperature):
     def fit(self, held_out: list[HeldOut], people: int) -> State:
         """The posterior mode. The priors suit classes that can be told apart, so a fallback temperature may follow."""
         first = held_out[0].terms
-        aligned = len(first.size) == 2 and first.nearness is not None
+        aligned = len(first.size) == 2 and first.similarity is not None
         names = (TWO_BLOCKS if len(first.size) == 2 else ONE_BLOCK) + ALIGNED * aligned
         likelihood = HeldOutLikelihood(self, held_out, people)
         priors = self.priors([*names, "odds_df"])
@@ -82,8 +82,8 @@ class Stacking(Temperature):
         if len(terms.size) == 1:
             return Columns(densities, variances)
         others = (terms.novelty * _margin(terms.scores, terms.score_means))[..., None]
-        if terms.nearness is not None:
-            others = torch.cat([others, terms.nearness.to(others)], -1)
+        if terms.similarity is not None:
+            others = torch.cat([others, terms.similarity.to(others)], -1)
         values = torch.cat([densities, others.expand(len(densities), -1, -1, -1)], -1)
         return Columns(values, pad(variances, (0, others.shape[-1])), terms.offsets)
 

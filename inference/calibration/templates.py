@@ -16,10 +16,8 @@ DOUBLING_TAKES = 3  # a class, of a person's own, with which other people's coun
 COPY = 1e-4  # the distance within which two takes are the same, but for rounding
 REPEATED = 0.5  # of the distance to the nearest template, within which a repetition lies
 COMPARED, USUAL_QUANTILE = 32, 0.75  # templates whose distances to the others show the usual one, and which that is
-USUAL_CHANNELS, CHANNEL_POWERS = (
-    8,
-    (0.2, 0.4),
-)  # a distance over more channels says more: of the path, and of the vigour
+# A distance over more channels says more, by these powers for the path and for the vigour.
+USUAL_CHANNELS, CHANNEL_POWERS = 8, (0.2, 0.4)
 
 
 class Templates(NamedTuple):
@@ -30,23 +28,32 @@ class Templates(NamedTuple):
     def take(self, rows: Tensor) -> "Templates":
         return Templates(*(column[rows] for column in self))
 
-    def covers(self, n_classes: int) -> bool:
-        return len(self.y.unique()) == n_classes
+    def if_complete(self, n_classes: int) -> "Templates | None":
+        """A person's own count only once every class has some, or they would draw all to the classes that do."""
+        return self if len(self.y.unique()) == n_classes else None
 
     def without(self, subject: int) -> "Templates":
         """Those of the other subjects, of whom the later ones move down by one."""
         others = self.take(self.subject != subject)
         return others._replace(subject=others.subject - (others.subject > subject).long())
 
-    def nearest(self, trajectories: Tensor, n_classes: int) -> Tensor:
-        """`[examples, classes, 2]`: the least distance to a template of each class, by path and by vigour."""
+    def nearest(self, trajectories: Tensor, n_classes: int, n_trained: int = 0) -> Tensor:
+        """`[examples, classes, 2]`: the least distance to a template of each class, by path and by vigour.
+
+        A class without any is FAR. If it is among the first `n_trained`, as after `forget`, it has the others' mean.
+        """
         far = torch.full_like(trajectories[:, :1, :2], FAR)
         found = [alignment.distances(trajectories, self.trajectories)] if len(self.y) else []
         y = self.y.cpu().numpy()
         columns = np.full((n_classes, np.bincount(y, minlength=1).max() + 1), len(y))  # the rest point to `far`
         columns[y, places(y)] = np.arange(len(y))
         by_class = torch.cat([*found, far], 1).index_select(1, torch.as_tensor(columns.ravel()).to(self.y))
-        return by_class.unflatten(1, columns.shape).amin(2)
+        least = by_class.unflatten(1, columns.shape).amin(2)
+        lacking = [label < n_trained and label not in y for label in range(n_classes)]
+        if not (len(y) and any(lacking)):
+            return least
+        mean = least.index_select(1, self.y.unique()).mean(1, keepdim=True)
+        return torch.where(torch.tensor(lacking, device=least.device)[:, None], mean, least)
 
     def repeated(self, trajectories: Tensor, nearest: Tensor) -> Tensor:
         """Whether each of some strange sequences is a person's own way of making a gesture, and no junk.
@@ -74,14 +81,13 @@ def chosen(y: np.ndarray, subject: np.ndarray, each: int, rng: np.random.Generat
     return np.sort(rows[places(y[rows]) < min(each, max(MOST // len(np.unique(y)), 2))])
 
 
-def nearness(shared: Tensor, own: Templates | None, trajectories: Tensor, novelty: Tensor | float = 1.0) -> Tensor:
+def similarity(shared: Tensor, own: Templates | None, trajectories: Tensor, novelty: Tensor | float = 1.0) -> Tensor:
     """`[examples, classes, 2]`: minus the log of each class's distance over the least. 0 for one without templates.
 
-    `shared` are the distances to the training set's. A person's `own` count once they have some of every class: they
-    lie nearer than anyone else's, and would draw every example to the classes that have them.
+    `shared` are the distances to the training set's. A person's `own` templates are of every class.
     """
     n_classes = shared.shape[1]
-    if own is not None and own.covers(n_classes):
+    if own is not None:
         further = 1 + (1 - float(novelty)) * len(own.y) / n_classes / DOUBLING_TAKES
         shared = torch.minimum(further * shared, own.nearest(trajectories, n_classes))
     log_distance = (shared + LEAST_DISTANCE).log()

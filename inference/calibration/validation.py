@@ -16,7 +16,7 @@ from gesturezoo.data.seeding import numpy_generator
 from gesturezoo.inference.base import Posterior, State, Support, Who
 from gesturezoo.inference.calibration.base import Calibration, HeldOut
 from gesturezoo.inference.calibration.familiarity import Cues, Familiarity, with_unseen_differences
-from gesturezoo.inference.calibration.templates import Templates, nearness
+from gesturezoo.inference.calibration.templates import Templates, similarity
 from gesturezoo.models.batch import Examples
 
 MOST_SUBJECTS = 32  # of a fold that are scored, and outside it that are refitted
@@ -24,7 +24,7 @@ MOST_EACH = 200  # examples of one subject that are scored, or five a class if t
 MOST_UNKNOWN = 6  # classes that are held out in turn, for the familiarity
 FEWEST_KNOWN = 3  # classes that must remain, or the choice would be too unlike the real one
 
-Nearness = Callable[[ndarray, ndarray], Tensor]  # of some rows, once their subject has given some others
+Similarity = Callable[[ndarray, ndarray], Tensor]  # of some rows, once their subject has given some others
 
 
 class Question(NamedTuple):
@@ -95,17 +95,18 @@ def folds(examples: Examples, cross_fit: CrossFit, n: int, refit: Callable[[Exam
             yield Fold(seen, inside, rows, refit(seen.take(torch.as_tensor(inside))))
 
 
-def _nearness(fold: Fold, alignment: Alignment, places_in_training: Tensor) -> Nearness:
+def _similarity(fold: Fold, alignment: Alignment, places_in_training: Tensor) -> Similarity:
     """To the templates that the fold was fitted with, and to those of the rows that a subject has given."""
     examples, place = fold.examples, np.zeros(len(fold.examples.y), int)
     place[fold.rows] = np.arange(len(fold.rows))
     trajectories = alignment.trajectories(places_in_training[fold.rows])
     templates = alignment.templates.take(torch.isin(alignment.rows, places_in_training[fold.inside]))
-    shared = templates.nearest(trajectories, examples.n_classes)
+    shared = templates.nearest(trajectories, examples.n_classes, n_trained=examples.n_classes)
 
     def near(rows: ndarray, given: ndarray) -> Tensor:
-        own = Templates(trajectories[place[given]], examples.y[given], examples.subject[given])
-        return nearness(shared[place[rows]], own, trajectories[place[rows]], novelty=0.0)
+        every = Templates(trajectories[place[given]], examples.y[given], examples.subject[given])
+        own = every.if_complete(examples.n_classes)
+        return similarity(shared[place[rows]], own, trajectories[place[rows]], novelty=0.0)
 
     return near
 
@@ -130,17 +131,17 @@ def calibrate(
     held_out: list[HeldOut] = []
 
     @torch.no_grad()
-    def ask(fold: Fold, questions: Iterator[Question], near: Nearness | None) -> Iterator[Cues]:
+    def ask(fold: Fold, questions: Iterator[Question], near: Similarity | None) -> Iterator[Cues]:
         for fitted, who, rows, given in questions:
             x = fold.examples.x[rows]
-            terms = fitted.class_terms(x, who)._replace(nearness=near(rows, given) if near else None)
+            terms = fitted.class_terms(x, who)._replace(similarity=near(rows, given) if near else None)
             held_out.append(HeldOut(terms, fold.examples.y[rows]))
             yield Cues.of(*with_unseen_differences(terms, x, examples.n_subjects))
 
     before: list[Cues] = []
     after: list[Cues] = []
     for fold in found:
-        near = alignment and _nearness(fold, alignment, cross_fit.rows)
+        near = alignment and _similarity(fold, alignment, cross_fit.rows)
         before += ask(fold, fold.before(), near)
         if posterior.adapts:
             after += ask(fold, fold.after(settings.labels_each, ignore_sessions), near)

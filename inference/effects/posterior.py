@@ -81,10 +81,10 @@ class EffectsPosterior(Posterior):
     def predict(self, x: Inputs, who: Who) -> Tensor:
         return self.class_terms(x, who).posterior_predictive()
 
-    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[Inputs, Who], Tensor]) -> list[int]:
+    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[], Tensor]) -> list[int]:
         standardised = vectors(x) / self.predictive(who).variance.mean(0).sqrt()
         labelled = self._subject(who.subject).labels > 0
-        return acquisition.representative(standardised, predict(x, who).mean(0), labelled, n)
+        return acquisition.representative(standardised, predict().mean(0), labelled, n)
 
     def personalize(self, given: Support, who: Who) -> "EffectsPosterior":
         assert who.subject is not None

@@ -85,7 +85,7 @@ class GaussianPosterior(Posterior):
         solution = self.solution._replace(own=torch.cat([own[:subject], own[subject + 1 :]]))
         return replace(self, solution=solution, updates=updates)
 
-    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[Inputs, Who], Tensor]) -> list[int]:
+    def suggest(self, x: Inputs, n: int, who: Who, predict: Callable[[], Tensor]) -> list[int]:
         """Prefer an example of high Gini impurity whose label would most reduce the variance of other such ones."""
         subject = who.subject
         x, mean = vectors(x), self._mean(subject)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pyro
 import pyro.distributions as dist
+import pytest
 
 from gesturezoo import load
 from tests import toys
@@ -20,6 +21,7 @@ def drifting(batch):
         pyro.sample("label", dist.Categorical(logits=x @ weight), obs=batch.y)
 
 
+@pytest.mark.slow
 def test_a_new_person_brings_sessions_of_their_own(tmp_path):
     inference = toys.QUICK["inference"] | {"epochs": 4, "personalize_epochs": 4, "draws": 4}
     new = toys.gestures(["new"], each=1)

@@ -85,6 +85,7 @@ def test_the_concentrations_follow_their_edited_prior(use):
 
 
 @pytest.mark.parametrize("median", [0.2, 40])
+@pytest.mark.slow
 def test_few_frames_leave_every_concentration_at_its_edited_prior(median, monkeypatch):
     """The log likelihood's slope in log c is the tables less their expectation, so under the number of customers.
 

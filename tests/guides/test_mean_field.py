@@ -34,6 +34,7 @@ def ends(train, new, **size):
         yield np.stack([fitted.diagnostics()["subject/gamma"], deviation])
 
 
+@pytest.mark.slow
 def test_a_skewed_scale_fits_a_half_normal_better_than_a_log_normal_can():
     """With nothing observed the posterior is the prior, and the best log-normal is 0.153 nats from it."""
     torch.manual_seed(0)

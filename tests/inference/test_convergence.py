@@ -67,6 +67,7 @@ def test_a_search_goes_on_while_it_gains():
         ({"model": "ihcrf", "inference": {"name": "beam", "warmup": 0, "samples": 2, "chains": 1}}, "warmup"),
     ],
 )
+@pytest.mark.slow
 def test_a_fit_that_stops_short_says_so_and_so_does_its_file(settings, remedy, caplog, tmp_path):
     with caplog.at_level(logging.WARNING):
         classifier = Classifier(**settings).fit(DATA)
@@ -99,6 +100,7 @@ def test_the_elbo_is_the_bound_whatever_the_weight():
     assert found["kl_weight"] == 0.1
 
 
+@pytest.mark.slow
 def test_a_guide_that_collapses_is_refused_unless_it_says_so():
     def declared(model):
         return AutoLaplaceApproximation(model)

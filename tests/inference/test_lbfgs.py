@@ -31,6 +31,7 @@ def examples():
     return Examples(x, torch.arange(120) % 2, torch.zeros(120, dtype=torch.long), 1, 2)
 
 
+@pytest.mark.slow
 def test_the_mode_is_a_stationary_point_of_pyros_log_joint(examples):
     model = edited(scale=1.0)
     posterior = replace(SCHEME, iterations=500).fit(model, None, examples)
@@ -42,10 +43,12 @@ def test_the_mode_is_a_stationary_point_of_pyros_log_joint(examples):
 
 
 @pytest.mark.parametrize("states", [[1, 4], [4, 1]])
+@pytest.mark.slow
 def test_validation_chooses_the_states_that_can_see_order(examples, states):
     assert SCHEME.fit(edited(states=states), None, examples).metrics() == {"states": 4, "converged": 1}
 
 
+@pytest.mark.slow
 def test_a_constrained_prior_and_a_factor_take_effect(examples):
     positive = edited("dist.Normal(batch.x.frames.new_zeros(()), sigma)", "dist.LogNormal(0.0, sigma)")
     assert all((value > 0).all() for value in SCHEME.fit(positive, None, examples).draws(1).values())

@@ -89,6 +89,7 @@ def test_the_beam_kernel_gives_draws_and_r_hat(monkeypatch, capsys):
     )
 
 
+@pytest.mark.slow
 def test_pyro_infers_the_labels_of_a_model_of_the_features():
     data = toys.gestures()
     fitted = Classifier(features="resample").fit(data)

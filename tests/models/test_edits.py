@@ -96,6 +96,7 @@ def test_an_edited_likelihood_reaches_predictions():
     assert (probs.min().item(), probs.max().item()) == pytest.approx((0.2, 0.6))
 
 
+@pytest.mark.slow
 def test_a_param_is_learned_and_kept():
     model = edited(label=lambda logits: dist.Categorical(logits=logits + pyro.param("bias", torch.zeros(3))))
     examples = toys.examples()

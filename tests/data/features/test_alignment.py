@@ -17,12 +17,12 @@ def paths(frames, start=(0, 0), met=1):
 
 
 def test_the_distance_is_the_least_over_all_warping_paths():
-    queries, templates = torch.randn(3, 5, 2), torch.randn(4, 5, 2)
-    found = alignment.dtw(queries, templates)
-    for a, b in product(range(3), range(4)):
-        cost = torch.cdist(queries[a], templates[b]).square()
+    queries, templates = torch.randn(3, 5, 3), torch.randn(4, 5, 3)
+    found = alignment.distances(queries, templates)
+    for a, b, (kind, values) in product(range(3), range(4), enumerate([[0, 1], [2]])):
+        cost = torch.cdist(queries[a][:, values], templates[b][:, values]).square()
         least = min(sum(cost[cell] for cell in path) for path in paths(5))
-        assert float(found[a, b]) == pytest.approx(float(least) / 5, rel=1e-4)
+        assert float(found[a, b, kind]) == pytest.approx(float(least) / 5, rel=1e-4)
 
 
 def stroke(turns, frames=60, power=1.0):

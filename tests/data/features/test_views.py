@@ -8,7 +8,7 @@ from gesturezoo.data.settings import UsageError
 
 
 @pytest.mark.parametrize("count", [5, 32])
-def test_nearness_is_the_least_distance_over_all_places(count):
+def test_a_feature_is_the_least_distance_over_all_places(count):
     x = torch.randn(8, 20, count, dtype=torch.float64)
     state = shapelets.fit(x, 128)
     values = np.vstack([np.zeros(count), x.flatten(0, 1).numpy()])
@@ -17,14 +17,14 @@ def test_nearness_is_the_least_distance_over_all_places(count):
         for index, group in zip(state["index"].numpy(), state["shapelets"].numpy(), strict=True)
         for shapelet in group
     ]
-    found = shapelets.nearness(state, x).square()
+    found = shapelets.least_distances(state, x).square()
     np.testing.assert_allclose(found.T, expected, atol=0.07)
 
 
 @pytest.mark.parametrize("count", [2, 40])
 def test_no_shapelet_is_anyones_frames(count):
     x = torch.randn(3, 24, count, dtype=torch.float64)
-    distances = shapelets.nearness(shapelets.fit(x, 800), x).square()
+    distances = shapelets.least_distances(shapelets.fit(x, 800), x).square()
     assert distances.min() > 0.05 and distances.amin(0).median() > 1  # in standard deviations; a copy is at 0
 
 

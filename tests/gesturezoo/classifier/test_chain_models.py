@@ -39,6 +39,7 @@ def test_classes_that_differ_only_in_order_are_told_apart(fitted):
     assert fitted.score(TEST, TEST.labels) > 0.8
 
 
+@pytest.mark.slow
 def test_a_prediction_does_not_depend_on_its_batch(fitted):
     together = fitted.predict_proba([TEST.sequences[0], 9 + TEST.sequences[1][:7]])
     np.testing.assert_allclose(fitted.predict_proba(TEST.sequences[:1]), together[:1], atol=1e-5)
@@ -71,6 +72,7 @@ def test_every_scheme_decodes_states_that_mean_the_same_in_every_call(fitted):
     np.testing.assert_equal(fitted.decode(TEST.sequences[5:8]), paths[5:8])
 
 
+@pytest.mark.slow
 def test_strokes_are_read_anywhere_at_any_size_and_decoded_frame_by_input_frame():
     rng, y = np.random.default_rng(0), np.arange(80) % 2
     angles = [(1 - 2 * label) * np.linspace(0, 6, rng.integers(80, 120)) + rng.uniform(0, 6) for label in y]
@@ -80,6 +82,7 @@ def test_strokes_are_read_anywhere_at_any_size_and_decoded_frame_by_input_frame(
     assert [len(path) for path in clf.decode([X[0][:1], X[0][:7], np.tile(X[0][:80], (10, 1))])] == [1, 7, 800]
 
 
+@pytest.mark.slow
 def test_draws_and_traces_are_by_chain():
     clf = Classifier(**SCHEMES["beam"]).fit(TRAIN)
     traces, draws = clf.diagnostics(), clf.posterior(2)
@@ -90,12 +93,14 @@ def test_draws_and_traces_are_by_chain():
     assert not traces["cap_reached"]
 
 
+@pytest.mark.slow
 def test_the_log_likelihood_is_that_of_the_predictions():
     clf = Classifier(model="ihcrf", inference=SHORT | {"chains": 1, "samples": 1}).fit(TRAIN)
     own = clf.predict_proba(TRAIN, "a fresh subject")[TRAIN.labels[:, None] == clf.classes_]
     assert np.log(own).sum() == pytest.approx(clf.diagnostics()["log_likelihood"][0, -1], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_reaching_the_cap_is_reported(caplog):
     with caplog.at_level(logging.WARNING):
         clf = Classifier(model={"name": "ihcrf", "max_states": 3}, inference=SHORT).fit(TRAIN)
@@ -104,6 +109,7 @@ def test_reaching_the_cap_is_reported(caplog):
     assert "model.max_states" in caplog.text
 
 
+@pytest.mark.slow
 def test_progress_shows_the_states(capsys, monkeypatch):
     monkeypatch.setattr("gesturezoo.inference.driver.tqdm", partial(tqdm, mininterval=0, miniters=1))
     clf = Classifier(model="ihcrf", inference=SHORT | {"chains": 1, "progress": True}).fit(TRAIN)

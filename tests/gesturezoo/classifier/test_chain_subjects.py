@@ -29,12 +29,14 @@ def mine(fitted):
     return fitted.personalize(far(TEST)[:6], TEST.labels[:6], "new")
 
 
+@pytest.mark.slow
 def test_a_movement_that_nobody_else_makes_gets_states_of_its_own(fitted, mine):
     assert mine.score(far(TEST), TEST.labels, "new") > 0.95 > 0.8 > fitted.score(far(TEST), TEST.labels, "new")
     *others, own = mine.diagnostics()["subject/own_states"]
     assert own >= 1 and not any(others)
 
 
+@pytest.mark.slow
 def test_nobody_elses_posterior_changes_and_a_person_can_be_forgotten(fitted, mine, tmp_path):
     mine.save(tmp_path / "model.h5")
     loaded, x = load(tmp_path / "model.h5"), TEST.sequences[:8]

@@ -25,12 +25,14 @@ def with_rates(fitted, rates):
     [({"wave": 0.9}, [0.05, 0.05, 0.9]), ({"circle": 2, "swipe": 1, "wave": 7}, [2, 1, 7]), ("equal", [1, 1, 1])],
 )
 @pytest.mark.parametrize("subject", ["a", "new"])
+@pytest.mark.slow
 def test_the_default_follows_bayes_rule(fitted, rates, expected, subject):
     joint = fitted.predict_proba(NEW, subject) * expected
     found = with_rates(fitted, rates).predict_proba(NEW, subject)
     np.testing.assert_allclose(found, joint / joint.sum(1, keepdims=True), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_model_of_the_labels_is_freed_of_its_training_rates():
     """Classes of Normal(±1, 1), trained at nine to one. At equal rates the log odds are 2x."""
     y, noise = np.repeat([0, 1], [2700, 300]), np.concatenate([ndtri((np.arange(n) + 0.5) / n) for n in (2700, 300)])
@@ -43,6 +45,7 @@ def test_a_model_of_the_labels_is_freed_of_its_training_rates():
         np.testing.assert_allclose(found, expit(2 * x + shift), atol=0.05)
 
 
+@pytest.mark.slow
 def test_a_file_keeps_the_rates_and_the_command_may_change_them(fitted, command, toy_file, tmp_path):
     (common := with_rates(fitted, {"wave": 0.9})).save(tmp_path / "model.h5")
     np.testing.assert_array_equal(load(tmp_path / "model.h5").predict_proba(NEW), common.predict_proba(NEW))
@@ -68,6 +71,7 @@ def test_rates_that_cannot_be_meant_are_refused(fitted, rates, message):
         with_rates(fitted, rates).predict(NEW)
 
 
+@pytest.mark.slow
 def test_a_model_with_rates_of_its_own_is_not_given_others():
     with pytest.raises(UsageError, match="calibration=stacking"):
         Classifier(features=SMALL, calibration="none", class_rates="equal").fit(DATA)

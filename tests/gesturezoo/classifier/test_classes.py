@@ -54,6 +54,7 @@ def test_the_model_sees_the_names_even_after_loading(classes, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["hgauss", "hridge"])
+@pytest.mark.slow
 def test_a_listed_class_without_examples_keeps_its_column_and_can_be_taught(model, caplog):
     known = TRAIN.take(TRAIN.labels != "circle")
     fitted = Classifier(model=model, features="resample", classes=np.array(ORDER)).fit(known)
@@ -63,6 +64,7 @@ def test_a_listed_class_without_examples_keeps_its_column_and_can_be_taught(mode
     assert fitted.personalize(NEW.take(range(9)), NEW.labels[:9], "new").score(NEW, NEW.labels) > 0.9
 
 
+@pytest.mark.slow
 def test_labels_keep_their_type():
     y = np.searchsorted(toys.CLASSES, TRAIN.labels)
     fitted = Classifier(features="resample", classes=["2", "0", "1"]).fit(TRAIN, y)

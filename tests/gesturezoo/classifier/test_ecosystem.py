@@ -65,6 +65,7 @@ def test_a_bare_function_says_what_it_borrows(caplog):
     assert "fan_in" not in line and "inference=" not in line
 
 
+@pytest.mark.slow
 def test_the_log_likelihood_averages_to_the_prediction():
     fitted, subjects = toys.quick().fit(DATA), ["a", None, "stranger"] * 3
     few = DATA.take(range(9))

@@ -88,6 +88,7 @@ def test_wbma_finds_the_subject_whom_nbma_outvotes(fitted):
     assert mine.score(ODD_TEST.sequences, ODD_TEST.labels) < 0.5
 
 
+@pytest.mark.slow
 def test_a_prediction_does_not_depend_on_its_batch(each):
     subjects = ["a", None, "stranger", "b", None, "a"]
     together = each.predict_proba(TEST.sequences[:6], subjects)
@@ -112,6 +113,7 @@ def test_fits_are_independent_repeatable_and_leave_the_caller_alone(each):
     assert not np.array_equal(other.predict_proba(TEST.sequences), before)
 
 
+@pytest.mark.slow
 def test_labels_remove_epistemic_uncertainty_and_bald_picks_the_most(fitted):
     fresh = fitted.uncertainty(TEST.sequences[:18], "stranger")
     assert fitted.uncertainty(TEST.sequences[:18], "a").epistemic.mean() < fresh.epistemic.mean()
@@ -126,6 +128,7 @@ def test_suggestions_are_distinct_and_skip_what_is_labelled(each, strategy):
     assert len(mine.suggest([], 3, "new", strategy)) == 0
 
 
+@pytest.mark.slow
 def test_a_corrected_label_replaces_the_first(fitted):
     one = ODD.take([0])
     corrected = fitted.personalize(one, ["wave"], "new").personalize(one, ["circle"], "new")
@@ -149,6 +152,7 @@ def test_integers_a_3d_array_and_no_subjects():
     assert classifier.classes_.tolist() == [0, 5, 10] and np.mean(classifier.predict(X) == y) > 0.85
 
 
+@pytest.mark.slow
 def test_data_frames_are_matched_by_column_name():
     frames = [pd.DataFrame(x, columns=["x", "y"]).assign(label=1) for x in TRAIN.sequences]
     classifier = quick().fit(frames, pd.DataFrame(TRAIN.labels), TRAIN.subjects)
@@ -173,6 +177,7 @@ def test_a_grid_reaches_settings():
     assert quick().set_params(model__hidden=[5], seed=2).assemble()[0]["model"].settings["hidden"] == [5]
 
 
+@pytest.mark.slow
 def test_recordings_bring_their_subjects(fitted):
     assert np.array_equal(fitted.predict_proba(TEST), fitted.predict_proba(TEST.sequences, TEST.subjects))
     assert np.array_equal(fitted.predict_proba(TEST, None), fitted.predict_proba(TEST.sequences))

@@ -31,6 +31,7 @@ def fitted():
 
 
 @pytest.mark.parametrize("takes", [1, 8])
+@pytest.mark.slow
 def test_after_one_person_strangers_are_familiar_and_noise_is_not(takes):
     own, strangers = of(PEOPLE[1]), of(*PEOPLE[2:6]).take(np.arange(0, 400, 3))
     one = Classifier().fit(own.take(first_takes(own, takes)))
@@ -41,6 +42,7 @@ def test_after_one_person_strangers_are_familiar_and_noise_is_not(takes):
     assert one.familiarity(noise(own, 8), "new").max() < 0.05
 
 
+@pytest.mark.slow
 def test_the_stranger_a_sequence_the_flatter_its_probabilities(fitted):
     x, rng = NEW.sequences[0], np.random.default_rng(0)
     worse = [x + size * rng.normal(size=x.shape) for size in (0, 0.5, 3)]
@@ -122,6 +124,7 @@ def test_a_doubted_sequence_can_teach_a_new_class(fitted):
     np.testing.assert_allclose(grown.predict_proba(NEW, "b"), plain.predict_proba(NEW, "b"), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_class_whose_templates_are_forgotten_gains_nothing_by_it():
     data = toys.gestures("abc")
     lone = Classifier().fit(data.take((data.labels != "wave") | (data.subjects == "c")))

@@ -22,6 +22,7 @@ X, Y, SUBJECTS = np.random.default_rng(0).normal(size=(30, 1, 2)), ["no", "yes",
     ],
     ids=lambda inference: inference["name"],
 )
+@pytest.mark.slow
 def test_the_likelihood_is_that_of_the_posteriors_own_draws(inference):
     data = (
         toys.vector_classifier(model="hbmr", inference=inference).fit(X, Y, SUBJECTS).to_arviz(X, Y, SUBJECTS, draws=6)
@@ -54,6 +55,7 @@ def test_an_axis_is_named_by_what_it_follows_and_not_by_its_size():
         fitted.to_arviz(X)
 
 
+@pytest.mark.slow
 def test_the_default_predicts_by_bayes_rule_in_each_draw_for_known_and_fresh_people():
     train, new = toys.gestures(), toys.gestures(["a", "stranger"], each=2, seed=1)
     data = Classifier(features={"name": "resample", "size": 16}).fit(train).to_arviz(new, draws=20)

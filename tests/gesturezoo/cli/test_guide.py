@@ -27,7 +27,6 @@ def record(folder, label, rate, rng):
     (folder / "Annotation.csv").write_text("")
 
 
-@pytest.mark.slow
 def test_the_guide_takes_a_phones_folders_to_a_personalized_model(command, tmp_path):
     rng, truth = np.random.default_rng(0), dict(zip("123", HERTZ, strict=True))
     for number, label in truth.items():

@@ -102,6 +102,7 @@ def test_a_checkpoint_refuses_what_it_cannot_use(command, new_person, toy_file):
     assert "nothing to add" in command("task=personalize", new_person[0], *toy_file).message
 
 
+@pytest.mark.slow
 def test_check_prints_sites_fast_paths_and_the_prior_predictive(command, toy_file):
     out = command("task=check", *toys.QUICK_ARGUMENTS, "model.gamma_scale=0.25", *toy_file).out
     [gamma] = [line for line in out.splitlines() if line.split()[:2] == ["gamma", "latent"]]

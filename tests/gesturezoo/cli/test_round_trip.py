@@ -1,4 +1,4 @@
-"""From a CSV to a personalized model, each step in a process of its own."""
+"""From a CSV to a personalized model, with the predictions in a process of their own."""
 
 import subprocess
 import sys
@@ -27,10 +27,14 @@ def write_table(path, recordings, labelled):
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, command):
     def call(folder, *arguments):
-        command = [sys.executable, "-m", "gesturezoo", "data=file", f"hydra.run.dir={folder}", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        if "task=predict" not in arguments:
+            done = command("data=file", *arguments, folder=folder)
+            assert done.status == 0 and done.out.startswith("Read "), done.message
+            return done.folder
+        line = [sys.executable, "-m", "gesturezoo", "data=file", f"hydra.run.dir={folder}", *arguments]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert done.returncode == 0 and done.stdout.startswith("Read "), done.stderr
         return tmp_path / folder
 

@@ -14,7 +14,7 @@ from gesturezoo.runs import options
 from gesturezoo.runs.provenance import code_digest
 from tests import toys
 
-SMALL = [*toys.QUICK_ARGUMENTS, "protocol.labels_per_class=1"]
+SMALL = [*toys.QUICK_ARGUMENTS, "protocol.labels_per_class=1", "inference.epochs=3", "inference.personalize_epochs=3"]
 
 
 def metrics(folder):

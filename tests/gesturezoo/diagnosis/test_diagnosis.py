@@ -113,6 +113,7 @@ def test_pareto_k_is_the_shape_of_the_weights_tail():
         assert pareto_k(np.log(weights)) == pytest.approx(shape, abs=0.1)
 
 
+@pytest.mark.slow
 def test_without_data_the_prior_ranks_the_truth_uniformly():
     """Ranks of a posterior that has learned nothing test the simulation: each subject is drawn around one W0."""
 

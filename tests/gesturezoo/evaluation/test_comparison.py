@@ -30,6 +30,7 @@ def test_a_higher_f1_is_better_and_only_shared_tests_count():
     assert in_words(ranking) == "By F1, b is best, over 3 subjects. It cannot be told apart from a."
 
 
+@pytest.mark.slow
 def test_equal_settings_are_seldom_told_apart():
     rng = np.random.default_rng(0)
     rankings = (

@@ -47,6 +47,7 @@ def test_only_a_subject_with_nothing_of_their_own_is_left_out():
 
 
 @pytest.mark.parametrize(("protocol", "fold"), [("new_subjects", "all"), ("known_subjects", 0)])
+@pytest.mark.slow
 def test_a_copied_subject_changes_no_score_and_no_interval(protocol, fold):
     def verdict(recordings):
         return Verdict(toys.part("protocol", protocol, fold=fold).run(Classifier(**RIDGE), recordings, 0), recordings)

@@ -50,6 +50,7 @@ def test_one_seeds_folds_hold_out_everyone_once():
         assert protocol.held_out(recordings, 0) != protocol.held_out(recordings, 1)
 
 
+@pytest.mark.slow
 def test_a_class_that_training_lacks_counts_as_an_error():
     recordings, protocol = toys.gestures("abcd"), toys.part("protocol", "new_subjects", labels_per_class=1)
     only = np.isin(recordings.subjects, protocol.held_out(recordings, 0)[0]) & (recordings.labels == "wave")

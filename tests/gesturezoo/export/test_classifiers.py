@@ -82,7 +82,6 @@ def test_the_default_model_says_what_it_takes_and_gives(default):
     assert metadata == {"classes": ["circle", "swipe", "wave", "zigzag ✓"], "channels": None, "rate": 50}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "calibration"), [("hgauss", "none"), ("hridge", "stacking"), ("hbnn", "temperature")]
 )

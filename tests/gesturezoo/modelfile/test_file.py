@@ -86,6 +86,7 @@ def test_loading_imports_nothing_that_the_file_names(saved, change, monkeypatch)
     assert "planted" not in sys.modules
 
 
+@pytest.mark.slow
 def test_an_own_model_is_passed_in_again(tmp_path):
     mine = toys.quick(model=toys.HBNN).fit(TRAIN)
     mine.save(tmp_path / "model.h5")
@@ -97,6 +98,7 @@ def test_an_own_model_is_passed_in_again(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["hbnn", "hridge"])
+@pytest.mark.slow
 def test_a_model_edited_after_fitting_is_refused(name, tmp_path):
     def edited(inputs=lambda x: x, **settings):
         return lambda batch: toys.part("model", name, **settings)(replace(batch, x=inputs(batch.x)))

@@ -46,6 +46,7 @@ def test_a_released_model_predicts_as_it_did_and_can_be_saved_again(name, tmp_pa
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("model-v*.json")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_model_predicts_as_when_it_was_written(path):
     then, classifier = json.loads(path.read_text()), load(path.with_suffix(".h5"))
     assert classifier.subjects_ == then["subjects"]
@@ -75,6 +76,7 @@ def test_the_file_of_a_copy_of_the_default_opens_with_the_updated_copy(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["hbnn", "hbmr-centred"])
+@pytest.mark.slow
 def test_a_version_1_file_keeps_its_kl_weight_and_goes_on_learning(name):
     old = load(FIXTURES / f"model-v1-{name}.h5")
     assert old.inference["kl_weight"] == 0.01

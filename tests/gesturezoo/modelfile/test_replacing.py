@@ -52,6 +52,7 @@ def test_of_two_writers_at_once_one_is_refused(base, path):
             assert [one for one in pool.map(saved, mine) if one] == [load(path).subjects_]
 
 
+@pytest.mark.slow
 def test_a_run_decides_when_it_writes_and_not_when_it_starts(command, base, path, tmp_path, monkeypatch):
     def rival(*_):
         base.personalize(BOB, BOB.labels, "bob").save(tmp_path / "mine" / "model.h5")
@@ -113,6 +114,7 @@ def test_the_same_changes_by_another_route_may_replace_a_file(base, path):
     assert load(path).subjects_[3:] == ["bob", "ann"]
 
 
+@pytest.mark.slow
 def test_a_new_fit_may_replace_a_file_whose_labels_it_has_and_no_other(base, path):
     everyone = toys.gestures(["a", "b", "ann"])
     ann = everyone.take(everyone.subjects == "ann")
@@ -190,6 +192,7 @@ def test_a_file_that_cannot_be_read_is_never_replaced(command, toy_file, base, p
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_damage_to_any_array_is_noticed(path):
     whole = path.read_bytes()
     with h5py.File(path) as file:

@@ -36,6 +36,7 @@ def test_it_finds_a_new_persons_gestures():
     assert fitted().operating_point_.person is None and 0.5 / 3 <= fitted().expected_false_alarms_ < 2
 
 
+@pytest.mark.slow
 def test_personalizing_changes_that_person_alone():
     assert scored(personal().spot(ANN.frames, "ann"), swapped(ANN))["f1"] > 0.6
     assert scored(fitted().spot(ANN.frames, "ann"), swapped(ANN))["f1"] < 0.5

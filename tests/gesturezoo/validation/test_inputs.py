@@ -99,6 +99,7 @@ def test_a_test_made_only_of_copies_is_refused():
 
 
 @pytest.mark.parametrize("model", ["hgauss", "hridge"])
+@pytest.mark.slow
 def test_copies_of_noise_buy_no_confidence_inside_fit(model):
     noise = np.random.default_rng(0).normal(size=(120, 20, 2))
     X, y, subjects = np.tile(noise[:60], (4, 1, 1)), np.arange(240) % 3, np.arange(240) // 60

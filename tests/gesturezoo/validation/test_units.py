@@ -65,6 +65,7 @@ def muscles(subject, gain):
 
 
 @pytest.mark.parametrize("gain", [8.5, 40])
+@pytest.mark.slow
 def test_one_training_person_cannot_rule_out_a_stronger_one(gain, tmp_path):
     ann, bob = muscles("ann", 1), muscles("bob", gain)
     fitted = Classifier(features={"name": "rocket", "size": 168}).fit(ann)
@@ -87,6 +88,7 @@ def signer(subject, visible):
 
 
 @pytest.mark.parametrize("people", [1, 6])
+@pytest.mark.slow
 def test_a_landmark_that_no_training_signer_showed_is_answered_and_unfamiliar(people):
     signers, bob = [signer(f"s{index}", 1e-4) for index in range(people)], signer("bob", 1)
     X, y, subjects = (

@@ -67,6 +67,7 @@ def test_a_prior_that_favours_more_states_gives_more(examples):
     assert states(0.05) + 1 < states(1.5) + 1 < states(30)
 
 
+@pytest.mark.slow
 def test_the_priors_of_kappa_and_the_temperature_take_effect(examples):
     draws = BEAM.fit(edited("math.log(300), 1.0", "math.log(7), 0.01"), None, examples).draws(8)
     assert 6.5 < draws["kappa_x"].median() < 7.5
@@ -80,6 +81,7 @@ def test_an_observed_concentration_stays_fixed(examples):
     assert "alpha_e: fixed" in BEAM.check(model, None, examples)
 
 
+@pytest.mark.slow
 def test_a_link_steers_the_paths_whether_edited_in_place_or_in_a_copy(examples, monkeypatch):
     """With the first state favoured overwhelmingly, a sweep leaves no other. Predictions alone would not show that."""
 
@@ -147,6 +149,7 @@ def test_an_edit_that_cannot_be_honoured_is_refused_by_site(examples, site, old,
             method(edited(old, new), None, examples)
 
 
+@pytest.mark.slow
 def test_pyro_runs_the_kernel_and_setup_forgets_the_last_run(examples):
     kernel = BeamKernel(edited(), initial_states=4)
 

@@ -64,11 +64,13 @@ def test_the_updates_keep_the_joint_distribution(priors, n):
     assert largest_z(priors, n) < 4
 
 
+@pytest.mark.slow
 def test_it_catches_one_table_for_each_row_and_state(monkeypatch):
     monkeypatch.setattr(hdp, "count_tables", lambda rng, customers, *weights: 1 * (customers > 0))
     assert largest_z(GAMMA, 1500) > 6
 
 
+@pytest.mark.slow
 def test_it_catches_a_concentration_that_counts_one_table_too_many(monkeypatch):
     right = concentration.resample
     monkeypatch.setattr(concentration, "resample", lambda *args: right(*args[:3], args[3] + 1, *args[4:]))

@@ -37,7 +37,7 @@ def test_stacking_is_the_rule_that_its_docstring_states():
     terms = Predictive(mean, 0 * variance, variance, shares, novelty, torch.zeros(1, 3), 3).terms(x)
     state = {"score_weight": 0.6, "component_weight": 0.2, "margin_weight": 2.0, "odds_df": 4.0}
     state |= {"path_weight": 1.5, "vigour_weight": 3.0}
-    terms = terms._replace(nearness=-torch.rand(4, 3, 2), offsets=torch.tensor([0.0, 2.0, 0.0]))
+    terms = terms._replace(similarity=-torch.rand(4, 3, 2), offsets=torch.tensor([0.0, 2.0, 0.0]))
 
     def t(block):
         return MultivariateStudentT(10.0, mean[:, block], variance[:, block].sqrt().diag_embed()).log_prob(
@@ -46,7 +46,7 @@ def test_stacking_is_the_rule_that_its_docstring_states():
 
     margin = (x[:, :3] - x[:, :3].amax(1, keepdim=True)) / 3
     logits = 0.6 * t(slice(3)) + 0.2 * t(slice(3, 5)) + 2.0 * 0.5 * margin
-    logits += 1.5 * terms.nearness[..., 0] + 3.0 * terms.nearness[..., 1] + terms.offsets
+    logits += 1.5 * terms.similarity[..., 0] + 3.0 * terms.similarity[..., 1] + terms.offsets
     odds = (1 + (logits.amax(1, keepdim=True) - logits) / 4) ** -4
     found = toys.part("calibration", "stacking").probs({name: torch.tensor(v) for name, v in state.items()}, terms)
     torch.testing.assert_close(found[0], (odds / odds.sum(1, keepdim=True)).float())
@@ -58,6 +58,7 @@ def test_the_predictive_of_draws_is_a_ratio_of_expectations():
     torch.testing.assert_close(probs, (joint / joint.mean(0).sum(-1, keepdim=True)).float())
 
 
+@pytest.mark.slow
 def test_labels_that_are_noise_get_flat_odds():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(360, 1, 30)), rng.integers(3, size=360)
@@ -83,6 +84,7 @@ def test_it_mends_an_overconfident_network_and_is_saved_with_it(calibration, tmp
     assert np.array_equal(load(tmp_path / "model.h5").predict_proba(new), mended.predict_proba(new))
 
 
+@pytest.mark.slow
 def test_a_narrow_prior_fixes_a_parameter():
     fitted = Classifier(features="resample", calibration={"name": "stacking", "margin_weight": [0.01, 0.001]})
     assert fitted.fit(toys.gestures()).metrics_["margin_weight"] == pytest.approx(0.01, rel=0.01)
@@ -90,5 +92,5 @@ def test_a_narrow_prior_fixes_a_parameter():
 
 def test_a_density_in_one_block_is_stacked_without_templates():
     [(terms, y)] = overconfident(2.0, n=100)
-    state = toys.part("calibration", "stacking").fit([HeldOut(terms._replace(nearness=-torch.rand(100, 3, 2)), y)], 3)
+    state = toys.part("calibration", "stacking").fit([HeldOut(terms._replace(similarity=-torch.rand(100, 3, 2)), y)], 3)
     assert set(state) == {"inverse_temperature", "odds_df"}

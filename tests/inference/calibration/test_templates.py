@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from gesturezoo.data.features.alignment import distances
-from gesturezoo.inference.calibration.templates import FAR, Templates, chosen, nearness
+from gesturezoo.inference.calibration.templates import FAR, Templates, chosen, similarity
 
 
 def templates(y):
@@ -19,17 +19,23 @@ def test_each_class_has_the_distance_of_its_nearest_template():
 
 def test_a_class_without_templates_loses_nothing():
     x = torch.randn(5, 6, 24)
-    found = nearness(templates([0, 2]).nearest(x, 3), None, x)
+    found = similarity(templates([0, 2]).nearest(x, 3), None, x)
     assert not found[:, 1].any() and (found.amin(1) < 0).all()
-    assert not nearness(templates([]).nearest(x, 3), None, x).any()
+    assert not similarity(templates([]).nearest(x, 3), None, x).any()
+
+
+def test_a_training_class_without_templates_lies_at_the_mean_of_the_others():
+    found = templates([0, 2]).nearest(torch.randn(5, 6, 24), 4, n_trained=3)
+    torch.testing.assert_close(found[:, 1], found[:, [0, 2]].mean(1))
+    assert (found[:, 3] == FAR).all()
 
 
 def test_own_templates_count_only_if_every_class_has_some():
     own = templates([0, 1, 2])
     x = own.trajectories[:1]
     shared = templates([0, 1, 2]).nearest(x, 3)
-    assert torch.equal(nearness(shared, own.take(torch.arange(2)), x), nearness(shared, None, x))
-    assert (nearness(shared, own, x)[0, 1:] < -5).all()
+    assert own.take(torch.arange(2)).if_complete(3) is None and own.if_complete(3) is own
+    assert (similarity(shared, own, x)[0, 1:] < -5).all()
 
 
 def test_templates_come_from_many_people_and_the_same_in_every_class():

@@ -47,6 +47,7 @@ def test_an_edit_takes_effect(change):
     assert np.abs(answers(change, *unused) - answers()).max() > 0.01
 
 
+@pytest.mark.slow
 def test_a_class_of_another_name_with_the_same_density_is_taken():
     assert np.array_equal(answers(RENAMED, (X, "Mine(loc, noise[y])")), answers())
 

@@ -69,6 +69,7 @@ def test_class_shares_are_the_dirichlets():
     assert expected_shares(9 * first, torch.tensor([0.1, 100.0]), first)[0] > 0.95
 
 
+@pytest.mark.slow
 def test_a_class_is_added_for_its_teacher_and_for_others(fitted, tmp_path):
     x, y = person(20, classes=5, shift=torch.zeros(12))
     grown = fitted.add_class(x[y == 4][:3], 4, "new")
@@ -113,6 +114,7 @@ def test_a_session_is_learned_apart_from_the_others(fitted):
     assert distance == sorted(distance)
 
 
+@pytest.mark.slow
 def test_a_session_of_one_class_does_not_give_it_away():
     fitted, (x, y) = fit(sessions=lambda y: y), person()
     mine = fitted.personalize(x[y == 0], y[y == 0], "new", 0)

@@ -99,7 +99,7 @@ def test_the_papers_models_are_refused(model):
 
 @pytest.mark.slow
 def test_svi_runs_the_same_function():
-    inference = {"name": "svi", "fewest_steps": 300, "progress": False}
+    inference = {"name": "svi", "epochs": 60, "progress": False}
     fitted = Classifier(model="hridge", features="resample", inference=inference).fit(gestures())
     new = gestures(("d",), seed=1)
     assert fitted.score(new.sequences, new.labels, subjects="d") > 0.9

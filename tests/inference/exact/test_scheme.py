@@ -128,6 +128,7 @@ def test_held_out_predictions_are_those_of_a_fit_without_the_subject():
         torch.testing.assert_close((found.mean[rows], found.deviation[rows] ** 2), expected, check_dtype=False)
 
 
+@pytest.mark.slow
 def test_subjects_who_differ_more_get_a_larger_gamma():
     alike, unlike = (fit(people(8, 40, apart)).metrics() for apart in (0.0, 1.5))
     assert unlike["gamma"] / unlike["noise"] > 2 * alike["gamma"] / alike["noise"]
@@ -160,6 +161,7 @@ def test_small_and_lopsided_sets_give_a_useful_model(keep):
     assert probs[torch.arange(40), test.y].mean() > 0.75
 
 
+@pytest.mark.slow
 def test_a_class_with_one_example_can_be_predicted_and_harms_no_other():
     data, new = gestures(each=10), gestures(("d",), seed=1)
     fitted = Classifier(model="hridge").fit(data.take((data.labels != "circle") | (np.arange(len(data)) == 0)))
@@ -185,11 +187,11 @@ def test_suggestions_find_a_subjects_odd_class_and_skip_copies():
     posterior, own = fit(take(data, data.subject < 5)), take(data, data.subject == 5)
     odd = (own.x[own.y == 0] + own.x[own.y == 1])[:3] / 2 + torch.randn(30)  # like neither class
     pool = torch.cat([odd, own.x]).repeat(2, 1)
-    picks = torch.tensor(posterior.suggest(pool, 6, Who(None), posterior.predict)) % 43
+    picks = torch.tensor(posterior.suggest(pool, 6, Who(None), None)) % 43
     assert picks[0] < 3
     assert len(picks.unique()) == 6
     adapted = posterior.personalize(support(odd, torch.zeros(3, dtype=torch.long)), Who(5))
-    assert adapted.suggest(pool, 1, Who(5), adapted.predict)[0] % 43 >= 3
+    assert adapted.suggest(pool, 1, Who(5), None)[0] % 43 >= 3
 
 
 def test_a_restored_posterior_is_the_same_and_an_edited_model_is_refused():

@@ -54,6 +54,7 @@ def pooled(batch):
         pyro.sample("label", dist.Categorical(logits=batch.x @ weight), obs=batch.y)
 
 
+@pytest.mark.slow
 def test_a_large_model_gets_the_diagonal_of_the_tempered_fisher_information():
     examples = toys.examples(sizes=(40,))
     fitted = toys.part("inference", "laplace", epochs=5, dense=0, probes=800, kl_weight=0.5).fit(pooled, None, examples)

@@ -66,6 +66,7 @@ def test_a_statistic_is_that_of_the_whole_training_set(fit, probs):
     torch.testing.assert_close(at_the_mean, torch.full((1, 3), 1 / 3))
 
 
+@pytest.mark.slow
 def test_padding_never_counts_though_the_mask_is_forgotten(fit):
     data = toys.examples(sizes=(60, 1))
     assert (

@@ -44,16 +44,23 @@ def test_an_unknown_label_is_summed_out():
     torch.testing.assert_close(log_likelihood(UNLABELLED, 2, UNLABELLED), each.logsumexp(0))
 
 
+def under_svi(model=None):
+    """Cross-validation personalizes too, which a test of an edit need not wait for."""
+    return Classifier(model, inference=SVI | {"epochs": 25, "personalize_epochs": 1}, **SMALL).fit(TRAIN)
+
+
 @pytest.fixture(scope="module")
-def fitted():
-    return Classifier(inference=SVI, **SMALL).fit(TRAIN)
+def unedited():
+    return under_svi()
 
 
 @pytest.mark.slow
-def test_the_default_model_runs_under_svi(fitted, tmp_path):
+def test_the_default_model_runs_under_svi(tmp_path):
+    fitted = Classifier(inference=SVI, **SMALL).fit(TRAIN)
     assert fitted.score(NEW, NEW.labels) > 0.9
     noise = np.random.default_rng(0).normal(0, 2, (200, 15, 2))
-    whole = Classifier(inference=SVI, features=SMALL["features"]).fit(TRAIN)  # three components show too little noise
+    # Three components show too little noise.
+    whole = Classifier(inference=SVI | {"personalize_epochs": 1}, features=SMALL["features"]).fit(TRAIN)
     assert np.median(whole.familiarity(noise, "new")) < 0.05 < np.median(whole.familiarity(NEW))
     mine = fitted.personalize(NEW, None, "new")
     assert mine.score(NEW, NEW.labels) > 0.9
@@ -73,11 +80,11 @@ def test_the_default_model_runs_under_svi(fitted, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("site", EDITS)
-def test_an_edit_that_effects_refuses_takes_effect_under_svi(fitted, site):
+def test_an_edit_that_effects_refuses_takes_effect_under_svi(unedited, site):
     model = toys.edited(hgauss, *EDITS[site])
     with pytest.raises(ModelError, match=f"site '({site})'.*use inference=svi"):
         Classifier(model=model, inference="effects", **SMALL).fit(TRAIN)
-    edited = Classifier(model=model, inference=SVI, **SMALL).fit(TRAIN)
+    edited = under_svi(model)
     assert edited.score(NEW, NEW.labels) > 0.9
-    assert np.abs(np.log(edited.predict_proba(NEW) / fitted.predict_proba(NEW))).mean() > 0.01
+    assert np.abs(np.log(edited.predict_proba(NEW) / unedited.predict_proba(NEW))).mean() > 0.01
     assert set(site.split("|")) - {"x"} < edited.posterior(1).keys()

@@ -151,6 +151,7 @@ def test_a_flow_keeps_its_order_of_inputs(fit, probs):
     assert torch.equal(probs(reloaded(posterior), data.x, Who(1)), probs(posterior, data.x, Who(1)))
 
 
+@pytest.mark.slow
 def test_map_fits_every_positive_site_but_gamma(fit):
     def model(batch, hyperprior=False):
         gain = pyro.sample("gain", dist.LogNormal(0.0, 2.0))
