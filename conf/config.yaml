@@ -3,6 +3,7 @@ defaults:
   - task: evaluate
   - projection: none
   - calibration: none
+  - sensor: any
   - model: hgauss
   - data: shoulder
   - protocol: new_subjects

@@ -1,4 +1,4 @@
 # Store recordings in one file. Writes data.h5.
 name: convert
 _target_: gesturezoo.cli.tasks.convert.convert
-uses: [data, labels]
+uses: [sensor, data, labels]

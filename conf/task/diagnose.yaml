@@ -1,7 +1,7 @@
 # Say which guide or scheme to trust for a model. Writes diagnosis.html, diagnosis.csv and sites.csv.
 name: diagnose
 _target_: gesturezoo.cli.tasks.diagnose.diagnose
-uses: [model, guide, inference, features, projection, classes, seed, device, data, labels]
+uses: [sensor, model, guide, inference, features, projection, classes, seed, device, data, labels]
 
 # What the model's own guide or scheme is compared with. An entry is a name, or a mapping with `name` and settings.
 guides: [local_reparam, auto_normal]  # under svi

@@ -24,16 +24,17 @@ _HDF5 = {".h5", ".hdf5", ".hdf"}
 
 
 class Needs(NamedTuple):
-    """The channels and the sampling rate that a fitted model expects."""
+    """The channels and the sampling rate that a fitted model expects, and whether they are landmarks."""
 
     channels: Sequence[str] | None = None
     rate: float | None = None
+    has_points: bool = False
 
 
 def read(path: str | Path | None, needs: Needs | None = None, **settings: Any) -> Recordings:
     """Read a file or a folder, under the settings of `Options`."""
-    source, (needed, model_rate) = located(path), needs or Needs()
-    options = Options.parse(settings | {"needed": needed, "model_rate": model_rate})
+    source, (needed, model_rate, has_points) = located(path), needs or Needs()
+    options = Options.parse(settings | {"needed": needed, "model_rate": model_rate, "has_points": has_points})
     events = None if options.events is None else located(options.events, "data.events")
     try:
         found = _read_source(source, events, options)

@@ -43,6 +43,7 @@ class Options(Settings):
     # These are not the user's to set.
     needed: Sequence[str] = ()  # a model's channels
     model_rate: float | None = None
+    has_points: bool = False  # under sensor=landmarks, where a point that is empty or all zero is absent
     strict: bool = True  # whether each table must have all of `channels` and `ignore`
     prefix: str = ""  # of a sensor's file, whose column `x` is the channel `Gyroscope_x`
 

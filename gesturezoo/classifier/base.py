@@ -41,6 +41,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         calibration: Any = None,
         classes: Any = None,
         class_rates: Any = None,
+        sensor: Any = None,
     ) -> None:
         self.model = model
         self.guide = guide
@@ -54,6 +55,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self.calibration = calibration
         self.classes = classes
         self.class_rates = class_rates
+        self.sensor = sensor
 
     def setting(self, name: str) -> Any:
         """`seed`, `device`, `averaging` or `layout`, with the default filled in."""

@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier.class_rates import reweighted
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
@@ -19,10 +18,10 @@ from gesturezoo.inference.terms import ClassTerms
 POOREST = 2.0
 
 
-def probabilities(fitted: Fitted, encoded: Encoded, who: Who, class_weights: Tensor | None = None) -> Tensor:
+def probabilities(fitted: Fitted, encoded: Encoded, who: Who) -> Tensor:
     """Calibrated, as `[draws, examples, classes]` in the form of `Posterior.predict`."""
     if not fitted.calibration_state:
-        return reweighted(fitted.posterior.predict(encoded.x, who), class_weights)
+        return fitted.posterior.predict(encoded.x, who)
     terms = fitted.posterior.class_terms(encoded.x, who)._replace(offsets=class_offsets(fitted, who))
     if "distance" in (measures := encoded.measures):
         found = similarity(measures["distance"], own_templates(fitted, who), measures["trajectory"], terms.novelty)
@@ -32,7 +31,7 @@ def probabilities(fitted: Fitted, encoded: Encoded, who: Who, class_weights: Ten
         best = best_familiarity(fitted, encoded, who, terms)[:, None]
         known = (best / UNFAMILIAR).clamp(max=1) ** fitted.calibration.outlier_power  # that it is of any class
         probs = known * probs + (1 - known) / len(fitted.classes)
-    return reweighted(probs, class_weights)
+    return probs
 
 
 def own_templates(fitted: Fitted, who: Who) -> Templates | None:

@@ -17,8 +17,10 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.fitting import class_order
 from gesturezoo.classifier.inference_data import inference_data
 from gesturezoo.classifier.people import Person, original
+from gesturezoo.classifier.placement import Placement, beliefs_of, described
 from gesturezoo.classifier.prediction import Predictor, Query, Uncertainty
 from gesturezoo.data.recordings import UNNAMED, Recordings
+from gesturezoo.data.sensors.base import Sensor
 from gesturezoo.data.settings import Count, require
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.modelfile import container, file, migrations, replacing
@@ -39,8 +41,9 @@ class Classifier(replacing.SaveMixin, Estimator):
 
     `X` is a list of `[frames, channels]` arrays or data frames, one 3-D array, or `Recordings`, which bring their own
     labels, subjects, sessions and rate. Input at another `rate` than the training set's is resampled.
-    `features`, `projection`, `model`, `inference`, `guide` and `calibration` each take a name from `conf/`, a mapping
-    with `name` and settings, or your own object. `classes` lists the labels in order, and without it they are sorted.
+    `sensor`, `features`, `projection`, `model`, `inference`, `guide` and `calibration` each take a name from `conf/`,
+    a mapping with `name` and settings, or your own object.
+    `classes` lists the labels in order, and without it they are sorted.
     `class_rates` says how common the classes are in use: "equal", "training", or as in `{"rest": 0.9}`.
     `averaging` is "wbma" or "nbma", for sequences whose subject is unknown.
     `layout="channels_first"` reads arrays as `[channels, frames]`. None stands for the default in `conf/`.
@@ -62,7 +65,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         if isinstance(X, Recordings):
             y, subjects = X.labels if y is None else y, X.subjects if subjects is None else subjects
             windowed = bool((X.windows[:, 0] >= 0).all())
-        sequences = inputs.sequences(X, self.setting("layout"), rate)
+        sequences = inputs.sequences(X, self.setting("layout"), rate, has_points=pipeline.parts["sensor"].has_points)
         if self.layout is None:
             inputs.require_time_first(sequences)
         if subjects is None:
@@ -171,7 +174,9 @@ class Classifier(replacing.SaveMixin, Estimator):
             session = X.sessions[0]
         who = self._fitted.who(subject, names.key(session) or "")
         pool = self.check(X, subject, rate)
-        return personalization.suggest(self._fitted, pool, n, who, strategy, self.setting("seed"))
+        return personalization.suggest(
+            self._fitted, pool, n, who, strategy, self.setting("seed"), names.key(session) or ""
+        )
 
     def personalize(self, X: Any, y: Any, subject: Name, session: Any = ..., rate: float | None = None) -> Self:
         """A new classifier that has also learned these sequences of one subject. Nobody else's posterior changes.
@@ -188,6 +193,12 @@ class Classifier(replacing.SaveMixin, Estimator):
         y, seed = [label] * len(given), self.setting("seed")
         sessions = _sessions(X, session)
         return self._with(personalization.personalize(self._fitted, given, y, subject, sessions, seed, label))
+
+    def placement(self, subject: Name | None = None, session: Name | None = None) -> Placement:
+        """How this session's sensor was placed, in words and as a matrix, and how sure that is."""
+        if type(self._fitted.sensing.sensor) is Sensor:
+            raise UsageError("sensor=any infers no placement; fit with sensor=imu, armband or landmarks")
+        return described(self._fitted, beliefs_of(self._fitted, subject, names.key(session) or ""))
 
     def forget(self, subject: Name) -> Self:
         """A new classifier without this subject. `docs/model-files.md` says what remains of one who trained it."""
@@ -210,8 +221,11 @@ class Classifier(replacing.SaveMixin, Estimator):
         fitted = self._fitted
         sequences = self.without_input_checks().check(X, None, rate)  # a path may be of any length
         self.expects_.check_units(sequences, [None] * len(sequences))
+        if not len(sequences):
+            return []
+        x = self.without_input_checks()._query(X, None, None, rate).x
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
-            paths = fitted.posterior.decode(fitted.encode(sequences).x) if len(sequences) else []
+            paths = fitted.posterior.decode(x)
         if spread := getattr(fitted.features, "per_input_frame", None):  # where the features average frames down
             pairs = zip(paths, sequences.arrays, strict=True)
             paths = [spread(fitted.feature_state, path, len(x)) for path, x in pairs]
@@ -244,7 +258,13 @@ class Classifier(replacing.SaveMixin, Estimator):
 
     def for_export(self, subject: Name | None, session: Name | None) -> Predictor:
         fitted, class_weights = self._fitted, class_rates.weights(self.class_rates, self._fitted)
-        return Predictor(fitted, fitted.who(subject, names.key(session) or ""), self.setting("seed"), class_weights)
+        return Predictor(
+            fitted,
+            fitted.who(subject, names.key(session) or ""),
+            self.setting("seed"),
+            class_weights,
+            names.key(session) or "",
+        )
 
     def contents(self) -> container.Contents:
         """What a model file holds. `restored` is the inverse."""
@@ -259,7 +279,7 @@ class Classifier(replacing.SaveMixin, Estimator):
 
     def _sequences(self, X: Any, rate: float | None) -> inputs.Sequences:
         expected = self.expects_
-        sequences = inputs.sequences(X, self.setting("layout"), rate, expected.n_channels, expected.channels)
+        sequences = expected.read(X, self.setting("layout"), rate)
         expected.check_lengths(sequences := sequences.at_rate(expected.rate))
         return sequences
 
@@ -273,9 +293,8 @@ class Classifier(replacing.SaveMixin, Estimator):
         sessions = names.sessions(_sessions(X, sessions), len(sequences))
         if units:
             fitted.expected.check_units(sequences, owners)
-        encoded, weighted = fitted.encode(sequences), self.setting("averaging") == "wbma"
-        class_weights = class_rates.weights(self.class_rates, fitted)
-        return Query(fitted, sequences, encoded, owners, sessions, weighted, class_weights, self.setting("seed"))
+        weighted, class_weights = self.setting("averaging") == "wbma", class_rates.weights(self.class_rates, fitted)
+        return Query.of(fitted, sequences, owners, sessions, self.setting("seed"), weighted, class_weights)
 
     def _codes(self, y: Any, query: Query) -> torch.Tensor:
         if y is None:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gesturezoo.classifier.encoding import Encoded, encode, in_blocks
 from gesturezoo.classifier.people import Person, original
+from gesturezoo.classifier.sensing import Sensing
 from gesturezoo.data.features import Features, alignment, quality
 from gesturezoo.data.features.projection import Projection
 from gesturezoo.errors import DataError, UsageError
@@ -56,10 +57,13 @@ class Fitted:
     signals: State  # with a familiarity: the channels' scales for `alignment`, and the `usual_quality`
     templates: Templates | None  # of the training set, where the calibration stacks them
     subject_network: SubjectNetwork | None  # of the training subjects; None without a subject plate
+    sensing: Sensing
+    invariant: "Fitted | None" = None  # the same pipeline on the sensor's invariants, where placements are inferred
+    invariant_share: float = 0.0  # its weight where the placement is certain
     history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit
 
     def encode(self, sequences: Sequences) -> Encoded:
-        """The features, projected, and what calibration measures beside them."""
+        """The projected features of sequences in the usual placement, and what calibration measures beside them."""
         x = self.project(encode(self.features, self.feature_state, sequences, self.device))
         blocks = [self.measure(block) for block in in_blocks(sequences, self.device)] if self.signals else [{}]
         return Encoded(x, {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]})
@@ -120,7 +124,8 @@ class Fitted:
     def personalized(self, person: Person, index: int, seed: int, added: Name | None = None) -> "Fitted":
         """With all that this person has given, and perhaps with an `added` class. `index` is their place."""
         pseudo_logits = partial(self.calibration.pseudo_logits, self.calibration_state)
-        given = person.support(self.device)._replace(pseudo_logits=pseudo_logits)
+        labelled = self.invariant is not None and not self.posterior.generative  # the others showed the placement
+        given = person.support(self.device, labelled)._replace(pseudo_logits=pseudo_logits)
         who = Who(index, None, key(person.name))
         classes = self.classes if added is None else [*self.classes, added]
         model = WithClasses.of(self.model.model, classes, self.model.n_scores)
@@ -162,6 +167,7 @@ class Fitted:
             templates=self.templates and self.templates.without(index),
             subject_network=self.subject_network.without(index) if trained else self.subject_network,
             expected=self.expected.without(str(key(subject))),
+            invariant=self.invariant and self.invariant.without(subject, seed),
             history=[*self.history, revision(FORGET)],
         )
 

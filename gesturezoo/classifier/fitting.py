@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gesturezoo.classifier.encoding import encode, lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
+from gesturezoo.classifier.sensing import Sensing, placement_groups
 from gesturezoo.data.features import alignment, quality
 from gesturezoo.data.features.projection import CrossFit
 from gesturezoo.data.features.resample import sample
@@ -34,6 +36,22 @@ from gesturezoo.validation.names import Name
 
 log = logging.getLogger(__name__)
 
+# The weight of the model of invariants beside a sure placement: if both err alike on held-out people, and at most.
+EQUAL_SHARE, MOST_SHARE = 0.35, 0.5
+PRIOR_ERRORS = 5  # added to each model's, so that a few do not decide that weight
+
+
+class Labelled(NamedTuple):
+    """A checked training set, in the usual placement."""
+
+    sequences: Sequences
+    y: Tensor
+    owners: list[Name]
+    sessions: list[str]
+    classes: list[Name]
+    people: list[Person]
+    sensing: Sensing
+
 
 class TrainingSet(NamedTuple):
     """As an inference scheme is given it, and what was learned on the way there."""
@@ -55,8 +73,8 @@ class Pipeline(NamedTuple):
     seed: int
     classes: list[Name] | None  # in the user's order
 
-    def prepare(self, sequences: Sequences, y: Any, subjects: Any, sessions: Any) -> TrainingSet:
-        """Check a training set, and fit the features and the projection to it."""
+    def sensed(self, sequences: Sequences, y: Any, subjects: Any, sessions: Any) -> Labelled:
+        """Check a training set, fit the sensor to it, and bring its sessions into one placement."""
         if line := options.borrowed(self.chosen):
             log.warning("%s", line)
         if not len(sequences):
@@ -65,8 +83,23 @@ class Pipeline(NamedTuple):
             raise DataError("fit requires y to be passed, but the target y is None")
         labels, owners = names.column(y, len(sequences), "label"), names.column(subjects, len(sequences), "subject")
         classes, people = _classes(labels, self.classes), _people(owners)
-        codes, sessions = names.codes(labels, classes, "label"), names.sessions(sessions, len(sequences))
+        y, sessions = names.codes(labels, classes, "label"), names.sessions(sessions, len(sequences))
+        who = names.codes(owners, [person.name for person in people], "subject").numpy()
+        group = placement_groups(who, np.array(sessions), y.numpy())
+        with isolated(self.seed, "sensor", self.device):
+            sensing = Sensing.fit(self.parts["sensor"], sequences, y.numpy(), who, self.device)
+            sequences = sensing.normalised(sequences)
+            sensing, beliefs = sensing.aligned(sequences, y, len(classes), group)
+        if beliefs:
+            sequences = sensing.moved(sequences, ([belief.matrix for belief in beliefs[own]] for own in group))
+            for subject, session, own in zip(who, sessions, group, strict=True):
+                people[subject].placements[session] = beliefs[own]
+        return Labelled(sequences, y, owners, sessions, classes, people, sensing)
 
+    def prepare(self, labelled: Labelled) -> TrainingSet:
+        """Fit the features and the projection."""
+        sequences, codes, owners, sessions, classes, people, _ = labelled
+        people = [replace(person, trained={}) for person in people]
         features, projection = self.parts["features"], self.parts["projection"]
         state = features.fit(Tensors(sequences.arrays, self.device))
         x = encode(features, state, sequences, self.device)
@@ -81,7 +114,8 @@ class Pipeline(NamedTuple):
         return TrainingSet(classes, people, state, cross_fit, model, examples)
 
     def prepare_recordings(self, recordings: Recordings) -> TrainingSet:
-        return self.prepare(inputs.sequences(recordings), recordings.labels, recordings.subjects, recordings.sessions)
+        sequences = inputs.sequences(recordings, has_points=self.parts["sensor"].has_points)
+        return self.prepare(self.sensed(sequences, recordings.labels, recordings.subjects, recordings.sessions))
 
     def check(self, recordings: Recordings) -> tuple[TrainingSet, list[str]]:
         """Refuse what `fit` would refuse, and say a line at a time how inference would treat the sites."""
@@ -92,6 +126,26 @@ class Pipeline(NamedTuple):
     def fit(
         self, sequences: Sequences, y: Any, subjects: Any, sessions: Any, windowed: bool, resume: str | Path | None
     ) -> Fitted:
+        """Where placements are inferred, the same pipeline is fitted once more, to the sensor's invariants."""
+        labelled = self.sensed(sequences, y, subjects, sessions)
+        sensing = labelled.sensing
+        ordinary = sequences if sensing.normalises or not sensing.devices else sensing.scattered(sequences)
+        fitted, errors = self._fit(labelled, Expected.of(ordinary, windowed, len(labelled.people)), resume)
+        if not sensing.devices:
+            return fitted
+        invariants, plain = sensing.invariants(labelled.sequences), options.packaged("sensor", "any")
+        people = [Person(person.name) for person in labelled.people]
+        labelled = labelled._replace(
+            sequences=invariants, people=people, sensing=Sensing(plain.build(), {}, (), self.device)
+        )
+        expected = Expected.of(replace(invariants, has_points=False), windowed, len(people))
+        invariant, their_errors = self._replace(chosen=self.chosen | {"sensor": plain})._fit(labelled, expected, resume)
+        share = min(EQUAL_SHARE * (errors / their_errors) ** 2, MOST_SHARE)
+        return replace(fitted, invariant=invariant, invariant_share=share)
+
+    def _fit(self, labelled: Labelled, expected: Expected, resume: str | Path | None) -> tuple[Fitted, float]:
+        """The fit, and its projection's errors on held-out people."""
+        sequences = labelled.sequences
         guide, inference, calibration = (self.parts[group] for group in ("guide", "inference", "calibration"))
 
         def checkpointer(examples: Examples) -> Checkpointer:
@@ -104,7 +158,7 @@ class Pipeline(NamedTuple):
                 return inference.refit(posterior, model, guide, fewer, checkpointer(fewer))
 
         with isolated(self.seed, "fit", self.device):
-            classes, people, feature_state, cross_fit, model, examples = self.prepare(sequences, y, subjects, sessions)
+            classes, people, feature_state, cross_fit, model, examples = self.prepare(labelled)
             posterior = inference.fit(model, guide, examples, checkpointer(examples))
         with isolated(self.seed, "calibration", self.device):
             frames = Tensors(sequences.arrays, self.device)
@@ -125,7 +179,7 @@ class Pipeline(NamedTuple):
             log.warning("inference=%s has not converged; %s", self.chosen["inference"].name, inference.remedy)
         if posterior.adapts and not posterior.uncertain:
             log.info("A point estimate has no BALD score, so suggestions go by the smallest margin.")
-        return Fitted(
+        fitted = Fitted(
             options=self.chosen,
             device=self.device,
             classes=classes,
@@ -134,7 +188,7 @@ class Pipeline(NamedTuple):
             people=people,
             n_trained=len(people),
             unowned=frozenset(),
-            expected=Expected.of(sequences, windowed, len(people)),
+            expected=expected,
             shapes=shapes,
             fingerprint=model_fingerprint,
             model=model,
@@ -149,7 +203,10 @@ class Pipeline(NamedTuple):
             signals=signals,
             templates=aligned.templates if aligned and "path_weight" in calibration_state else None,
             subject_network=network,
+            sensing=labelled.sensing,
         )
+        wrong = (examples.x[:, : model.n_scores].argmax(1) != examples.y).sum() if model.n_scores else 0
+        return fitted, float(wrong) + PRIOR_ERRORS
 
 
 def _signals(frames: Tensors) -> State:

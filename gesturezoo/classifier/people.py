@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.sensing import Beliefs
 from gesturezoo.data.folds import places
 from gesturezoo.inference.base import State, Support
 from gesturezoo.inference.calibration.templates import Templates
@@ -22,6 +23,7 @@ class Given(NamedTuple):
     y: int  # or UNLABELLED
     session: str
     measures: State  # if it has a label, its `quality` and `trajectory`, as far as the classifier uses them
+    frames: Tensor | None = None  # kept where placements are inferred, since later sequences may change its own
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Person:
     trained: dict[str, int] = field(default_factory=dict)  # the class of each training sequence, by identifier
     given: dict[str, Given] = field(default_factory=dict)  # since training, by identifier
     doubted: tuple[str, ...] = ()  # the identifiers of those whose labels look wrong, and are not learned from
+    placements: dict[str, Beliefs] = field(default_factory=dict)  # by session, the latest last
 
     def plus(self, ids: Sequence[str], new: Sequence[Given]) -> "Person":
         """With these too. A sequence that comes again counts once, with its latest label and session."""
@@ -52,6 +55,10 @@ class Person:
         """What they have given, without the doubted, and perhaps only the `labelled`."""
         names = self.labels() if labelled else self.given
         return {name: self.given[name] for name in names if name not in self.doubted}
+
+    def frames(self) -> list[Tensor]:
+        """Those of all that they have given, if any are kept."""
+        return [one.frames for one in self.given.values() if one.frames is not None]
 
     def measured(self, name: str) -> list[Tensor]:
         """One of the `measures` of each believed label."""

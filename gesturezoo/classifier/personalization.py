@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from gesturezoo.classifier import decision
+from gesturezoo.classifier import decision, support
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.label_noise import with_doubts
-from gesturezoo.classifier.people import Given, Person, original, split_rows
+from gesturezoo.classifier.people import Person, original
+from gesturezoo.classifier.support import New, as_given
 from gesturezoo.data.readers.text import is_letter
 from gesturezoo.data.recordings import listed
 from gesturezoo.data.settings import Whole, require
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 MOST_COMPARED = 256  # strange sequences of a pool that are searched for repetitions
 
 
-def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, seed: int) -> np.ndarray:
+def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, seed: int, session: str) -> np.ndarray:
     """Positions in the pool, none of which the model has been given with a label."""
     require("strategy", strategy, Literal["active", "random"])
     require("n", n, Whole)
@@ -37,7 +38,9 @@ def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, se
         return np.arange(0)
     seen = {original(name) for person in fitted.people for name in person.labels()}
     seen |= fitted.training_labels(who.name, anyones=not pool.plain).keys()
-    encoded = fitted.encode(pool) if strategy == "active" else None
+    encoded = (
+        fitted.encode(support.placed_pool(fitted, pool, who.name, session, seed)) if strategy == "active" else None
+    )
 
     def picked(rows: np.ndarray) -> np.ndarray:
         with fitted.running(seed, "predict"), torch.no_grad():
@@ -94,20 +97,29 @@ def personalize(
         log.warning("Leaving out %d sequences that the model was trained on", len(given) - len(rows))
     if added is not None and not rows:
         raise DataError(f"the class {added!r} needs at least one sequence that the model was not trained on")
-    new = []
-    if rows:
-        encoded = fitted.encode(replace(given, arrays=[given.arrays[row] for row in rows]))
-        for place, (x, row) in enumerate(zip(split_rows(encoded.x), rows, strict=True)):
-            measures = {name: values[place] for name, values in encoded.measures.items() if name != "distance"}
-            new.append(Given(x, labels[row], sessions[row], measures))
     fitted = replace(fitted, expected=fitted.expected.with_examples(str(names.key(subject)), given))
-
-    index = len(fitted.people) if (found := fitted.index(subject)) is None else found
-    person = (Person(subject) if found is None else fitted.people[index]).plus([ids[row] for row in rows], new)
-    if added is None:
-        person = with_doubts(fitted, person, Who(index, None, names.key(subject)))
+    new = New(
+        fitted.sensing.normalised(given.take(rows)), [labels[row] for row in rows], [sessions[row] for row in rows]
+    )
+    fitted = _learned(fitted, new, subject, seed, added)
+    person = fitted.people[fitted.index(subject) or 0]
     if named := [f"sequence {row} ({classes[person.given[ids[row]].y]})" for row in rows if ids[row] in person.doubted]:
         log.warning("These labels of %s look wrong, and are set aside until others agree: %s", subject, listed(named))
+    return fitted
+
+
+def _learned(fitted: Fitted, new: New, subject: Name, seed: int, added: Name | None) -> Fitted:
+    index = len(fitted.people) if (found := fitted.index(subject)) is None else found
+    person = Person(subject) if found is None else fitted.people[index]
+    if fitted.invariant is None:
+        person = person.plus(new.sequences.ids(), as_given(fitted, new))
+    else:
+        usable = new if fitted.posterior.generative else new.labelled()
+        invariants = usable._replace(sequences=fitted.sensing.invariants(usable.sequences))
+        fitted = replace(fitted, invariant=_learned(fitted.invariant, invariants, subject, seed, added))
+        person = support.with_placements(fitted, person, new, seed)
+    if added is None:
+        person = with_doubts(fitted, person, Who(index, None, names.key(subject)))
     return fitted.personalized(person, index, seed, added)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier import decision
+from gesturezoo.classifier import decision, placement
+from gesturezoo.classifier.class_rates import reweighted
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.inference.acquisition import mean_and_entropy, split_entropy
@@ -35,6 +36,7 @@ class Predictor(NamedTuple):
     who: Who
     seed: int  # of its draws
     class_weights: Tensor | None
+    session: str
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,47 @@ class Query:
     weighted: bool  # WBMA, or else NBMA
     class_weights: Tensor | None
     seed: int
+    invariant: "Query | None" = None  # the same question to the model of invariants
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        sequences: Sequences,
+        subjects: Sequence[str | None],
+        sessions: Sequence[str],
+        seed: int,
+        weighted: bool = True,
+        class_weights: Tensor | None = None,
+    ) -> "Query":
+        """Encode each sequence in its likeliest placement, which the model of invariants helps to find."""
+        sensing, asked = fitted.sensing, (subjects, sessions, weighted)
+        normal = sensing.normalised(sequences)
+        if fitted.invariant is None:
+            return cls(fitted, sequences, fitted.encode(normal), *asked, class_weights, seed)
+        invariant = cls.of(fitted.invariant, sensing.invariants(normal), subjects, sessions, seed, weighted)
+        classes, whose = invariant.classes(), list(zip(subjects, sessions, strict=True))
+        beliefs = {own: placement.beliefs_of(fitted, *own) for own in set(whose)}
+        placed, probability = sensing.placed(normal, [beliefs[own] for own in whose], classes)
+        encoded = fitted.encode(placed)
+        pooling = {"invariant": classes, "weight": (1 - fitted.invariant_share) * probability}
+        return cls(
+            fitted, sequences, Encoded(encoded.x, encoded.measures | pooling), *asked, class_weights, seed, invariant
+        )
 
     @property
     def x(self) -> Inputs:
         return self.encoded.x
 
     def _predict(self, encoded: Encoded, who: Who) -> Tensor:
-        return decision.probabilities(self.fitted, encoded, who, self.class_weights)
+        probs = decision.probabilities(self.fitted, encoded, who)
+        if self.invariant is not None:
+            probs = placement.pooled(probs, encoded.measures["invariant"], encoded.measures["weight"])
+        return reweighted(probs, self.class_weights)
+
+    def classes(self) -> Tensor:
+        """The probabilities `[sequences, classes]`, on the model's device."""
+        return torch.from_numpy(self.prediction()[0]).to(self.fitted.device)
 
     def prediction(self) -> tuple[np.ndarray, Uncertainty]:
         mean = torch.zeros(len(self.x), len(self.fitted.classes), dtype=torch.float64)
@@ -65,11 +101,19 @@ class Query:
         return mean.numpy(), Uncertainty(*(part.numpy() for part in split_entropy(mean, aleatoric)))
 
     def familiarity(self) -> np.ndarray:
+        doubtful = self.fitted.expected.doubtful_units(self.sequences, self.subjects)
+        return np.where(doubtful, 0.0, self.model_familiarity().numpy())
+
+    def model_familiarity(self) -> Tensor:
         """An unknown subject is taken as a fresh one, for whom the scale was set."""
         shares = torch.zeros(len(self.x), dtype=torch.float64)
         for rows, _, answer in self._answers(partial(decision.familiarity, self.fitted), averaged=False):
             shares[rows] = answer
-        return np.where(self.fitted.expected.doubtful_units(self.sequences, self.subjects), 0.0, shares.numpy())
+        if self.invariant is None:
+            return shares
+        return placement.pooled_familiarity(
+            shares, self.invariant.model_familiarity(), self.encoded.measures["weight"].cpu()
+        )
 
     def log_likelihood(self, y: Tensor) -> np.ndarray:
         """`[chain, draw, sequence]`. Where some subjects have one draw a chain and others many, it is repeated."""

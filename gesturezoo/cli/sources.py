@@ -70,8 +70,9 @@ class Sources:
         data, rate = self.config.option("data"), expected.rate if expected and resampled else None
         if expected is not None and "data" not in self.config.overridden and data.name == "shoulder":
             raise UsageError(f"task={self.config['task']['name']} needs recordings: add data=file data.path=PATH")
-        if expected is not None and data.target == options.packaged("data", "file").target:
-            data = replace(data, settings=data.settings | {"needs": (expected.channels, rate)})
+        if data.target == options.packaged("data", "file").target:
+            has_points = (expected or self.config.option("sensor").build()).has_points
+            data = replace(data, settings=data.settings | {"needs": (expected and expected.channels, rate, has_points)})
         recordings = data.build()
         if expected is not None:
             recordings = recordings.with_channels(expected.channels or recordings.channels).at_rate(rate)

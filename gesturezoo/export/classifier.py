@@ -13,8 +13,9 @@ from gesturezoo.classifier import decision
 from gesturezoo.classifier.class_rates import reweighted
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
-from gesturezoo.classifier.prediction import Predictor
+from gesturezoo.classifier.prediction import Predictor, Query
 from gesturezoo.export import chain, draws, file, graphs
+from gesturezoo.export.sensor import with_sensor
 from gesturezoo.export.tracing import Untraceable, trace
 from gesturezoo.inference.base import Who
 from gesturezoo.inference.runtime.run import chain_of
@@ -24,27 +25,30 @@ from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 
+NEW_PERSON = "(a new person)"
 SHORT = [1, 2, 3, 5, 8, 13]  # frames in the sequences that a file is checked on,
 USUAL, LONG = np.linspace(0.2, 1, 24), [2, 10]  # and multiples of the longest in training
 
 
-def _checked_on(fitted: Fitted) -> tuple[list[np.ndarray], Encoded]:
-    """The invented sequences that a file is checked on, and their features."""
+def _checked_on(predictor: Predictor) -> Query:
+    """The question about invented sequences that a file is checked on."""
+    fitted, who, seed, class_weights, session = predictor
     longest = fitted.expected.longest or 100
     sequences = file.invented(fitted, [*SHORT, *(2 + int(longest * times) for times in (*USUAL, *LONG))])
-    return sequences, fitted.encode(inputs.sequences(sequences))
+    subjects, sessions = [who.name or NEW_PERSON] * len(sequences), [session] * len(sequences)
+    return Query.of(fitted, inputs.sequences(sequences), subjects, sessions, seed, class_weights=class_weights)
 
 
 def _answers(predictor: Predictor, x: Encoded, familiarity: bool) -> dict[str, Tensor]:
-    fitted, who, seed, class_weights = predictor
+    fitted, who, seed, class_weights, _ = predictor
     with fitted.running(seed, "predict"), torch.no_grad():
-        found = {"probabilities": decision.probabilities(fitted, x, who, class_weights).mean(0)}
+        found = {"probabilities": reweighted(decision.probabilities(fitted, x, who), class_weights).mean(0)}
         return found | ({"familiarity": decision.familiarity(fitted, x, who)} if familiarity else {})
 
 
 def _parts(predictor: Predictor, example: dict[str, Tensor], x: Inputs, outputs: list[str]) -> list[GraphProto]:
     """The graphs from frames to outputs. A NaN or an infinity in a frame makes `fault` NaN, and so every output."""
-    fitted, who, seed, class_weights = predictor
+    fitted, who, seed, class_weights, _ = predictor
 
     def features(frames: Tensor) -> list[Tensor]:
         x = fitted.project(torch.as_tensor(fitted.features.transform(fitted.feature_state, [frames])))
@@ -53,7 +57,7 @@ def _parts(predictor: Predictor, example: dict[str, Tensor], x: Inputs, outputs:
     def answers(frames: Tensor) -> list[Tensor]:
         x, fault = features(frames)
         encoded = Encoded(x, fitted.measure([frames]))
-        return [answer[0] + fault for answer in _answers(predictor, encoded, "familiarity" in outputs).values()]
+        return [answer[0] + fault for answer in _answers(predictor, encoded, len(outputs) > 1).values()]
 
     if isinstance(x, Tensor) and not isinstance(fitted.posterior, draws.Drawing):
         return [trace(answers, example, outputs, any_length=True)]
@@ -90,9 +94,10 @@ def _chain_parts(fitted: Fitted, who: Who, seed: int, example: dict[str, Tensor]
 
 def checked(predictor: Predictor, name: str, familiarity: bool) -> tuple[GraphProto, bytes]:
     """The graph whose input has this `name`, and its file, which has given the model's own answers."""
-    sequences, x = _checked_on(fitted := predictor.fitted)
-    ours = _answers(predictor, x, familiarity)
-    parts = _parts(predictor, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, x.x, [*ours])
+    fitted, query = predictor.fitted, _checked_on(predictor)
+    ours = {"probabilities": query.classes()} | ({"familiarity": query.model_familiarity()} if familiarity else {})
+    sequences = query.sequences.arrays
+    parts = with_sensor(_parts, predictor, query, {name: torch.from_numpy(sequences[-1]).to(fitted.device)}, [*ours])
     graph = graphs.joined(parts, [graphs.floats(name, "length", fitted.expected.n_channels)], [*ours])
     session = graphs.session(model := graphs.finished(graph, file.metadata(fitted, fitted.classes)))
     theirs = zip(*(session.run([*ours], {name: frames}) for frames in sequences), strict=True)

@@ -94,6 +94,8 @@ def log_templates(fitted: Fitted, who: Who) -> None:
     """Say whose takes a file holds, since it is made to be handed on."""
     owners = set() if fitted.templates is None else {*fitted.templates.subject.tolist()}
     owners |= {who.subject} if decision.own_templates(fitted, who) else set()
+    if (invariant := fitted.invariant) and invariant.templates is not None:
+        owners |= {*invariant.templates.subject.tolist()}
     if names := [str(person.name) for index, person in enumerate(fitted.people) if index in owners]:
         message = (
             "It holds templates, which are coarse copies of takes, of %s. calibration.templates=0 fits without any"

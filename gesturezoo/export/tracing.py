@@ -119,9 +119,9 @@ def trace(
 ) -> onnx.GraphProto:
     """The graph of a function, of which `inputs` are example arguments.
 
-    If `any_length`, the first dimension of each may have any size.
+    If `any_length`, the first dimension of the first may have any size.
     """
-    shapes = (tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),) if any_length else None
+    shapes = (({0: torch.export.Dim.DYNAMIC}, *[None] * (len(inputs) - 1)),) if any_length else None
     try:
         with _quiet(), torch.no_grad(), pyro.validation_enabled(False):
             program = torch.export.export(_Module(function), tuple(inputs.values()), dynamic_shapes=shapes)

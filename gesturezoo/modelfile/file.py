@@ -9,11 +9,13 @@ import torch
 
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person
+from gesturezoo.classifier.sensing import Beliefs, Sensing
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.calibration.familiarity import Familiarity
 from gesturezoo.inference.calibration.templates import Templates
 from gesturezoo.inference.driver import stacked, unstacked
+from gesturezoo.inference.placement.posterior import Belief
 from gesturezoo.inference.runtime.fingerprint import fingerprint, require_unchanged
 from gesturezoo.inference.subject_network import SubjectNetwork
 from gesturezoo.modelfile import container, migrations, probe
@@ -26,7 +28,17 @@ from gesturezoo.validation.expected import Expected
 from gesturezoo.validation.names import key
 from gesturezoo.validation.units import Units
 
-PLAIN = ("classes", "class_counts", "class_subjects", "n_trained", "shapes", "fingerprint", "history")  # of Fitted
+# The fields of Fitted that JSON holds as they are.
+PLAIN = (
+    "classes",
+    "class_counts",
+    "class_subjects",
+    "n_trained",
+    "shapes",
+    "fingerprint",
+    "history",
+    "invariant_share",
+)
 SETTINGS = ("seed", "averaging", "layout", "classes", "class_rates")  # of the classifier
 
 
@@ -51,7 +63,9 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
         arrays |= nest("familiarity", fitted.familiarity._asdict())
     if fitted.templates is not None:
         arrays |= nest("templates", fitted.templates._asdict())
-    arrays |= nest("signals", fitted.signals) | nest("probe", probe.made(fitted))
+    arrays |= nest("signals", fitted.signals) | nest("probe", probe.made(fitted)) | fitted.sensing.packed()
+    invariant = fitted.invariant and packed(fitted.invariant, settings)
+    arrays |= nest("invariant", invariant.arrays) if invariant else {}
     if (network := fitted.subject_network) is not None:
         arrays |= nest("subject_network", {item.name: getattr(network, item.name) for item in fields(network)})
     if (units := fitted.expected.units) is not None:
@@ -60,15 +74,29 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
     for index, person in enumerate(fitted.people):
         arrays |= {f"given/{index}/{row}": one.x for row, one in enumerate(person.given.values())}
         arrays |= nest(f"measures/{index}", stacked([person.given[name].measures for name in person.labels()]))
-        people.append(vars(person) | {"given": [[name, one.y, one.session] for name, one in person.given.items()]})
+        if invariant:
+            arrays |= {f"frames/{index}/{row}": x for row, x in enumerate(person.frames())}
+            arrays |= nest(f"placements/{index}", _packed_beliefs([*person.placements.values()]))
+        given = [[name, one.y, one.session] for name, one in person.given.items()]
+        people.append(vars(person) | {"given": given, "placements": [*person.placements]})
     header = {name: getattr(fitted, name) for name in PLAIN} | {
         "people": people,
+        "invariant": invariant and invariant.header,
         "unowned": sorted(fitted.unowned),
         "expected": {name: value for name, value in vars(fitted.expected).items() if name != "units"},
         "settings": settings,
         "options": {group: _describe(option) for group, option in fitted.options.items()},
     }
     return Contents(migrations.VERSION, header, arrays)
+
+
+def _packed_beliefs(sessions: list[Beliefs]) -> State:
+    each = [{f"{d}/{name}": x for d, one in enumerate(own) for name, x in one._asdict().items()} for own in sessions]
+    return stacked(each)
+
+
+def _unpacked_beliefs(state: State) -> list[Beliefs]:
+    return [tuple(Belief(**part(own, str(d))) for d in range(len(own) // 2)) for own in unstacked(state)]
 
 
 def _option(path: str | Path, group: str, saved: dict[str, Any], given: Any) -> Option:
@@ -98,6 +126,10 @@ def unpacked(
     with container.parsing(path):
         chosen = {group: _option(path, group, header["options"][group], own.get(group)) for group in options.GROUPS}
         fitted = _restore(header, arrays, chosen, device)
+        if inner := header["invariant"]:
+            others = {group: given for group, given in own.items() if group != "sensor"}
+            invariant, _ = unpacked(path, Contents(contents.version, inner, part(arrays, "invariant")), others, device)
+            fitted = replace(fitted, invariant=invariant)
         if saved := part(arrays, "probe"):
             probe.verify(str(path), fitted, saved)
         return fitted, {name: header["settings"][name] for name in SETTINGS}
@@ -119,11 +151,16 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         labelled = [name for name, y, _ in person["given"] if y != UNLABELLED]
         measures = dict(zip(labelled, unstacked(part(arrays, f"measures/{index}")), strict=False))
         given = {
-            name: Given(arrays[f"given/{index}/{row}"], y, session, measures.get(name, {}))
+            name: Given(
+                arrays[f"given/{index}/{row}"], y, session, measures.get(name, {}), arrays.get(f"frames/{index}/{row}")
+            )
             for row, (name, y, session) in rows
         }
         sessions, doubted = tuple(person["sessions"]), tuple(person["doubted"])
-        people.append(Person(person["name"], sessions, person["trained"], given, doubted))
+        placements = dict(
+            zip(person["placements"], _unpacked_beliefs(part(arrays, f"placements/{index}")), strict=True)
+        )
+        people.append(Person(person["name"], sessions, person["trained"], given, doubted, placements))
     units = {name: value.cpu().numpy() for name, value in part(arrays, "units").items()}
     channels = header["expected"]["channels"]
     unstored = {"channels": channels and tuple(channels), "units": Units(**units) if units else None}
@@ -144,6 +181,7 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         calibration_state=part(arrays, "calibration"),
         familiarity=Familiarity(**familiarity) if familiarity else None,
         signals=part(arrays, "signals"),
+        sensing=Sensing.unpacked(parts["sensor"], arrays, device),
         templates=Templates(**templates) if (templates := part(arrays, "templates")) else None,
         subject_network=SubjectNetwork(**part(arrays, "subject_network")) if posterior.adapts else None,
     )

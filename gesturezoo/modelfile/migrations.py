@@ -158,6 +158,15 @@ def _few_people(old: Contents) -> None:
         person["doubted"] = []
 
 
+def _sensor(old: Contents) -> None:
+    """Version 5 has no sensor, and so no placements and no model of invariants."""
+    old.header["options"]["sensor"] = {"name": "any", "settings": {}, "own": None}
+    old.header.update(invariant=None, invariant_share=0.0)
+    old.header["expected"]["has_points"] = False
+    for person in old.header["people"]:
+        person["placements"] = []
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -257,12 +266,14 @@ def _training_events(old: Contents) -> None:
 
 
 # The steps from each version to the next. Each changes the header and the arrays in place.
+# From version 6 on, a header's "invariant" is a whole model of its own, which a step must upgrade too.
 Steps = dict[int, list[Callable[[Contents], None]]]
 STEPS: Steps = {
     1: [_people, _expected, _channel_scales, _stride, _diagonal, _guide_seeds, _fingerprint],
     2: [_stages, _svi_words, _loose_scales, _history, _shapelets, _units],
     3: [_shrinkage, _pooled_ihcrf, _class_rates],
     4: [_few_people],
+    5: [_sensor],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

@@ -42,8 +42,9 @@ def verify(path: str, fitted: Fitted, saved: State) -> None:
 def _answer(fitted: Fitted, frames: Tensor, seed: int) -> State:
     """The features, the first subject's class probabilities, and their standard errors."""
     with fitted.running(seed, "predict"), torch.no_grad():
+        frames = fitted.sensing.sensor.normalise(fitted.sensing.state, frames.to(fitted.device))
         x = encode(fitted.features, fitted.feature_state, Sequences([frames.cpu().numpy()], None, None), fitted.device)
-        encoded = Encoded(fitted.project(x), fitted.measure([frames.to(fitted.device)]))
+        encoded = Encoded(fitted.project(x), fitted.measure([frames]))
         probs = decision.probabilities(fitted, encoded, fitted.who(fitted.people[0].name))[:, 0]
     error, mean = torch.std_mean(probs, 0, correction=0)
     error = error / len(probs) ** 0.5 + 0.5 / len(probs)  # the second term is for a rare draw that these lack

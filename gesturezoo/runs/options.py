@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from gesturezoo.data.settings import Incompatible, UsageError
 
 # Each may bring defaults for those after it.
-GROUPS = ("model", "features", "projection", "inference", "guide", "calibration")
+GROUPS = ("model", "features", "projection", "inference", "guide", "calibration", "sensor")
 RESERVED = ("name", "_target_", "_partial_", "accepts", "needs", "gives", "uses")
 CONF = files("gesturezoo.conf")
 

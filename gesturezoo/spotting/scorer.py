@@ -30,6 +30,12 @@ WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so 
 BLOCK = 2048  # steps that are scored at once
 
 
+def undoing(classifier: Classifier, subject: Name, session: str) -> np.ndarray | None:
+    """The matrix that undoes a session's placement for the proposal network, which reads frames as recorded."""
+    sensing = classifier.fitted_.sensing
+    return classifier.placement(subject, session).matrix if sensing.devices and not sensing.normalises else None
+
+
 @dataclass(frozen=True)
 class Scorer:
     grid: CandidateGrid
@@ -58,11 +64,17 @@ class Scorer:
         reach = WILDEST / np.where(gain > 0, gain, 1)
         return centre - reach, centre + reach
 
+    @cached_property
+    def _undoing(self) -> Tensor | None:
+        matrix = undoing(self.classifier, self.subject, self.session)
+        return None if matrix is None else torch.from_numpy(matrix.T)
+
     def propose(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes.
 
         The stops are a step apart. One passes if it reaches `gate`, and its odds have not fallen since the last step.
         """
+        frames = frames if self._undoing is None else frames @ self._undoing
         ends, lengths = torch.cat([stops[:1] - self.grid.step, stops]).double(), torch.tensor(self.grid.lengths)
         sums, starts = proposal.running_sums(self.proposer, frames), (ends[:, None] - lengths).flatten()
         found = proposal.scores(self.proposer, sums, starts, ends.repeat_interleave(len(lengths)))

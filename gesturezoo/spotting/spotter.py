@@ -79,7 +79,7 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
         self, recordings: Any, events: Any = None, subjects: Any = None, sessions: Any = None, rate: float | None = None
     ) -> Self:
         classifier, settings = self.assemble()
-        given = inputs.sequences(recordings, rate=rate)
+        given = inputs.sequences(recordings, rate=rate, has_points=classifier.assemble().parts["sensor"].has_points)
         known = annotated.read(recordings, given, events, subjects, sessions)
         if given.rate is None:
             raise DataError("a spotter needs the frames a second: pass rate= or, on the command line, data.rate")
@@ -224,5 +224,4 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
         return other
 
     def _sequences(self, recordings: Any, rate: float | None) -> inputs.Sequences:
-        expected = self.classifier_.expects_
-        return inputs.sequences(recordings, None, rate, expected.n_channels, expected.channels)
+        return self.classifier_.expects_.read(recordings, None, rate)

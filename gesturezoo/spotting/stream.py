@@ -116,6 +116,9 @@ class Stream:
             frames = np.asarray(given, dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise DataError(f"the frames from {self.seen} on are not an array of numbers: {error}") from error
+        if self._expects.has_points:  # of which an absent one is NaN, and which may have an axis of their own
+            is_split = frames.ndim > 1 and frames.shape[-2] * frames.shape[-1] == count
+            frames = np.where(np.isnan(frames), 0, frames).reshape((-1, count) if is_split else frames.shape)
         if not frames.size or (frames.ndim == 1 and count in (1, len(frames))):
             frames = frames.reshape(-1, count)
         if frames.ndim != 2 or frames.shape[1] != count:
@@ -138,7 +141,9 @@ class Stream:
         if sum(map(len, timed)) < TIMED:
             self._timed = timed
             return
-        found = inputs.sequences([pd.concat(timed)], channels=self._expects.channels).rate
+        found = inputs.sequences(
+            [pd.concat(timed)], channels=self._expects.channels, has_points=self._expects.has_points
+        ).rate
         if found is not None and abs(found / self.rate - 1) > JITTER:
             raise DataError(
                 f"these frames' times say {found:g} a second, and the spotter has {self.rate:g}; "

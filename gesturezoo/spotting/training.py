@@ -18,7 +18,7 @@ from gesturezoo.runs.isolation import isolated
 from gesturezoo.spotting import proposal
 from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
 from gesturezoo.spotting.grid import CandidateGrid, SpotterSettings
-from gesturezoo.spotting.scorer import NOTHING, Scorer
+from gesturezoo.spotting.scorer import NOTHING, Scorer, undoing
 from gesturezoo.spotting.segments import SegmentPool, uniform
 from gesturezoo.validation import names
 from gesturezoo.validation.names import Name
@@ -70,13 +70,30 @@ class ScorerTraining:
     def personalized(self, scorer: Scorer, recordings: list[AnnotatedRecording], subject: Name) -> Scorer:
         """The proposal network learns only from recordings that show every class, since it would unlearn the others."""
         settings, rng, state = self.settings, np.random.default_rng(self.seed), scorer.proposer
+        matrices = self._placements(scorer.classifier, recordings, subject)
+        if matrices:
+            recordings = [replace(one, frames=one.frames @ matrices[one.session].T) for one in recordings]
         pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, scorer.classes, rng)
         X, y, sources = self._examples(pool, state, int(PERSONAL_SEGMENTS * settings.segments), rng)
+        if matrices:  # the classifier takes segments as they were recorded
+            X = [x @ matrices[one.session] for x, one in zip(X, sources, strict=True)]
         classifier = scorer.classifier.personalize(X, y, subject, [one.session for one in sources])
         if len({*y} - {NOTHING}) == len(scorer.classes):
             with isolated(self.seed, STREAM, CPU):
                 state = self._train(state, pool, settings.personal_steps, PERSONAL_RATE * settings.learning_rate)
         return replace(scorer, classifier=classifier, proposer=state)
+
+    def _placements(
+        self, classifier: Classifier, recordings: list[AnnotatedRecording], subject: Name
+    ) -> dict[str, np.ndarray]:
+        """For each session, the matrix that undoes the placement that its events show. Empty if none is inferred."""
+        if undoing(classifier, subject, "") is None:
+            return {}
+        marked = [(one, *event) for one in recordings for event in one.events]
+        X = [self.grid.segment(one.frames, start, stop) for one, start, stop, _ in marked]
+        y, sessions = [str(names.key(label)) for *_, label in marked], [one.session for one, *_ in marked]
+        mine = classifier.personalize(X, y, subject, sessions)
+        return {one.session: mine.placement(subject, one.session).matrix for one in recordings}
 
     @torch.enable_grad()
     def _train(self, state: State, pool: SegmentPool, steps: int, rate: float, mining: bool = False) -> State:

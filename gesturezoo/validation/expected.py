@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.recordings import listed
-from gesturezoo.validation.inputs import Sequences
+from gesturezoo.validation.inputs import Sequences, sequences
 from gesturezoo.validation.units import BEYOND, Profile, Units
 
 # How many times longer than the longest training sequence one may be, before it is taken for an uncut recording.
@@ -27,13 +28,21 @@ class Expected:
     units: Units | None
     n_subjects: int  # whom the units were learned from
     personal_sizes: dict[str, list] = field(default_factory=dict)  # by subject: each channel's least and greatest
+    has_points: bool = False
 
     @classmethod
     def of(cls, training: Sequences, windowed: bool, n_subjects: int) -> "Expected":
         lengths = {len(x) for x in training.arrays}
         leeway = WINDOWS if windowed else EQUAL if len(lengths) == 1 else UNEQUAL
         n_channels, units = training.arrays[0].shape[1], Units.of(training.arrays)
-        return cls(n_channels, training.channels, training.rate, max(lengths), leeway, units, n_subjects)
+        if training.has_points:  # whose size is taken out. With a usual size of 0, no units are refused
+            units = units._replace(size=0 * units.size)
+        known = n_channels, training.channels, training.rate, max(lengths), leeway, units, n_subjects
+        return cls(*known, has_points=training.has_points)
+
+    def read(self, X: Any, layout: str | None, rate: float | None) -> Sequences:
+        """`X` with this model's channels."""
+        return sequences(X, layout, rate, self.n_channels, self.channels, self.has_points)
 
     def with_examples(self, subject: str, given: Sequences) -> "Expected":
         """After personalizing: sizes like these are ordinary for this subject, whatever they were in training."""

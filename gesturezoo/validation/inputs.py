@@ -14,6 +14,7 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.data.identity import identify
 from gesturezoo.data.readers.tables import frames
 from gesturezoo.data.recordings import Recordings, caseless
+from gesturezoo.data.sensors import points
 
 SMOOTHER = 0.4  # the step between channels, as a share of that between frames, below which the axes seem swapped
 FEWEST_STEPS = 8  # channels that it takes to pass for time
@@ -28,6 +29,7 @@ class Sequences:
     rate: float | None
     kept_ids: list[str] | None = None  # those that Recordings bring
     plain: bool = False  # whether it came as arrays, which do not say which axis is time
+    has_points: bool = False  # whether they are landmarks, of which an absent one is all zero
 
     def __len__(self) -> int:
         return len(self.arrays)
@@ -42,10 +44,14 @@ class Sequences:
         columns = np.argsort(names, kind="stable") if names else np.arange(arrays[0].shape[1] if arrays else 0)
         return list(identify(arrays, columns, [()] * len(rows)))
 
+    def take(self, rows: Sequence[int]) -> "Sequences":
+        return replace(self, arrays=[self.arrays[row] for row in rows], kept_ids=self.ids(rows))
+
     def at_rate(self, rate: float | None) -> "Sequences":
         if rates.factor(self.rate, rate) == 1:
             return self
-        arrays = [rates.resample(x, self.rate, rate) for x in self.arrays]
+        whole = (points.bridged(x, self.channels) for x in self.arrays) if self.has_points else self.arrays
+        arrays = [rates.resample(x, self.rate, rate) for x in whole]
         return replace(self, arrays=arrays, rate=rate, kept_ids=self.ids())
 
 
@@ -71,6 +77,7 @@ def sequences(
     rate: float | None = None,
     n_channels: int | None = None,
     channels: Sequence[str] | None = None,
+    has_points: bool = False,
 ) -> Sequences:
     """Validate `X`. Where both it and the model name their channels, they are matched by name."""
     rate, names, ids = rates.checked(rate), tuple(channels or ()), None
@@ -83,23 +90,26 @@ def sequences(
         items = list(X)
         named = [row for row, item in enumerate(items) if _has_names(item)]  # type: ignore[assignment]
         if named:
-            read = frames.read([items[row] for row in named], channels)
+            read = frames.read([items[row] for row in named], channels, has_points)
             names, rate = read.channels, rate or read.rate
             for row, x in zip(named, read.sequences, strict=True):
                 items[row] = x
     timed = set(named)
-    arrays = [_array(row, x, names, layout == "channels_first" and row not in timed) for row, x in enumerate(items)]
+    swapped = [layout == "channels_first" and row not in timed for row in range(len(items))]
+    arrays = [_array(row, x, names, swapped[row], has_points) for row, x in enumerate(items)]
+    if has_points and arrays and not (names or n_channels) and np.shape(items[0])[2:] in ((2,), (4,)):
+        names = tuple(points.point_names(*np.shape(items[0])[1:]))  # unnamed points are taken to have three values
     for index, x in enumerate(arrays):
         expected = n_channels or arrays[0].shape[1]
         if x.shape[1] != expected:
             source = "the model was fitted on" if n_channels else "sequence 0 has"
             raise DataError(f"sequence {index} has {x.shape[1]} channels, but {source} {expected} {_SHAPE}")
-    return Sequences(arrays, names or None, rate, ids, plain=not timed)
+    return Sequences(arrays, names or None, rate, ids, plain=not timed, has_points=has_points)
 
 
 def require_time_first(given: Sequences) -> None:
     """Refuse arrays whose values are much smoother along their channels than along time."""
-    if not given.plain or len({x.shape for x in given.arrays}) != 1:
+    if not given.plain or given.has_points or len({x.shape for x in given.arrays}) != 1:
         return
     x = np.array(given.arrays[:: len(given) // LOOKED_AT + 1], dtype=np.float64)
     if x.shape[1] == 1 or x.shape[2] < FEWEST_STEPS:
@@ -116,28 +126,31 @@ def _has_names(item: Any) -> bool:
     return isinstance(item, pd.DataFrame) and any(isinstance(column, str) for column in item.columns)
 
 
-def _array(index: int, item: Any, names: Sequence[str], swapped: bool) -> np.ndarray:
+def _array(index: int, item: Any, names: Sequence[str], swapped: bool, has_points: bool) -> np.ndarray:
     try:
         x = np.asarray(item.detach().cpu() if isinstance(item, Tensor) else item)
         x = x if x.dtype.kind == "f" else x.astype(np.float64, casting="unsafe" if x.dtype.kind == "O" else "same_kind")
     except (TypeError, ValueError) as error:
         raise DataError(f"sequence {index} is not an array of real numbers: {error}") from error
+    if np.ma.is_masked(item):
+        x = np.ma.filled(item.astype(np.float64), np.nan)
+    if has_points and x.ndim == 3 and x.shape[2] <= 4:
+        x, swapped = x.reshape(len(x), x.shape[1] * x.shape[2]), False
     if x.ndim != 2:
         raise DataError(
             f"sequence {index} has shape {list(x.shape)}, not [frames, channels]; "
-            "pass one sequence as [x], and one channel as x[:, None]"
+            "pass one sequence as [x], and one channel as x[:, None]. [frames, points, 3] needs sensor=landmarks"
         )
-    if np.ma.is_masked(item):
-        x = np.ma.filled(item.astype(np.float64), np.nan)
     x = x.T if swapped else x
     if not x.size:
         raise DataError(f"sequence {index} has no {'channels' if len(x) else 'frames'}")
-    return x if np.isfinite(x).all() else _unpadded(index, x, names)
+    return x if np.isfinite(x).all() else _unpadded(index, x, names, has_points)
 
 
-def _unpadded(index: int, x: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Without the last frames if they are wholly NaN, as tslearn pads. Any other NaN is refused."""
+def _unpadded(index: int, x: np.ndarray, names: Sequence[str], has_points: bool) -> np.ndarray:
+    """Without the last frames if they are wholly NaN, as tslearn pads. Any other is an absent point, or refused."""
     x = x[: len(x) - np.isnan(x).all(1)[::-1].argmin()]
+    x = np.where(np.isnan(x), 0, x) if has_points else x
     for frame, column in np.argwhere(~np.isfinite(x)):
         value = "NaN" if np.isnan(x[frame, column]) else "an infinite value"
         channel = names[column] if column < len(names) else column

@@ -13,6 +13,7 @@ from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.tables.columns import CLOCK_WORD, named_like_clock, words
 from gesturezoo.data.readers.tables.table import Table, concatenate, sort_by_time
 from gesturezoo.data.recordings import caseless, listed
+from gesturezoo.data.sensors.names import are_unnamed, is_coordinate
 
 _AXIS = re.compile(r"(.* |.|acc|accel|gyro?|mag|pos)?[xyz]( .*|\d+)?|(c|ch|f|dim) ?\d+")
 _BATTERY = re.compile(r"\b(battery|v?batt|vbat)\d*\b")
@@ -26,6 +27,8 @@ def select_channels(tables: list[Table], options: Options, alone: bool = True) -
     table = concatenate(tables)
     ids = table.rows["id"]
     judged = {name: x for name, x in table.channels.items() if not options.keeps(name) and not options.row_frames}
+    if options.has_points:  # a point stays, though it is absent here
+        judged = {name: x for name, x in judged.items() if not (is_coordinate(name) or are_unnamed([name]))}
     empty = [name for name, x in judged.items() if np.isnan(x).all()]
     empty = [name for name in empty if caseless(name) not in table.faults or named_like_clock(name)]
     if alone and len(empty) == len(table.channels):

@@ -13,6 +13,7 @@ from gesturezoo.data.readers.options import AXES, ROLES, Options
 from gesturezoo.data.readers.tables.columns import generated, synonym
 from gesturezoo.data.readers.text import decoded
 from gesturezoo.data.recordings import caseless, listed
+from gesturezoo.data.sensors.points import point_names
 
 _MAX_COORDINATES = 4  # of a landmark: x, y, z and a visibility
 _MIN_FRAMES = 10  # fewer, beside more channels, may be the channels themselves
@@ -111,7 +112,7 @@ def _usual_axes(path: Path, shape: tuple[int, ...], roles: dict[str, np.ndarray]
     if not clear or shape[-2] < _MIN_FRAMES <= shape[-1]:
         raise DataError(
             f"{path} has an array of shape {list(shape)}: say what each axis is, as in "
-            "'data.axes=[sequence,frame,channel]' or, for a recording of landmarks, 'data.axes=[frame,channel,channel]'"
+            "'data.axes=[sequence,frame,channel]' or, for a recording of landmarks, sensor=landmarks"
         )
     return list(AXES[-len(shape) :])
 
@@ -120,12 +121,17 @@ def _unstacked(path: Path, values: np.ndarray, roles: dict[str, np.ndarray], opt
     """A row for each frame of an array, with its `roles`. Frames of NaN at the end of stacked sequences are padding."""
     if values.dtype.names:
         return pd.DataFrame({name: _decoded(values[name]) for name in values.dtype.names} | roles)
-    axes = options.axes or _usual_axes(path, values.shape, roles)
+    of_points = options.has_points and values.ndim in (3, 4) and 1 < values.shape[-1] <= _MAX_COORDINATES
+    of_points = of_points and (values.ndim == 4 or not roles) and [*options.axes[-2:]] in ([], ["channel"] * 2)
+    axes = options.axes or [*AXES[4 - values.ndim :], "channel"] * of_points or _usual_axes(path, values.shape, roles)
+    named = point_names(*values.shape[-2:]) if of_points and values.shape[-1] != 3 else None
     if len(axes) != values.ndim or values.dtype.kind not in "biuf" or not values.size:
         raise DataError(f"{path} has {values.dtype} {list(values.shape)}, not numbers along data.axes={axes}")
     count, length = (values.shape[axes.index(axis)] if axis in axes else 1 for axis in AXES[:2])
     values = values.transpose(np.argsort([AXES.index(axis) for axis in axes], kind="stable")).reshape(count, length, -1)
-    frame = pd.DataFrame(values.reshape(count * length, -1), columns=generated(values.shape[2]), dtype=np.float64)
+    frame = pd.DataFrame(
+        values.reshape(count * length, -1), columns=named or generated(values.shape[2]), dtype=np.float64
+    )
     for name, x in roles.items():
         per_frame = "sequence" not in axes or synonym(name)[0] == "time"
         if x.ndim and len(x) != (length if per_frame else count):

@@ -28,10 +28,10 @@ def _told_apart(names: Iterable[object]) -> dict[str, str]:
     return {name: name + _NO_WIDTH * folded[:at].count(folded[at]) for at, name in enumerate(known)}
 
 
-def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None) -> Recordings:
+def read(frames: Sequence[pd.DataFrame], channels: Sequence[str] | None = None, has_points: bool = False) -> Recordings:
     """One unlabelled sequence for each data frame. Given a model's `channels`, those are read and no others."""
     apart = _told_apart(channels or frames[0].columns)
-    options, tables = Options(channels=[apart[name] for name in channels or ()]), []
+    options, tables = Options(channels=[apart[name] for name in channels or ()], has_points=has_points), []
     for columns, alike in groupby(enumerate(map(index_as_column, frames)), lambda item: list(item[1].columns)):
         numbers, parts = zip(*alike, strict=True)
         header = [tidy(apart.get(name, str(name))) for name in columns]

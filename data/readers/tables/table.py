@@ -13,6 +13,7 @@ from gesturezoo.data.errors import DataError
 from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.text import without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
+from gesturezoo.data.sensors import points
 from gesturezoo.data.timing import Timed, chronology
 
 NAMES = ("subject", "session", "sequence", "label")
@@ -130,6 +131,8 @@ def assemble(table: Table, options: Options) -> Timed:
     """Make recordings of an ordered table. Runs of a label become events if labels change, or if windows are wanted."""
     rows, edges, channels = table.rows, table.edges(), tuple(table.channels)
     frames, starts = np.stack(list(table.channels.values())).T, edges[:-1]
+    if options.has_points:
+        _mark_absent(table, frames, edges)
     _fill(table, frames, edges)
     if options.window or options.events:
         labels = [""] * len(starts)
@@ -153,6 +156,17 @@ def assemble(table: Table, options: Options) -> Timed:
         order=chronology(subjects, sessions, names, spans.tolist()), files=files, events=marked,
     )  # fmt: skip
     return Timed(recordings, rows["time"], rows["seconds"], table.titles.get("seconds", ""))
+
+
+def _mark_absent(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:
+    """Make a gap of a point that is all zero, unless it is absent throughout a sequence: that one is left at zero."""
+    channels = list(table.channels)
+    missing = np.isnan(frames) | points.gaps(frames, channels)
+    throughout = np.logical_and.reduceat(missing, edges[:-1])
+    absent = (throughout & np.logical_or.reduceat(np.isnan(frames), edges[:-1])).any(1) | (throughout.sum(1) > 1)
+    frames[missing] = np.nan
+    frames[throughout.repeat(np.diff(edges), axis=0)] = 0
+    table.note("found points that are absent throughout {} sequences", absent.sum())
 
 
 def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:

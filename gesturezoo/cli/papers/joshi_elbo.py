@@ -23,7 +23,6 @@ from gesturezoo.report import figures
 from gesturezoo.report.page import styled
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import isolated
-from gesturezoo.validation import inputs
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ def compare(classifier: Classifier, train: Recordings, draws: int) -> pd.DataFra
         assembly = clone(classifier).set_params(guide={"name": name} | settings).assemble()
         model, guide, svi = (assembly.parts[group] for group in ("model", "guide", "inference"))
         with isolated(assembly.seed, "fit", assembly.device):
-            examples = assembly.prepare(inputs.sequences(train), train.labels, train.subjects, train.sessions).examples
+            examples = assembly.prepare_recordings(train).examples
             fitted = svi.fit(model, guide, examples)
             state = state or fitted.state()
             same = svi.restore(model, guide, state)

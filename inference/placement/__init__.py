@@ -1,0 +1,1 @@
+"""Inferring how a device was placed, from a density of descriptors that are cheap to work out for any placement."""
