@@ -5,4 +5,4 @@ _target_: gesturezoo.data.sensors.armband.Armband
 # null takes channels such as emg1 to emg8, or else all. Otherwise each ring in order, by name or position: [[0,1,2,3]]
 bands: null
 mirror: true  # whether the electrodes may run the other way around the arm
-usual: 0.5    # the prior probability that a new person's placement is one of those in training
+usual: 0.9    # the prior probability that a new person's placement is one of those in training

@@ -6,4 +6,4 @@ _target_: gesturezoo.data.sensors.imu.IMU
 # gyroscope's. Otherwise, by name or position: [{accelerometer: [0,1,2], gyroscope: [3,4,5], magnetometer: [6,7,8]}]
 devices: null
 mirror: true  # whether a device may be on the other side of the body
-usual: 0.5    # the prior probability that a new person's placement is one of those in training
+usual: 0.8    # the prior probability that a new person's placement is one of those in training

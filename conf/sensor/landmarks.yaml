@@ -7,4 +7,4 @@ points: null  # those to use, as in [nose,"*_wrist","*hand*"]; null leaves out a
 keep: null    # which of position, size and viewpoint tell the classes apart; null finds that from the training people
 least_visibility: 0.1  # below which a point counts as absent
 mirror: true  # whether a person may be left-handed; that needs names with left and right, or layout=hand
-usual: 0.8    # the prior probability that a new person is handed as those in training are
+usual: 0.9    # the prior probability that a new person is handed as those in training are

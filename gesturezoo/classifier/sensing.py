@@ -58,6 +58,7 @@ class Sensing:
         beliefs = list(zip(*(beliefs for _, beliefs in found), strict=True))
         return replace(self, devices=tuple(model for model, _ in found)), beliefs
 
+    @torch.inference_mode()
     def _each(self, function: Callable[[State, Tensor], Tensor], sequences: Sequences) -> Sequences:
         return _with_frames(sequences, (function(self.state, x) for x in Tensors(sequences.arrays, self.device)))
 

@@ -39,7 +39,7 @@ def scales(found: Tensor, candidates: Tensor) -> Tensor:
 
 
 def described(found: Tensor, usual: Tensor, matrices: Tensor) -> Tensor:
-    """`[sequences, placements, descriptors]`, from `moments`, their `scales` and `[sequences or 1, placements, n, n]`."""
+    """`[sequences, placements, descriptors]`, under the matrices `[sequences or 1, placements, n, n]`."""
     n = matrices.shape[-1]
     half = found[:, None] @ matrices.mT
     means = half[:, :, :STAGES] / usual[0].sqrt()

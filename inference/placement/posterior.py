@@ -24,7 +24,7 @@ STAY = 0.8  # the chance that a person's next session has the placement of their
 STARTS = 3  # candidates that a search refines
 # Occam factors, in nats: a refined placement is the best of many, and fits a lone sequence's quirks most easily.
 SESSION_OCCAM, SEQUENCE_OCCAM = 2.5, 6.0
-MOST = 96  # sequences that a session's placement is inferred from
+MOST = 48  # sequences that a session's placement is inferred from
 TINY = 1e-4  # added to a class's probability
 
 Score = Callable[[Tensor], Tensor]  # from `[sequences or 1, placements, n, n]` to `[sequences, placements]`
