@@ -12,6 +12,7 @@ from gesturezoo.data.settings import Count, Settings
 
 SAMPLE = 1024  # training sequences that features learn their scales from
 BLOCK = 2**18  # values worked on at once, which keeps them in a core's cache
+ROUNDING = 1e-12  # of a value: what resampling a constant leaves, and less than any sensor resolves
 MOST_GAIN = 10  # times its channel's, so that a frame at which a channel always rests does not magnify the noise
 
 
@@ -60,11 +61,11 @@ def resample(sequences: Sequence[Tensor], frames: int) -> Tensor:
 
 
 def centre_and_gain(values: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and the inverse standard deviation of each column. A constant column gets a gain of 0."""
+    """The mean and the inverse standard deviation of each column. One that is constant but for rounding gets 0."""
     shifted = values - values[0]
     mean = shifted.mean(0)
     spread = shifted.sub_(mean).square_().mean(0).sqrt()
-    return values[0] + mean, torch.where(spread > 0, 1 / spread, 0)
+    return values[0] + mean, torch.where(spread > ROUNDING * values[0].abs(), 1 / spread, 0)
 
 
 @dataclass(frozen=True)

@@ -81,12 +81,15 @@ def telling(state: State, x: Tensor, present: Tensor, y: np.ndarray, who: np.nda
     others = who[:, None] != who if len(set(who)) > 1 else ~np.eye(len(y), dtype=bool)
     judged = (others & (y[:, None] == y)).any(1)
 
-    def errors(kept: str | None) -> int:
-        removed = [bool(can) and name != kept for name, can in zip(QUANTITIES, state["removed"], strict=True)]
+    def errors(kept: list[str]) -> int:
+        removed = [bool(can) and name not in kept for name, can in zip(QUANTITIES, state["removed"], strict=True)]
         flat = aligned(state, x, present, removed).flatten(1)
         nearest = np.where(others, torch.cdist(flat, flat).cpu().numpy(), np.inf).argmin(1)
         return int((y[nearest] != y)[judged].sum())
 
-    without = errors(None)
-    least = max(LEAST_GAIN * without, LEAST_SHARE * judged.sum(), 3)
-    return [name for name in QUANTITIES if without - errors(name) >= least]
+    kept: list[str] = []
+    for name in reversed(QUANTITIES):  # position comes last, since the others move the centre too
+        before = errors(kept)
+        if before - errors([*kept, name]) >= max(LEAST_GAIN * before, LEAST_SHARE * judged.sum(), 3):
+            kept.append(name)
+    return kept

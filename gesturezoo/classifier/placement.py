@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier.class_rates import reweighted
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.sensing import Beliefs
 from gesturezoo.data.sensors.names import words
@@ -14,6 +13,7 @@ from gesturezoo.inference.placement.posterior import STAY
 from gesturezoo.validation.names import Name
 
 LEAST = 1e-9  # added to a probability before it is raised to a power
+FLATTENING = 0.6  # the power of a placement's certainty that is the inverse temperature of its answer
 
 
 class Placement(NamedTuple):
@@ -54,11 +54,26 @@ def described(fitted: Fitted, beliefs: Beliefs) -> Placement:
     return Placement("; ".join(texts) or "as usual", float(np.prod([float(each.probs[0]) for each in beliefs])), matrix)
 
 
-def pooled(probs: Tensor, invariant: Tensor, weight: Tensor) -> Tensor:
-    """Draws `[draws, examples, classes]` whose mean is the logarithmic opinion pool of theirs and the `invariant`."""
-    probs = probs + LEAST
-    return reweighted(probs, ((invariant.to(probs) + LEAST) / probs.mean(0)) ** (1 - weight[:, None].to(probs)))
+def of_subject(fitted: Fitted, subject: Name) -> dict[str, list[str]]:
+    """A subject's sessions, by what was found of their placement."""
+    found: dict[str, list[str]] = {}
+    index = fitted.index(subject)
+    for session, beliefs in () if index is None else fitted.people[index].placements.items():
+        found.setdefault(str(described(fitted, beliefs)), []).append(session)
+    return found
 
 
-def pooled_familiarity(own: Tensor, invariant: Tensor, weight: Tensor) -> Tensor:
+def pooled(fitted: Fitted, probs: Tensor, invariant: Tensor, certainty: Tensor) -> Tensor:
+    """Draws `[draws, examples, classes]` whose mean is a logarithmic opinion pool of theirs and the `invariant` one.
+
+    The less the `certainty` of an example's placement, the more the invariants count, and the flatter the result.
+    """
+    probs, invariant, certainty = probs + LEAST, invariant.to(probs) + LEAST, certainty[:, None].to(probs)
+    weight, mean = (1 - fitted.invariant_share) * certainty, probs.mean(0)
+    logits = certainty**FLATTENING * (weight * mean.log() + (1 - weight) * invariant.log())
+    return probs * (logits.softmax(-1) / mean)
+
+
+def pooled_familiarity(fitted: Fitted, own: Tensor, invariant: Tensor, certainty: Tensor) -> Tensor:
+    weight = (1 - fitted.invariant_share) * certainty
     return weight * own + (1 - weight) * invariant.to(own)

@@ -72,7 +72,7 @@ class Query:
         beliefs = {own: placement.beliefs_of(fitted, *own) for own in set(whose)}
         placed, probability = sensing.placed(normal, [beliefs[own] for own in whose], classes)
         encoded = fitted.encode(placed)
-        pooling = {"invariant": classes, "weight": (1 - fitted.invariant_share) * probability}
+        pooling = {"invariant": classes, "certainty": probability}
         return cls(
             fitted, sequences, Encoded(encoded.x, encoded.measures | pooling), *asked, class_weights, seed, invariant
         )
@@ -84,7 +84,7 @@ class Query:
     def _predict(self, encoded: Encoded, who: Who) -> Tensor:
         probs = decision.probabilities(self.fitted, encoded, who)
         if self.invariant is not None:
-            probs = placement.pooled(probs, encoded.measures["invariant"], encoded.measures["weight"])
+            probs = placement.pooled(self.fitted, probs, encoded.measures["invariant"], encoded.measures["certainty"])
         return reweighted(probs, self.class_weights)
 
     def classes(self) -> Tensor:
@@ -111,9 +111,8 @@ class Query:
             shares[rows] = answer
         if self.invariant is None:
             return shares
-        return placement.pooled_familiarity(
-            shares, self.invariant.model_familiarity(), self.encoded.measures["weight"].cpu()
-        )
+        theirs, certainty = self.invariant.model_familiarity(), self.encoded.measures["certainty"].cpu()
+        return placement.pooled_familiarity(self.fitted, shares, theirs, certainty)
 
     def log_likelihood(self, y: Tensor) -> np.ndarray:
         """`[chain, draw, sequence]`. Where some subjects have one draw a chain and others many, it is repeated."""

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
+from sklearn.base import clone
 from tqdm import tqdm
 
 from gesturezoo.classifier.estimator import Classifier
@@ -26,6 +27,7 @@ from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.batch import Examples
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import isolated
+from gesturezoo.validation import inputs
 
 PRIOR_DRAWS = 50  # of the labels, for the prior predictive check
 
@@ -126,6 +128,28 @@ def _tabulate(found: Diagnosis, test: Recordings) -> None:
     found.table = advice.ranked(table, found.by_quantity)
 
 
+def _without_sensor(
+    classifier: Classifier, train: Recordings, test: Recordings
+) -> tuple[Classifier, Recordings, Recordings]:
+    """The sensor's stage is done once, since a model of invariants would blur what the schemes differ in."""
+    pipeline = classifier.assemble()
+    has_points = pipeline.parts["sensor"].has_points
+    known = pipeline.sensed(
+        inputs.sequences(train, has_points=has_points), train.labels, train.subjects, train.sessions
+    )
+    sensing, placements = known.sensing, {str(person.name): person.placements for person in known.people}
+    beliefs = [
+        placements.get(who, {}).get(when, sensing.fresh())
+        for who, when in zip(test.subjects, test.sessions, strict=True)
+    ]
+    later = sensing.moved(sensing.normalised(inputs.sequences(test)), ([one.matrix for one in own] for own in beliefs))
+    channels = tuple(map(str, range(later.arrays[0].shape[1])))
+    train, test = (
+        replace(x, sequences=own.arrays, channels=channels) for x, own in ((train, known.sequences), (test, later))
+    )
+    return clone(classifier).set_params(sensor="any"), train, test
+
+
 def diagnose(classifier: Classifier, recordings: Recordings, **changes: Any) -> Diagnosis:
     """Compare a classifier's inference with other `guides` and `schemes`, and with NUTS.
 
@@ -138,6 +162,8 @@ def diagnose(classifier: Classifier, recordings: Recordings, **changes: Any) -> 
     protocol = KnownSubjects("random", 1, 0, settings.share, unknown=False)
     train, test = protocol.divide(without_copied_subjects(recordings), pipeline.seed, 0)
     test = test.take(np.isin(test.labels, train.labels))
+    classifier, train, test = _without_sensor(classifier, train, test)
+    pipeline = classifier.assemble()
     others, skipped = candidates(classifier, settings.guides, settings.schemes, settings.draws)
     with _quiet():
         reference, note = _reference(classifier, settings, train)

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 import onnxruntime
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, compose, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 from torch import Tensor
 
 from gesturezoo.runs import options
@@ -27,7 +27,13 @@ def pruned(graph: GraphProto) -> GraphProto:
             needed.update(node.input)
     inputs, constants = ([x for x in values if x.name in needed] for values in (graph.input, graph.initializer))
     kept = helper.make_graph(nodes[::-1], "part", inputs, graph.output, constants)
-    return compose.add_prefix_graph(kept, f"{next(_PREFIXES)}/", rename_inputs=False, rename_outputs=False)
+    return apart(kept)
+
+
+def apart(graph: GraphProto) -> GraphProto:
+    """The graph, with inner names that no other has. ONNX's own prefixing loses what a loop reads from outside."""
+    _rename(graph, f"{next(_PREFIXES)}/")
+    return graph
 
 
 def joined(parts: Sequence[GraphProto], inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> GraphProto:
@@ -67,12 +73,12 @@ def _nested(graph: GraphProto) -> Iterator[GraphProto]:
             yield from _nested(attribute.g) if attribute.HasField("g") else ()
 
 
-def _anonymize(graph: GraphProto) -> None:
+def _rename(graph: GraphProto, prefix: str) -> None:
     """Number all inner values, and drop the exporter's notes, which have stack traces and so this machine's paths."""
     names = {name: name for name in ("", *(value.name for value in (*graph.input, *graph.output)))}
 
     def renamed(name: str) -> str:
-        return names.setdefault(name, f"v{len(names)}")
+        return names.setdefault(name, f"{prefix}{len(names)}")
 
     for each in _nested(graph):
         each.ClearField("value_info")
@@ -93,6 +99,6 @@ def finished(graph: GraphProto, metadata: Mapping[str, Any]) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         session(_model(graph).SerializeToString(), path := Path(folder, "model.onnx"))
         model = _model(onnx.load(path).graph)
-    _anonymize(model.graph)
+    _rename(model.graph, "v")
     helper.set_model_props(model, {key: json.dumps(options.plain(value)) for key, value in metadata.items()})
     return model.SerializeToString()

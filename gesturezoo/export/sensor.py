@@ -43,20 +43,22 @@ def with_sensor(
         own = parts(
             predictor._replace(fitted=asked.fitted, who=who, class_weights=None), {name: frames}, asked.x, named
         )
-        return graphs.pruned(graphs.joined(own, [graphs.floats(name, "length", frames.shape[1])], named))
+        return graphs.apart(graphs.joined(own, [graphs.floats(name, "length", frames.shape[1])], named))
 
     def invariants(frames: Tensor) -> list[Tensor]:
         return [sensing.sensor.invariants(sensing.state, frames)]
 
     def placed(frames: Tensor, classes: Tensor) -> list[Tensor]:
         [own], probability = sensing.place([frames], beliefs, classes[None])
-        return [own, (1 - fitted.invariant_share) * probability]
+        return [own, probability]
 
-    def pooled(weight: Tensor, probs: Tensor, their_probs: Tensor, *familiarities: Tensor) -> list[Tensor]:
-        probs = reweighted(placement.pooled(probs[None, None], their_probs[None], weight), predictor.class_weights)
+    def pooled(certainty: Tensor, probs: Tensor, their_probs: Tensor, *familiarities: Tensor) -> list[Tensor]:
+        probs = reweighted(
+            placement.pooled(fitted, probs[None, None], their_probs[None], certainty), predictor.class_weights
+        )
         if not familiarities:
             return [probs[0, 0]]
-        return [probs[0, 0], placement.pooled_familiarity(familiarities[0], familiarities[1], weight[0])]
+        return [probs[0, 0], placement.pooled_familiarity(fitted, familiarities[0], familiarities[1], certainty[0])]
 
     beliefs = placement.beliefs_of(fitted, predictor.who.name, predictor.session)
     blank = dict(zip(outputs, (torch.ones(len(fitted.classes)), torch.ones(())), strict=False))
@@ -66,7 +68,7 @@ def with_sensor(
         *first,
         trace(invariants, example, ["invariants"], any_length=True),
         model(query.invariant, "invariants", invariants(frames.double())[0].float()),
-        trace(placed, example | classes, ["placed", "weight"], any_length=True),
+        trace(placed, example | classes, ["placed", "certainty"], any_length=True),
         model(query, "placed", frames),
-        trace(pooled, {"weight": torch.ones(1)} | both, outputs),
+        trace(pooled, {"certainty": torch.ones(1)} | both, outputs),
     ]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gesturezoo.classifier.estimator import Classifier
-from gesturezoo.data.recordings import Recordings
+from gesturezoo.classifier.placement import of_subject
+from gesturezoo.data.recordings import Recordings, listed
 from gesturezoo.errors import UsageError
 from gesturezoo.evaluation.scores import SCORES, Evaluation, Predictions, Trial, rejection, table
 from gesturezoo.inference.calibration.familiarity import UNFAMILIAR
@@ -54,6 +55,18 @@ def _familiarity(evaluation: Evaluation) -> Iterator[Section]:
         yield Section("Familiarity", lead, tables=[pd.DataFrame(rows).rename(columns=figures.title)])
 
 
+def _placements(classifier: Classifier) -> Iterator[Section]:
+    rows = [
+        {"subject": str(subject), "trained": subject in classifier.trained_subjects_}
+        | {"sessions": listed(sessions, 3), "placement": found}
+        for subject in classifier.subjects_
+        for found, sessions in of_subject(classifier.fitted_, subject).items()
+    ]
+    if rows:
+        lead = "How each session's sensor was placed, beside the commonest placement in training. Of the last fold."
+        yield Section("Placements", lead, tables=[pd.DataFrame(rows)])
+
+
 def _inference(classifier: Classifier, recordings: Recordings) -> Iterator[Section]:
     recorded = classifier.diagnostics()
     groups: dict[str, dict[str, np.ndarray]] = {}
@@ -97,6 +110,7 @@ def write_report(
         *_familiarity(evaluation),
         *mistakes.mistakes(mistakes.tests(evaluation, recordings), recordings),
         *([mistakes.doubtful(doubts)] if doubts else []),
+        *_placements(evaluation.classifier),
         *_inference(evaluation.classifier, recordings),
     ]
     write_run_page(path, sections, recordings, record)

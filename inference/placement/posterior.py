@@ -19,7 +19,7 @@ from gesturezoo.inference.placement.density import Density
 
 SHARPNESS = 10.0  # the factor on a log density: a Student-t's, were there 20 independent descriptors
 CORRELATION = 0.2  # of the evidence of one session's sequences, so that any number count as at most five
-SLIP = 0.02  # the chance that one sequence was recorded in another placement than its session's
+SLIP = 3e-4  # the chance that one sequence was recorded in another placement than its session's
 STAY = 0.8  # the chance that a person's next session has the placement of their last
 STARTS = 3  # candidates that a search refines
 # Occam factors, in nats: a refined placement is the best of many, and fits a lone sequence's quirks most easily.

@@ -11,7 +11,7 @@ from hydra import compose, initialize_config_module
 from gesturezoo import Classifier
 from gesturezoo.errors import UsageError
 from gesturezoo.runs import options
-from tests import toys
+from tests import toys, worn
 
 TINY = {
     "hidden": [3],
@@ -43,9 +43,10 @@ def tiny(group, name):
 @pytest.mark.slow
 def test_every_combination_is_accepted_or_refused_with_those_that_fit():
     accepted = set()
-    groups = [group for group in options.GROUPS if group != "calibration"]  # which goes with anything
-    for combination, calibration in zip(product(*map(options.names, groups)), cycle(options.names("calibration"))):
-        chosen = dict(zip(groups, combination, strict=True)) | {"calibration": calibration}
+    groups = [group for group in options.GROUPS if group not in ("calibration", "sensor")]  # which go with anything
+    others = cycle(product(options.names("calibration"), options.names("sensor")))
+    for combination, (calibration, sensor) in zip(product(*map(options.names, groups)), others, strict=False):
+        chosen = dict(zip(groups, combination, strict=True)) | {"calibration": calibration, "sensor": sensor}
         lists = (
             options.packaged("model", chosen["model"]).accepts
             | options.packaged("inference", chosen["inference"]).accepts
@@ -67,9 +68,15 @@ def test_every_combination_is_accepted_or_refused_with_those_that_fit():
 @pytest.mark.parametrize("model", options.names("model"))
 def test_hydra_and_python_agree_on_what_a_model_brings(model):
     with initialize_config_module("gesturezoo.conf", version_base="1.3"):
-        config = compose("config", [f"model={model}"])
+        config = compose("config", [f"model={model}", "data=file"])
     composed = options.resolve(**{group: config[group] for group in options.GROUPS})
     assert composed == options.resolve(model=model)
+
+
+def test_the_bundled_recordings_are_an_imus_unless_told_otherwise():
+    with initialize_config_module("gesturezoo.conf", version_base="1.3"):
+        names = [compose("config", given).sensor.name for given in ([], ["sensor=any"], ["data=synthetic"])]
+    assert names == ["imu", "any", "any"]
 
 
 def runs():
@@ -82,6 +89,8 @@ def runs():
     for guide in options.packaged("inference", "svi").accepts["guide"][1:]:
         yield {"model": "hbnn", "features": "resample", "guide": guide}
     yield {"model": "hbmr", "features": "rocket"}
+    for model, sensor in {"hcrf": "imu", "hbnn": "armband", "bnn": "landmarks"}.items():
+        yield {"model": model, "sensor": sensor, "features": None if "crf" in model else "resample"}
     for model in ("hgauss", "hbnn", "ihcrf"):
         for calibration in options.names("calibration"):
             if calibration != options.resolve(model=model)["calibration"].name:
@@ -98,12 +107,13 @@ def test_the_runs_cover_every_option():
 @pytest.mark.slow
 def test_each_option_runs_and_arviz_reads_its_posterior(chosen):
     settings = {group: tiny(group, option.name) for group, option in options.resolve(**chosen).items()}
-    classifier = Classifier(**settings).fit(DATA)
+    data = worn.movements(chosen["sensor"], each=2) if "sensor" in chosen else DATA
+    classifier = Classifier(**settings).fit(data)
     if classifier.adapts_:
-        classifier = classifier.personalize(DATA.sequences[:2], DATA.labels[:2], "new")
-    probs = classifier.predict_proba([*DATA.sequences[:2], np.ones((1, 2))], ["a", "new", None])
+        classifier = classifier.personalize(data.sequences[:2], data.labels[:2], "new")
+    probs = classifier.predict_proba([*data.sequences[:2], np.ones((1, len(data.channels)))], ["a", "new", None])
     np.testing.assert_allclose(probs.sum(1), 1)
-    assert len(set(classifier.suggest(DATA.sequences, 3, "new"))) == 3
+    assert len(set(classifier.suggest(data.sequences, 3, "new"))) == 3
     draws = classifier.posterior(draws=4)
     dataset = pytest.importorskip("arviz").convert_to_dataset(draws)
     assert set(dataset.data_vars) == set(draws) and dataset.sizes["draw"] <= 4

@@ -14,7 +14,9 @@ def read():
 
     def read(path=None, data="file", needs=None, **settings):
         config = OmegaConf.create((files("gesturezoo.conf") / "data" / f"{data}.yaml").read_text(encoding="utf-8"))
-        config = OmegaConf.merge(config, settings if path is None else {"path": str(path), **settings})
+        config = OmegaConf.merge(
+            config.get("data", config), settings if path is None else {"path": str(path), **settings}
+        )
         del config["name"]
         return call(config, _partial_=True)(**{"needs": needs} if needs else {})
 

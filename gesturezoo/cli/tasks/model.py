@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gesturezoo.classifier.estimator import Classifier
+from gesturezoo.classifier.placement import of_subject
 from gesturezoo.cli.job import Job
 from gesturezoo.cli.sources import labelled, require_cut
 from gesturezoo.cli.tasks import spotting
@@ -62,8 +63,9 @@ def personalize(job: Job) -> None:
     require("unlabelled", job.config["unlabelled"], bool)
     job.outputs.path("model.h5")
     recordings = _respelled(job.sources.sequences(before, new), [*map(str, before.classes_), *new])
-    if not (job.config["unlabelled"] and before.generative_):
-        if not before.generative_ and not recordings.labels.any():
+    takes_unlabelled = before.generative_ or before.fitted_.invariant is not None  # which show a placement
+    if not (job.config["unlabelled"] and takes_unlabelled):
+        if not takes_unlabelled and not recordings.labels.any():
             raise UsageError(
                 f"no sequence has a label, and model={before.model['name']} cannot learn without: fill in the label "
                 "column, or pass labels=suggestions.csv"
@@ -81,6 +83,8 @@ def personalize(job: Job) -> None:
         more = f" and {np.sum(~labels)} sequences without" * (not labels.all())
         message = "Personalized %s with %d labels%s, which makes %d since training"
         log.info(message, subject, labels.sum(), more, len(held))
+        for found, sessions in of_subject(classifier.fitted_, subject).items():
+            log.info("Placement%s: %s", f" in {listed(sessions, 3)}" if any(sessions) else "", found)
         if (doubted := classifier.doubted(own)).any():
             log.warning("Look again at the labels of %s", listed(map(str, own.names[doubted])))
     introduce(recordings, before)

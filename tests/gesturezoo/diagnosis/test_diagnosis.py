@@ -16,7 +16,7 @@ from gesturezoo.diagnosis.candidates import candidates
 from gesturezoo.diagnosis.fit import pareto_k
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.runtime.program import Program
-from tests import toys
+from tests import toys, worn
 
 pytest.importorskip("arviz")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
@@ -90,6 +90,15 @@ def test_every_kind_of_model_can_be_diagnosed_and_read_by_arviz(model, inference
     [fit] = found.fits.values()
     assert len(found.posterior_check) == 3 and np.isfinite(fit.ranks[simulation.PREDICTIONS]).all()
     assert found.table["f1"][0] > 0.6 and fit.fitted.to_arviz(data, draws=3)["log_likelihood"]["label"].mean() > -1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sensor", ["armband", "landmarks"])
+def test_a_sensors_stage_comes_before_the_comparison(sensor):
+    found = diagnose(
+        worn.small(sensor), worn.movements(sensor), guides=[], schemes=[], nuts=None, simulations=0, draws=40
+    )
+    assert found.table["f1"][0] > 0.9 and all(fit.fitted.sensor == "any" for fit in found.fits.values())
 
 
 def test_entries_that_differ_in_their_settings_are_all_compared_and_named_by_them():

@@ -11,8 +11,8 @@ import gesturezoo
 from gesturezoo import Spotter
 from gesturezoo.data import rates
 from gesturezoo.errors import DataError, UsageError
-from tests import toys
-from tests.streams import CHANNELS, RATE, fitted, person, quick, scored, table, together
+from tests import toys, worn
+from tests.streams import CHANNELS, CLASSIFIER, RATE, fitted, person, quick, scored, table, together
 
 ANN = person("ann", 60, take=1)
 
@@ -91,6 +91,15 @@ def test_any_classifier_spots_at_a_stated_rate():
     assert "elbo" in spotter.classifier_.diagnostics() and scored(spotter.spot(ANN.frames), ANN)["f1"] > 0.5
     with pytest.raises(UsageError, match="takes 50 minutes or more"):
         quick(false_alarms=0.01).fit(people)
+
+
+@pytest.mark.slow
+def test_a_turned_sensor_is_undone_in_both_stages():
+    people = together([person(name) for name in ("bo", "cy", "di")])
+    spotter, own = quick(CLASSIFIER | {"sensor": "imu"}).fit(people), person("ann", 40)
+    mine = spotter.personalize([worn.turned(own.frames, "x", 90)], [own.events], "ann")
+    assert "90° about x" in mine.classifier_.placement("ann").description
+    assert scored(mine.spot(worn.turned(ANN.frames, "x", 90), "ann"), ANN)["f1"] >= 0.9
 
 
 def test_data_frames_recordings_and_other_rates():

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+
+from gesturezoo.inference.placement import posterior, training
+from gesturezoo.inference.placement.descriptors import described, moments, scales
+from tests import toys, worn
+
+
+def prepared(name, data):
+    sensor, frames = toys.part("sensor", name), worn.tensors(data)
+    [symmetry] = sensor.symmetries(sensor.fit(frames, worn.CHANNELS[name], None, None))
+    return symmetry, moments(frames, symmetry.channels)
+
+
+def test_placed_moments_describe_a_sequence_as_its_placed_frames_do():
+    X = worn.movements("imu").sequences[:5]
+    symmetry, found = prepared("imu", X)
+    matrix, usual = symmetry.candidates[30] @ symmetry.refinements[0][1], scales(found, symmetry.candidates)
+    direct = torch.cat([moments([x @ matrix.T], symmetry.channels) for x in worn.tensors(X)])
+    torch.testing.assert_close(
+        *(described(m, usual, by[None, None]) for m, by in ((found, matrix), (direct, symmetry.candidates[0])))
+    )
+
+
+def test_a_sessions_posterior_is_that_of_enumeration():
+    data = worn.movements("armband")
+    symmetry, found = prepared("armband", data.sequences)
+    y = torch.arange(len(data)) % 4
+    model, _ = training.fit(symmetry, found, y, 4, np.arange(len(data)) // 16, usual=0.5)
+    noise, classes = worn.tensors(np.random.default_rng(0).lognormal(size=(3, 20, 6))), torch.rand(3, 4).softmax(1)
+    log_joint = model.prior.log()
+    for x, own in zip(noise, classes, strict=True):
+        each = torch.cat([moments([x @ matrix.T], symmetry.channels) for matrix in symmetry.candidates])
+        q = (posterior.SHARPNESS * model.density.log_density(each, symmetry.candidates[None, :1])[:, 0]).softmax(0)
+        log_joint = log_joint + (q @ own).log() / (1 + 2 * posterior.CORRELATION)
+    belief = model.infer(moments(noise, symmetry.channels), classes)
+    order = [
+        next(k for k, one in enumerate(symmetry.candidates) if one.equal(m))
+        for m in symmetry.candidates @ belief.matrix
+    ]
+    torch.testing.assert_close(belief.probs, log_joint.softmax(0)[order], atol=2e-3, rtol=0)
+    assert belief.probs.argmax() == 0 and belief.probs[0] < 0.99
+
+
+@pytest.mark.parametrize("agreeing", [0, 3])
+def test_training_people_are_brought_to_one_placement_and_it_is_the_commonest(agreeing):
+    data, rng = worn.movements("imu", "abcde"), np.random.default_rng(1)
+    angles = np.r_[rng.uniform(-180, 180, (5 - agreeing, 3)), np.zeros((agreeing, 3))]
+    who = np.arange(len(data)) // 16
+    symmetry, found = prepared(
+        "imu", [worn.turned(x, "xyz", angles[g]) for x, g in zip(data.sequences, who, strict=True)]
+    )
+    _, beliefs = training.fit(symmetry, found, torch.arange(len(data)) % 4, 4, who, usual=0.8)
+    left = [
+        worn.turned(np.eye(6), "xyz", own) @ belief.matrix.numpy().T
+        for own, belief in zip(angles, beliefs, strict=True)
+    ]
+    assert np.abs(left - (np.eye(6) if agreeing else left[0])).max() < 0.3
