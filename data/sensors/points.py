@@ -68,10 +68,11 @@ def partners(points: Points) -> list[int]:
 
 
 def gaps(frames: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
-    """Which values are those of an absent point, whose coordinates are all zero. Unnamed channels each stand alone."""
+    """Which values are those of an absent point, whose coordinates are all zero. Unnamed ones are neighbours."""
     zero = frames == 0
     if names.are_unnamed(channels):
-        return zero
+        padded = np.pad(zero, ((0, 0), (1, 1)))
+        return zero & (padded[:, :-2] | padded[:, 2:])
     absent = np.zeros_like(zero)
     for axes in names.grouped(channels or ()).values():
         absent[:, [*axes.values()]] = zero[:, [*axes.values()]].all(1, keepdims=True)

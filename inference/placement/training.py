@@ -45,7 +45,8 @@ def fit(
         place(order[done : 2 * done], model(order[:done], prior()))
         done *= 2
     matrices = torch.stack([belief.matrix for belief in beliefs])
-    commonest = matrices[torch.cdist(*[matrices.flatten(1)] * 2).sum(1).round(decimals=6).argmin()]  # their medoid
+    flat_matrices = matrices.flatten(1)
+    commonest = matrices[torch.cdist(flat_matrices, flat_matrices).sum(1).round(decimals=6).argmin()]  # their medoid
     beliefs = [belief._replace(matrix=commonest.T @ belief.matrix) for belief in beliefs]
     for fold in range(min(FOLDS, n) if n > 2 else 0):
         place(order[fold::FOLDS], model(np.setdiff1d(order, order[fold::FOLDS]), prior()))

@@ -32,8 +32,9 @@ def test_a_lost_hands_zeros_are_gaps(command):
     assert "filled 8 missing values" in run.out
 
 
-def test_one_coordinate_of_zero_is_no_gap(table):
-    assert table("tip_x,tip_y\n1,2\n0,7\n3,5\n", needs=POINTS).sequences[0][1].tolist() == [0, 7]
+@pytest.mark.parametrize("header", ["tip_x,tip_y\n", ""])
+def test_one_coordinate_of_zero_is_no_gap(table, header):
+    assert table(header + "1,2\n0,7\n3,5\n", needs=POINTS).sequences[0][1].tolist() == [0, 7]
 
 
 @pytest.mark.slow
