@@ -4,6 +4,7 @@ A turn rotates every vector alike. The other side is a mirror image, under which
 since angular velocity is an axial vector.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,8 @@ from gesturezoo.data.sensors import names
 from gesturezoo.data.sensors.base import Sensor, Symmetry, other_channels
 from gesturezoo.data.settings import UsageError
 
+log = logging.getLogger(__name__)
+
 Axes = Annotated[list[str | int | None], Field(min_length=2, max_length=3)]
 Device = dict[Literal["gravity", "accelerometer", "magnetometer", "gyroscope"], Axes]
 STEPS = (30, 20, 12, 6)  # degrees, by which the search refines one of the cube's turns
@@ -38,8 +41,8 @@ class IMU(Sensor):
         """Each vector's `columns`, with −1 for a missing axis; its `device`; and whether it is `axial`."""
         vectors = self._vectors(channels, sequences[0].shape[1])
         if not vectors:
-            has = f"the channels {listed(channels)}" if channels else "fewer than three channels"
-            raise UsageError(f"sensor=imu finds no x, y and z among {has}; name them in sensor.devices")
+            has = listed(channels) if channels else "fewer than three channels"
+            raise UsageError(f"sensor=imu cannot tell which of {has} are its vectors; name them in sensor.devices")
         device, kinds, columns = zip(*sorted(vectors, key=lambda v: (v[0], [*names.VECTORS].index(v[1]))), strict=True)
         names.require_distinct("devices", [column for axes in columns for column in axes])
         state = {"device": device, "axial": [kind == "gyroscope" for kind in kinds], "columns": columns}
@@ -53,15 +56,25 @@ class IMU(Sensor):
                 for kind, axes in vectors.items()
             ]
         if channels is None or names.are_unnamed(channels):
+            if n % 3 or n > 6:
+                log.warning(
+                    "sensor=imu turns the first %d of %d channels; sensor.devices says otherwise", min(n - n % 3, 6), n
+                )
             return [(0, "accelerometer", [0, 1, 2]), (0, "gyroscope", [3, 4, 5])][: n // 3]
-        devices: dict[tuple[str, ...], int] = {}
-        vectors = []
+        found, others = [], []
         for stem, axes in names.grouped(channels).items():
-            device, kind = names.vector_kind(stem) if stem else ((), "accelerometer")
-            if kind is not None:
-                columns = [axes.get(axis, -1) for axis in names.AXES]
-                vectors.append((devices.setdefault(device, len(devices)), kind, columns))
-        return vectors
+            device, kind = names.vector_kind(stem) if set(stem) - {"axis"} else ((), "accelerometer")
+            if kind is None:
+                others += [channels[column] for column in axes.values()]
+            else:
+                found.append((device, kind, [axes.get(axis, -1) for axis in names.AXES]))
+        if found and others:
+            log.warning(
+                "sensor=imu does not turn %s; if they are an IMU's, name them in sensor.devices", listed(others)
+            )
+        devices = [*dict.fromkeys(device for device, *_ in found)]
+        is_one = len({kind for _, kind, _ in found}) == len(found)  # no kind comes twice, whatever the other words
+        return [(0 if is_one else devices.index(device), kind, columns) for device, kind, columns in found]
 
     def symmetries(self, state: State) -> list[Symmetry]:
         each = (state["device"] == device for device in state["device"].unique())
@@ -75,7 +88,11 @@ class IMU(Sensor):
             turns = turns[np.isclose(np.abs(turns.diagonal(0, 1, 2))[:, missing], 1).all(1)]
             blocks = [[np.linalg.det(turn) * turn if flips else turn for flips in axial] for turn in turns]
             matrices = torch.stack([torch.block_diag(*map(torch.tensor, each)) for each in blocks])
-            return matrices[:, measured][:, :, measured].to(columns.device)
+            matrices = matrices[:, measured][:, :, measured]
+            is_first = ~(torch.cdist(matrices.flatten(1), matrices.flatten(1)) < 1e-6).tril(-1).any(1)
+            return matrices[is_first].to(
+                columns.device
+            )  # a lone gyroscope, say, cannot tell a mirror image from a turn
 
         cube = Rotation.create_group("O").as_matrix().round()
         cube = cube[np.argsort(-cube.trace(axis1=1, axis2=2), kind="stable")]

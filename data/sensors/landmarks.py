@@ -7,6 +7,7 @@ Procrustes analysis in which the steadiest points count most. A left-handed pers
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ from gesturezoo.data.features import State
 from gesturezoo.data.features.resample import resample
 from gesturezoo.data.sensors import names, points, procrustes
 from gesturezoo.data.sensors.base import Sensor, Symmetry, other_channels
+from gesturezoo.data.sensors.mediapipe import POINTS
 from gesturezoo.data.sensors.procrustes import QUANTITIES, mirrored
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ SAMPLE, FRAMES = 400, 8  # training sequences that the mean pose is fitted to, a
 @dataclass(frozen=True)
 class Landmarks(Sensor):
     layout: Literal["hand", "pose", "holistic", "xyz", "xy"] | None
-    points: Annotated[list[str], Field(min_length=1)] | None
+    points: Annotated[list[str | int], Field(min_length=1)] | None
     keep: list[Literal["position", "size", "viewpoint"]] | None
     mirror: bool
     least_visibility: Annotated[float, Field(ge=0, le=1)]
@@ -55,6 +57,8 @@ class Landmarks(Sensor):
         seen = [next((parts[word] for word in names.VISIBILITY if word in parts), -1) for parts in kept.values()]
         partner = points.partners(kept)
         one_hand = partner == sorted(partner) and (self.layout == "hand" or any("thumb" in stem for stem in kept))
+        if self.mirror and not one_hand and partner == sorted(partner) and len(kept) == len(POINTS["hand"][0]):
+            log.info("If these are MediaPipe's points of a hand, sensor.layout=hand lets a left hand be mirrored")
         return {
             "columns": torch.tensor([[parts[axis] for axis in axes] for parts in kept.values()]),
             "visibility": torch.tensor(seen),
@@ -65,10 +69,11 @@ class Landmarks(Sensor):
         }
 
     def _filled(self, state: State, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """`[frames, points, axes]` with the gaps interpolated, and whether each point is ever present."""
+        """`[frames, points, axes]` with the gaps interpolated, and whether each point is present at all."""
         x = frames.index_select(1, state["columns"].flatten()).unflatten(1, state["columns"].shape)
         visibility = pad(frames, (0, 1), value=1.0).index_select(1, state["visibility"] % (frames.shape[1] + 1))
-        return _interpolated(x, (x.abs().amax(2) > 0) & (visibility >= self.least_visibility))
+        hidden = (visibility > 0) & (visibility < self.least_visibility)  # a tracker that has none writes 0
+        return _interpolated(x, (x.abs().amax(2) > 0) & ~hidden)
 
     def normalise(self, state: State, frames: Tensor) -> Tensor:
         x, present = self._filled(state, frames)
@@ -76,26 +81,29 @@ class Landmarks(Sensor):
         return torch.cat([aligned.flatten(1), other_channels(frames, state["used"])], 1)
 
     def symmetries(self, state: State) -> list[Symmetry]:
+        """A left hand's swipe to the left has a mirrored shape on the same path, so those may be mirrored apart."""
         if not state["mirrors"]:
             return []
-        partner, axes = _with_centre(state["partner"]), state["columns"].shape[1]
+        partner, axes = _with_path(state), state["columns"].shape[1]
         eye = torch.eye(len(partner) * axes, dtype=torch.float64, device=partner.device)
-        mirror = mirrored(eye.unflatten(1, (-1, axes)), partner).flatten(1)
-        channels = torch.arange(len(eye), device=eye.device)
-        return [Symmetry(channels, torch.stack([eye, mirror]), _described)]
+        both, channels = mirrored(eye.unflatten(1, (-1, axes)), partner).flatten(1), torch.arange(len(eye)).to(partner)
+        shape = torch.where(channels < state["columns"].numel(), both, eye)
+        candidates = [eye, both, shape, shape @ both] if state["travels"] else [eye, both]
+        return [Symmetry(channels, torch.stack(candidates), partial(_described, axes))]
 
     def invariants(self, state: State, frames: Tensor) -> Tensor:
         """What the two sides do alike, and the size of their difference."""
-        partner, axes = _with_centre(state["partner"]), state["columns"].shape[1]
+        partner, axes = _with_path(state), state["columns"].shape[1]
         x = frames[:, : len(partner) * axes].unflatten(1, (-1, axes))
         one_side = (partner >= torch.arange(len(partner), device=partner.device)).nonzero()[:, 0]
         x, image = (each.index_select(1, one_side).flatten(1) for each in (x, mirrored(x, partner)))
         return torch.cat([x + image, (x - image).abs(), frames[:, len(partner) * axes :]], 1)
 
 
-def _with_centre(partner: Tensor) -> Tensor:
-    """The centre is one more point, and its own mirror image."""
-    return pad(partner, (0, 1), value=len(partner))
+def _with_path(state: State) -> Tensor:
+    """The partners of the points, and of the copies of their centre, each of which is its own mirror image."""
+    partner, copies = state["partner"], procrustes.path_copies(state, state["removed"].tolist())
+    return torch.cat([partner, len(partner) + torch.arange(copies).to(partner)])
 
 
 def _interpolated(x: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,8 +114,12 @@ def _interpolated(x: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
     before, after = (times.gather(0, k.clamp(min=1).minimum(total)) for k in (count, count + 1))
     share = ((time - before).to(x) / (after - before).clamp(min=1)).clamp(0, 1)[..., None]
     first, second = (x.gather(0, frame[..., None].expand_as(x)) for frame in (before, after))
-    return first + share * (second - first), total[0] > 0
+    return first + share * (second - first), total[0] > points.STRAY * torch.ones_like(count[:, 0]).sum()
 
 
-def _described(matrix: Tensor) -> str:
-    return "as usual" if matrix.trace() == len(matrix) else "mirrored"
+def _described(axes: int, matrix: Tensor) -> str:
+    """By whether the x of the first point, and that of the path, stay as they are."""
+    shape, path = (bool(matrix[column, column] != 1) for column in (0, -axes))
+    if shape == path:
+        return "mirrored" if shape else "as usual"
+    return "mirrored in shape, but not in direction" if shape else "mirrored in direction alone"

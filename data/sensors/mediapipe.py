@@ -26,14 +26,16 @@ def _channels(points: list[str], parts: str = "x y z") -> list[str]:
     return [f"{point}_{part}" for point in points for part in parts.split()]
 
 
-_SEEN, _MESH = _channels(_POSE, "x y z visibility"), _channels([f"face_{index}" for index in range(468)])
-# The forms of each layout, which differ in their number of channels.
+_SEEN, _MESH = _channels(_POSE, "x y z visibility"), [f"face_{index}" for index in range(468)]
+# The points of each layout, as an array `[frames, points, values]` may have them.
+POINTS = {"hand": [_HAND, _HANDS], "pose": [_POSE], "holistic": [_POSE + _MESH + _HANDS, _POSE + _HANDS]}
+# And its flat forms, which differ in their number of channels.
 LAYOUTS = {
-    "hand": [_channels(_HAND), _channels(_HAND, "x y"), _channels(_HANDS), _channels(_HANDS, "x y")],
+    "hand": [_channels(_HAND), _channels(_HAND, "x y"), _channels(_HANDS)],
     "pose": [_SEEN, _channels(_POSE), _channels(_POSE, "x y")],
     "holistic": [
-        _SEEN + _MESH + _channels(_HANDS),
-        _channels(_POSE) + _MESH + _channels(_HANDS),
+        _SEEN + _channels(_MESH + _HANDS),
+        _channels(_POSE + _MESH + _HANDS),
         _SEEN + _channels(_HANDS),
         _channels(_POSE + _HANDS),
     ],
@@ -42,8 +44,3 @@ LAYOUTS = {
 FACE = {"face", "eye", "ear", "mouth"}
 # With both hands' own points, these are repeated there or are seldom in view.
 BESIDE_HANDS = {"pinky", "index", "thumb", "hip", "knee", "ankle", "heel", "toe"}
-
-
-def pose_point(index: int) -> str:
-    """The name of the pose's point with this number."""
-    return _POSE[index]

@@ -12,16 +12,30 @@ VISIBILITY = ("visibility", "vis", "v", "presence", "likelihood", "confidence", 
 VECTORS = {
     "gravity": "grav(ity)?|total",
     "accelerometer": "a|acc|accel|acceleration|accelerometer",
-    "magnetometer": "m|mag|magn|magnetic|magnetometer",
-    "gyroscope": "g|w|gyr|gyro|gyroscope|angular|rotation",
+    "magnetometer": "b|m|mag|magn|magnetic|magnetometer",
+    "gyroscope": "g|w|gyr|gyro|gyroscope|angular|rate",
 }
-_FILLERS = {"axis", "rate", "velocity", "field", "linear", "user", "raw", "uncalibrated"}
+_FILLERS = {
+    "axis",
+    "body",
+    "rotation",
+    "velocity",
+    "field",
+    "linear",
+    "user",
+    "free",
+    "ln",
+    "cal",
+    "raw",
+    "uncalibrated",
+}
+_UNIT = re.compile(r"[(\[].*?[)\]]|(?<=[xyz])[_ ](m?g|[dr]ps|(rad|deg)[_/]?s?|m[_/p]?s\^?2|[uµ]t)$", re.IGNORECASE)
 _ELECTRODE = {"emg", "semg", "electrode", "myo", "fmg"}
 
 
 def words(name: str) -> list[str]:
     """In lower case and without a unit: `leftWrist2_X (m)` has left, wrist, 2 and x."""
-    name = re.sub(r"[(\[].*?[)\]]", "", name)
+    name = _UNIT.sub("", name)
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+", name)]
 
 
@@ -31,10 +45,14 @@ def are_unnamed(channels: Sequence[str] | None) -> bool:
 
 
 def split(name: str, parts: Sequence[str] = AXES) -> tuple[tuple[str, ...], str | None]:
-    """A name's other words, and the one of `parts` that it has. `ax` and `gyroz` count as two words."""
+    """A name's other words, and the one of `parts` that it has. `ax` and `zgyro` count as two words."""
     found = words(name)
-    if found and (joined := re.fullmatch(f"({'|'.join(VECTORS.values())})([xyz])", found[-1])):
-        found[-1:] = [joined[1], found[-1][-1]]
+    vector = "|".join(VECTORS.values())
+    for place, word in reversed([*enumerate(found)]):
+        if re.fullmatch(f"({vector})[xyz]", word):
+            found[place : place + 1] = [word[:-1], word[-1]]
+        elif re.fullmatch(f"[xyz]({vector})", word):
+            found[place : place + 1] = [word[1:], word[0]]
     for place in reversed(range(len(found))):
         if found[place] in parts:
             return (*found[:place], *found[place + 1 :]), found[place]

@@ -11,6 +11,7 @@ from gesturezoo.data.settings import UsageError
 
 Points = dict[tuple[str, ...], dict[str, int]]  # by the words of a point's name, the column of each of its parts
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l", "lh": "rh", "rh": "lh"}
+STRAY = 0.1  # of the frames: a point that is seen in no more is a false detection, and counts as absent
 MANY = 33  # points, from which on the face is left out
 
 
@@ -20,41 +21,57 @@ def point_names(points: int, values: int) -> list[str]:
 
 
 def find(channels: Sequence[str] | None, n: int, layout: str | None) -> Points:
-    """Every point of `n` channels: by the `layout`, or else by their names, or else as x, y, z in turn."""
-    unnamed = names.are_unnamed(channels)
-    if layout is None and unnamed and n == len(mediapipe.LAYOUTS["holistic"][0]):
+    """Every point of `n` channels, by their names or else by position. A MediaPipe `layout` names them in turn."""
+    if channels is None or names.are_unnamed(channels):
+        return _by_name(_usual_names(n, layout))
+    found = _by_name(channels)
+    if layout in mediapipe.POINTS and (titles := [x for x in mediapipe.POINTS[layout] if len(x) == len(found)]):
+        has_sides = partners(found) != sorted(partners(found))
+        return found if has_sides else _renamed(found, dict(zip(found, titles[0], strict=True)))
+    if layout is not None and not (found and layout in ("xy", "xyz")):
+        return _by_name(_usual_names(n, layout))
+    if not found:
+        raise UsageError(f"sensor=landmarks finds no x and y among {listed(channels)}; set sensor.layout")
+    [pose], numbered = mediapipe.POINTS["pose"], [stem for stem in found if "pose" in stem and stem[-1].isdigit()]
+    return _renamed(found, dict(zip(numbered, pose, strict=True))) if len(numbered) == len(pose) else found
+
+
+def _by_name(channels: Sequence[str]) -> Points:
+    return names.grouped(channels, (*names.AXES, *names.VISIBILITY))
+
+
+def _renamed(points: Points, titles: dict[tuple[str, ...], str]) -> Points:
+    return {tuple(titles[stem].split("_")) if stem in titles else stem: parts for stem, parts in points.items()}
+
+
+def _usual_names(n: int, layout: str | None) -> list[str]:
+    """Those of `n` channels in this layout. Without one, they are Holistic's if as many, or x, y, z in turn."""
+    if layout is None and n == len(mediapipe.LAYOUTS["holistic"][0]):
         layout = "holistic"
     if layout in mediapipe.LAYOUTS:
         forms = {len(form): form for form in mediapipe.LAYOUTS[layout]}
         if n not in forms:
             raise UsageError(f"sensor.layout={layout} has {' or '.join(map(str, forms))} channels, and the data {n}")
-        channels = forms[n]
-    elif layout or unnamed:
-        if layout is None and any("visibility" in form[3] and len(form) == n for form in _all_forms()):
-            raise UsageError(f"{n} channels may have a visibility: set sensor.layout to pose, holistic or xyz")
-        if n % len(layout or "xyz"):
-            raise UsageError(f"{n} channels are not {layout or 'xyz'} for each point; name them, or set sensor.layout")
-        channels = point_names(n // len(layout or "xyz"), len(layout or "xyz"))
-    found = names.grouped(channels or (), (*names.AXES, *names.VISIBILITY))
-    if not found:
-        raise UsageError(f"sensor=landmarks finds no x and y among {listed(channels or ())}; set sensor.layout")
-    numbered = [stem for stem in found if "pose" in stem and stem[-1].isdigit() and int(stem[-1]) < MANY]
-    renamed = {stem: tuple(mediapipe.pose_point(int(stem[-1])).split("_")) for stem in numbered}
-    return {renamed.get(stem, stem) if len(numbered) == MANY else stem: parts for stem, parts in found.items()}
+        return forms[n]
+    with_visibility = {len(form) for forms in mediapipe.LAYOUTS.values() for form in forms if "visibility" in form[3]}
+    if layout is None and n in with_visibility:
+        raise UsageError(f"{n} channels may have a visibility: set sensor.layout to pose, holistic or xyz")
+    axes = layout or "xyz"
+    if n % len(axes):
+        raise UsageError(f"{n} channels are not {axes} for each point; name them, or set sensor.layout")
+    return point_names(n // len(axes), len(axes))
 
 
-def _all_forms() -> list[list[str]]:
-    return [form for forms in mediapipe.LAYOUTS.values() for form in forms]
-
-
-def chosen(points: Points, wanted: Sequence[str] | None) -> Points:
-    """Those that match a `wanted` pattern. Without any, a whole body loses what would outnumber its arms and hands."""
+def chosen(points: Points, wanted: Sequence[str | int] | None) -> Points:
+    """Those `wanted`, by pattern or by number. Else a whole body loses what would outnumber its arms and hands."""
     if wanted is not None:
-        titles = {stem: "_".join(stem) for stem in points}
-        for pattern in wanted:
-            if not any(fnmatchcase(title, pattern.lower()) for title in titles.values()):
-                raise UsageError(f"sensor.points has {pattern}, but the points are {listed(titles.values(), 60)}")
-        return {stem: points[stem] for stem in points if any(fnmatchcase(titles[stem], x.lower()) for x in wanted)}
+        titles, picked = ["_".join(stem) for stem in points], set()
+        for one in wanted:
+            found = {at for at, title in enumerate(titles) if at == one or fnmatchcase(title, str(one).lower())}
+            if not found:
+                raise UsageError(f"sensor.points has {one}, but the points are {listed(titles, 60)}")
+            picked |= found
+        return {stem: parts for at, (stem, parts) in enumerate(points.items()) if at in picked}
     hands = {stem for stem in points if {"hand", "lh", "rh"}.intersection(stem)}
     unwanted = mediapipe.FACE | (mediapipe.BESIDE_HANDS if len(hands) > MANY else set())
     kept = {stem: parts for stem, parts in points.items() if stem in hands or not unwanted.intersection(stem)}
@@ -82,7 +99,7 @@ def gaps(frames: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
 def bridged(frames: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
     """With the `gaps` interpolated, since resampling would smear their zeros over the frames around them."""
     absent, frames, time = gaps(frames, channels), frames.copy(), np.arange(len(frames))
-    for column in np.flatnonzero(absent.any(0) & ~absent.all(0)):
+    for column in np.flatnonzero(absent.any(0) & ((~absent).mean(0) > STRAY)):
         seen = ~absent[:, column]
         frames[:, column] = np.interp(time, time[seen], frames[seen, column])
     return frames

@@ -24,13 +24,13 @@ def mirrored(x: Tensor, partner: Tensor) -> Tensor:
 
 
 def aligned(state: State, x: Tensor, present: Tensor, removed: Sequence[bool]) -> Tensor:
-    """In units of the usual size, with the path of their centre as one more point. An absent point is at zero."""
+    """Each point about its frame's centre, and then that centre's path, in usual sizes. An absent point is at zero."""
     weight = (state["weight"] * present)[:, None, :, None]
     weight = weight / (weight.sum(2, keepdim=True) + 1e-30)
     centre, pose_centre = ((weight * each).sum(2, keepdim=True) for each in (x, state["pose"]))
     body, pose, middle = x - centre, state["pose"] - pose_centre, centre.mean(1, keepdim=True)
     tiny = 1e-6 * state["size"] ** 2
-    x = torch.cat([body if state["follows"] else x - middle, centre - middle], 2)
+    x = torch.cat([body, centre - middle], 2)
     if removed[1]:
         own, usual = ((weight * each.square()).sum((2, 3), keepdim=True).mean(1, keepdim=True) for each in (body, pose))
         x = x * ((usual + tiny) / (own + tiny)).sqrt()
@@ -39,30 +39,34 @@ def aligned(state: State, x: Tensor, present: Tensor, removed: Sequence[bool]) -
         cos, sin = (a * c + b * d).sum(2, keepdim=True) + tiny, (a * d - b * c).sum(2, keepdim=True)
         length, (a, up, b) = (cos.square() + sin.square()).sqrt(), x.split(1, 3)
         x = torch.cat([(a * cos - b * sin) / length, up, (a * sin + b * cos) / length], 3)
-    x = x if removed[0] else x + middle - state["centre"]
-    return torch.cat([(x[:, :, :-1] + pose_centre) * present[:, None, :, None], x[:, :, -1:]], 2) / state["size"]
+    path = x[:, :, -1:] if removed[0] else x[:, :, -1:] + middle - state["centre"]
+    body = (x[:, :, :-1] + pose_centre) * present[:, None, :, None]
+    return torch.cat([body, path.repeat(1, 1, path_copies(state, removed), 1)], 2) / state["size"]
+
+
+def path_copies(state: State, removed: Sequence[bool]) -> int:
+    """A body's sway counts as one point. A hand that `travels`, or a position that tells, counts as many."""
+    return max(len(state["partner"]) // 2, 1) if state["travels"] or not removed[0] else 1
 
 
 def mean_pose(state: State, x: Tensor, present: Tensor) -> State:
-    """The mean `pose`, each point's `weight`, and the usual `centre` and `size`.
-
-    A body's sway would swamp its steady points, so each frame `follows` its own centre. A hand that travels does not.
-    """
+    """The mean `pose`, each point's `weight`, the usual `centre` and `size`, and whether the whole `travels`."""
     seen, partner = present[:, None, :, None].to(x).expand(-1, x.shape[1], -1, 1), state["partner"]
     count = seen.sum((0, 1))
     centres = (x * seen).sum((1, 2), keepdim=True) / seen.sum((1, 2), keepdim=True).clamp(min=1)
     body = (x - centres) * seen
     size = (body.square().sum() / count.sum().clamp(min=1)).sqrt() + 1e-12
-    found, body = {"centre": centres.mean((0, 1, 2)), "size": size, "follows": present.new_ones(())}, body / size
+    found, body = {"centre": centres.mean((0, 1, 2)), "size": size, "travels": present.new_zeros(())}, body / size
     for _ in range(ROUNDS):
         pose = body.sum((0, 1)) / count.clamp(min=1)
         variance = (((body - pose) * seen).square().sum((0, 1)) / count.clamp(min=1)).sum(1)
         weight = count[:, 0] / (variance + STEADY * variance.mean() + 1e-9)
         if state["mirrors"] and not partner.equal(partner.sort().values):  # so that a mirror image is aligned alike
             pose, weight = _symmetric(state, pose, count), weight + weight[partner]
+        pose = pose - weight @ pose / (weight.sum() + 1e-30)  # or a mirror image would lie beside its original
         found |= {"pose": pose * size, "weight": weight / (weight.max() + 1e-30)}
         body, path = aligned(state | found, x, present, state["removed"].tolist()).split([len(pose), 1], 2)
-    return found | {"follows": path.var(1).mean() < body.var(1).mean()}
+    return found | {"travels": path.var(1).mean() > body.var(1).mean()}
 
 
 def _symmetric(state: State, pose: Tensor, count: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.fitting import class_order
 from gesturezoo.classifier.inference_data import inference_data
 from gesturezoo.classifier.people import Person, original
-from gesturezoo.classifier.placement import Placement, beliefs_of, described
+from gesturezoo.classifier.placement import Placement, placement_of
 from gesturezoo.classifier.prediction import Predictor, Query, Uncertainty
 from gesturezoo.data.recordings import UNNAMED, Recordings
 from gesturezoo.data.sensors.base import Sensor
@@ -198,7 +198,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         """How this session's sensor was placed, in words and as a matrix, and how sure that is."""
         if type(self._fitted.sensing.sensor) is Sensor:
             raise UsageError("sensor=any infers no placement; fit with sensor=imu, armband or landmarks")
-        return described(self._fitted, beliefs_of(self._fitted, subject, names.key(session) or ""))
+        return placement_of(self._fitted, subject, names.key(session) or "")
 
     def forget(self, subject: Name) -> Self:
         """A new classifier without this subject. `docs/model-files.md` says what remains of one who trained it."""

@@ -89,9 +89,9 @@ class Pipeline(NamedTuple):
         with isolated(self.seed, "sensor", self.device):
             sensing = Sensing.fit(self.parts["sensor"], sequences, y.numpy(), who, self.device)
             sequences = sensing.normalised(sequences)
-            sensing, beliefs = sensing.aligned(sequences, y, len(classes), group)
+            sensing, beliefs = sensing.with_models(sequences, y, len(classes), group)
         if beliefs:
-            sequences = sensing.moved(sequences, ([belief.matrix for belief in beliefs[own]] for own in group))
+            sequences = sensing.undo_each(sequences, ([belief.matrix for belief in beliefs[own]] for own in group))
             for subject, session, own in zip(who, sessions, group, strict=True):
                 people[subject].placements[session] = beliefs[own]
         return Labelled(sequences, y, owners, sessions, classes, people, sensing)
@@ -129,9 +129,9 @@ class Pipeline(NamedTuple):
         """Where placements are inferred, the same pipeline is fitted once more, to the sensor's invariants."""
         labelled = self.sensed(sequences, y, subjects, sessions)
         sensing = labelled.sensing
-        ordinary = sequences if sensing.normalises or not sensing.devices else sensing.scattered(sequences)
+        ordinary = sequences if sensing.normalises or not sensing.models else sensing.scattered(sequences)
         fitted, errors = self._fit(labelled, Expected.of(ordinary, windowed, len(labelled.people)), resume)
-        if not sensing.devices:
+        if not sensing.models:
             return fitted
         invariants, plain = sensing.invariants(labelled.sequences), options.packaged("sensor", "any")
         people = [Person(person.name) for person in labelled.people]

@@ -22,9 +22,10 @@ class Placement(NamedTuple):
     description: str
     probability: float  # that it is this one, given what the person has personalized with
     matrix: np.ndarray  # `frames @ matrix.T` undoes it. For landmarks the frames are the normalised points
+    inferred: bool  # False if this is only the prior, since the session has given nothing
 
     def __str__(self) -> str:
-        return f"{self.description} ({self.probability:.0%} sure)"
+        return f"{self.description} ({self.probability:.0%} {'sure' if self.inferred else 'by the prior alone'})"
 
 
 def beliefs_of(fitted: Fitted, subject: Name | None, session: str) -> Beliefs:
@@ -41,25 +42,28 @@ def _shared_words(names: list[str]) -> str:
     return " ".join(word for word in each[0] if all(word in others for others in each)) if each else ""
 
 
-def described(fitted: Fitted, beliefs: Beliefs) -> Placement:
+def placement_of(fitted: Fitted, subject: Name | None, session: str) -> Placement:
+    beliefs, index = beliefs_of(fitted, subject, session), fitted.index(subject)
+    inferred = not beliefs or (index is not None and session in fitted.people[index].placements)
     sensing, channels = fitted.sensing, fitted.expected.channels
-    texts = [model.symmetry.describe(belief.matrix) for model, belief in zip(sensing.devices, beliefs, strict=True)]
+    texts = [model.symmetry.describe(belief.matrix) for model, belief in zip(sensing.models, beliefs, strict=True)]
     if len(texts) > 1:
-        own = ([channels[c] for c in model.symmetry.channels] if channels else [] for model in sensing.devices)
+        own = ([channels[c] for c in model.symmetry.channels] if channels else [] for model in sensing.models)
         titles = (_shared_words(names) or f"device {index + 1}" for index, names in enumerate(own))
         texts = [f"{title}: {text}" for title, text in zip(titles, texts, strict=True)]
     blank = torch.ones(1, fitted.expected.n_channels, dtype=torch.float64, device=fitted.device)
     eye = torch.eye(sensing.sensor.normalise(sensing.state, blank).shape[1]).to(blank)
-    matrix = sensing.undone(eye, (belief.matrix for belief in beliefs)).T.cpu().numpy()
-    return Placement("; ".join(texts) or "as usual", float(np.prod([float(each.probs[0]) for each in beliefs])), matrix)
+    matrix = sensing.undo(eye, (belief.matrix for belief in beliefs)).T.cpu().numpy()
+    probability = float(np.prod([float(belief.probs[0]) for belief in beliefs]))
+    return Placement("; ".join(texts) or "as usual", probability, matrix, inferred)
 
 
 def of_subject(fitted: Fitted, subject: Name) -> dict[str, list[str]]:
     """A subject's sessions, by what was found of their placement."""
     found: dict[str, list[str]] = {}
     index = fitted.index(subject)
-    for session, beliefs in () if index is None else fitted.people[index].placements.items():
-        found.setdefault(str(described(fitted, beliefs)), []).append(session)
+    for session in () if index is None else fitted.people[index].placements:
+        found.setdefault(str(placement_of(fitted, subject, session)), []).append(session)
     return found
 
 

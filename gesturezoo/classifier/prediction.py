@@ -70,7 +70,7 @@ class Query:
         invariant = cls.of(fitted.invariant, sensing.invariants(normal), subjects, sessions, seed, weighted)
         classes, whose = invariant.classes(), list(zip(subjects, sessions, strict=True))
         beliefs = {own: placement.beliefs_of(fitted, *own) for own in set(whose)}
-        placed, probability = sensing.placed(normal, [beliefs[own] for own in whose], classes)
+        placed, probability = sensing.place_each(normal, [beliefs[own] for own in whose], classes)
         encoded = fitted.encode(placed)
         pooling = {"invariant": classes, "certainty": probability}
         return cls(

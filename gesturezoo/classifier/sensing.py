@@ -15,7 +15,7 @@ from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.placement import training
 from gesturezoo.inference.placement.density import Density
 from gesturezoo.inference.placement.descriptors import moments
-from gesturezoo.inference.placement.posterior import Belief, PlacementModel
+from gesturezoo.inference.placement.posterior import Belief, PlacementModel, evenly
 from gesturezoo.validation.inputs import Sequences, Tensors
 
 log = logging.getLogger(__name__)
@@ -35,18 +35,18 @@ def placement_groups(subject: np.ndarray, session: np.ndarray, y: np.ndarray) ->
 class Sensing:
     sensor: Sensor
     state: State
-    devices: tuple[PlacementModel, ...]
+    models: tuple[PlacementModel, ...]  # one for each worn device
     device: torch.device
 
     @classmethod
     def fit(cls, sensor: Sensor, sequences: Sequences, y: np.ndarray, who: np.ndarray, on: torch.device) -> "Sensing":
-        """Without the `devices`, which `aligned` adds."""
+        """Without the `models`, which `with_models` adds."""
         if type(sensor) is Sensor and (kind := names.likely_kind(sequences.channels)):
             log.info("The channels' names suggest sensor=%s, with which a new person's placement may differ", kind)
         state = sensor.fit(Tensors(sequences.arrays, on), sequences.channels, y, who)
         return cls(sensor, {name: value.to(on) for name, value in state.items()}, (), on)
 
-    def aligned(
+    def with_models(
         self, normal: Sequences, y: Tensor, n_classes: int, group: np.ndarray
     ) -> tuple["Sensing", list[Beliefs]]:
         """With a model of each device, and the placement of each `group` of the training set."""
@@ -56,7 +56,7 @@ class Sensing:
             for symmetry in self.sensor.symmetries(self.state)
         ]
         beliefs = list(zip(*(beliefs for _, beliefs in found), strict=True))
-        return replace(self, devices=tuple(model for model, _ in found)), beliefs
+        return replace(self, models=tuple(model for model, _ in found)), beliefs
 
     @torch.inference_mode()
     def _each(self, function: Callable[[State, Tensor], Tensor], sequences: Sequences) -> Sequences:
@@ -74,26 +74,30 @@ class Sensing:
         return replace(self._each(self.sensor.invariants, normal), channels=None)
 
     def fresh(self) -> Beliefs:
-        return tuple(model.fresh() for model in self.devices)
+        return tuple(model.fresh() for model in self.models)
 
-    def infer(self, normal: Sequences, classes: Tensor) -> Beliefs:
+    def infer(self, normal: Sequences, classes: Tensor, before: Beliefs | None = None) -> Beliefs:
         """The placement of one session, from its sequences and the probabilities of their classes."""
-        frames = Tensors(normal.arrays, self.device)
-        return tuple(model.infer(moments(frames, model.symmetry.channels), classes) for model in self.devices)
+        rows = evenly(len(normal))
+        frames = Tensors([normal.arrays[row] for row in rows], self.device)
+        return tuple(
+            model.infer(moments(frames, model.symmetry.channels), classes[rows], before[index] if before else None)
+            for index, model in enumerate(self.models)
+        )
 
     def place(self, frames: Sequence[Tensor], beliefs: Beliefs, classes: Tensor) -> tuple[list[Tensor], Tensor]:
         """One session's sequences, each in its likeliest placement undone, and the probability of that placement."""
         matrices, probabilities = zip(
             *(
                 model.place(belief, moments(frames, model.symmetry.channels), classes)
-                for model, belief in zip(self.devices, beliefs, strict=True)
+                for model, belief in zip(self.models, beliefs, strict=True)
             ),
             strict=True,
         )
-        placed = [self.undone(x, [each[row] for each in matrices]) for row, x in enumerate(frames)]
+        placed = [self.undo(x, [each[row] for each in matrices]) for row, x in enumerate(frames)]
         return placed, torch.stack(probabilities).amin(0)
 
-    def placed(self, normal: Sequences, beliefs: Sequence[Beliefs], classes: Tensor) -> tuple[Sequences, Tensor]:
+    def place_each(self, normal: Sequences, beliefs: Sequence[Beliefs], classes: Tensor) -> tuple[Sequences, Tensor]:
         """As `place`, for sequences that each have their session's `beliefs`."""
         frames, sessions = Tensors(normal.arrays, self.device), dict[int, list[int]]()
         for row, own in enumerate(beliefs):
@@ -104,25 +108,25 @@ class Sensing:
             placed |= zip(rows, found, strict=True)
         return _with_frames(normal, (placed[row] for row in range(len(normal)))), probability
 
-    def undone(self, frames: Tensor, matrices: Iterable[Tensor]) -> Tensor:
+    def undo(self, frames: Tensor, matrices: Iterable[Tensor]) -> Tensor:
         """The frames with one matrix applied to each device's channels."""
-        for model, matrix in zip(self.devices, matrices, strict=True):
+        for model, matrix in zip(self.models, matrices, strict=True):
             channels = model.symmetry.channels
             frames = frames.index_copy(1, channels, frames.index_select(1, channels) @ matrix.T)
         return frames
 
-    def moved(self, normal: Sequences, matrices: Iterable[Iterable[Tensor]]) -> Sequences:
-        """`undone`, with its own matrices for each sequence."""
-        return _with_frames(normal, map(self.undone, Tensors(normal.arrays, self.device), matrices))
+    def undo_each(self, normal: Sequences, matrices: Iterable[Iterable[Tensor]]) -> Sequences:
+        """`undo`, with its own matrices for each sequence."""
+        return _with_frames(normal, map(self.undo, Tensors(normal.arrays, self.device), matrices))
 
     def scattered(self, normal: Sequences) -> Sequences:
         """The sequences in all the placements in turn, which is what input may look like."""
-        groups = [model.symmetry.candidates for model in self.devices]
-        return self.moved(normal, ([each[row % len(each)] for each in groups] for row in range(len(normal))))
+        groups = [model.symmetry.candidates for model in self.models]
+        return self.undo_each(normal, ([each[row % len(each)] for each in groups] for row in range(len(normal))))
 
     def packed(self) -> State:
         state = nest("sensor", self.state)
-        for index, model in enumerate(self.devices):
+        for index, model in enumerate(self.models):
             state |= nest(f"devices/{index}", model.density._asdict() | {"prior": model.prior})
         return state
 

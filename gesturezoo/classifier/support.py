@@ -9,14 +9,11 @@ from torch import Tensor
 
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person, split_rows
-from gesturezoo.classifier.placement import beliefs_of
 from gesturezoo.classifier.prediction import Query
-from gesturezoo.classifier.sensing import placement_groups
+from gesturezoo.classifier.sensing import Beliefs, placement_groups
 from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
-
-SURE = 0.9  # the probability with which later sequences overrule the placement of a training session
 
 
 class New(NamedTuple):
@@ -54,30 +51,55 @@ def _classes(fitted: Fitted, new: New, subject: str | None, seed: int) -> Tensor
     return classes
 
 
+def _placements(fitted: Fitted, person: Person, given: New, classes: Tensor) -> dict[str, Beliefs]:
+    """The person's, with those of the `given` sessions inferred anew and last.
+
+    A session is probably placed like the latest other one, or as in training. One class leaves a placement in doubt,
+    so the first of several such sessions is probably placed as they all together are.
+    """
+    placements, sessions = dict(person.placements), np.array(given.sessions)
+
+    def infer(among: np.ndarray, before: Beliefs | None) -> Beliefs:
+        rows = np.flatnonzero(among).tolist()
+        return fitted.sensing.infer(given.sequences.take(rows), classes[rows], before)
+
+    group = placement_groups(np.zeros(len(sessions)), sessions, classes.argmax(1).cpu().numpy())
+    for index in dict.fromkeys(group):
+        own = dict.fromkeys(sessions[group == index].tolist())
+        earlier = [placements.pop(name) for name in own if name in placements]
+        before = next(reversed(earlier if earlier and person.trained else [*placements.values()]), None)
+        before = infer(group == index, before) if len(own) > 1 else before
+        for name in own:
+            placements[name] = before = infer(sessions == name, before)
+    return placements
+
+
 def with_placements(fitted: Fitted, person: Person, new: New, seed: int) -> Person:
-    """The person with these sequences too. Placements are inferred anew, and so their earlier ones are encoded anew."""
+    """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew."""
     frames = Tensors(new.sequences.arrays, fitted.device)
     unplaced = [Given(x, y, session, {}, x) for x, y, session in zip(frames, new.y, new.sessions, strict=True)]
     person = person.plus(new.sequences.ids(), unplaced)
     if not new.y:
         return person
-    ids, kept = [*person.given], person.frames()
-    y, sessions = [one.y for one in person.given.values()], [one.session for one in person.given.values()]
-    every = New(Sequences([x.cpu().numpy() for x in kept], None, None, ids), y, sessions)
-    classes, placements = _classes(fitted, every, key(person.name), seed), dict(person.placements)
-    group = placement_groups(np.zeros(len(ids)), np.array(sessions), classes.argmax(1).cpu().numpy())
-    for index in reversed(dict.fromkeys(group[::-1])):  # the latest last
-        rows = np.flatnonzero(group == index).tolist()
-        beliefs = fitted.sensing.infer(every.sequences.take(rows), classes[rows])
-        is_sure = all(belief.probs[0] > SURE for belief in beliefs)
-        for name in dict.fromkeys(sessions[row] for row in rows):
-            before = placements.pop(name, beliefs)
-            placements[name] = before if person.trained and not is_sure else beliefs
-    placed, _ = fitted.sensing.placed(every.sequences, [placements[name] for name in sessions], classes)
-    given = [
-        one._replace(frames=x) for one, x in zip(as_given(fitted, every._replace(sequences=placed)), kept, strict=True)
-    ]
-    return replace(person.plus(ids, given), placements=placements, doubted=person.doubted)
+    labels: dict[str, set[int]] = {}
+    for one in person.given.values():
+        labels.setdefault(one.session, set()).add(one.y)
+    settled = {name for name, own in labels.items() if len(own) > 1}
+    settled -= {person.given[name].session for name in new.sequences.ids()}
+    kept = {
+        name: x
+        for name, x in zip(person.given, person.frames(), strict=True)
+        if person.given[name].session not in settled
+    }
+    y, sessions = [person.given[name].y for name in kept], [person.given[name].session for name in kept]
+    given = New(Sequences([x.cpu().numpy() for x in kept.values()], None, None, [*kept]), y, sessions)
+    believed = [UNLABELLED if name in person.doubted else label for name, label in zip(kept, y, strict=True)]
+    classes = _classes(fitted, given._replace(y=believed), key(person.name), seed)
+    placements = _placements(fitted, person, given, classes)
+    placed, _ = fitted.sensing.place_each(given.sequences, [placements[name] for name in sessions], classes)
+    encoded = as_given(fitted, given._replace(sequences=placed))
+    again = [one._replace(frames=x) for one, x in zip(encoded, kept.values(), strict=True)]
+    return replace(person.plus([*kept], again), placements=placements, doubted=person.doubted)
 
 
 def placed_pool(fitted: Fitted, pool: Sequences, subject: str | None, session: str, seed: int) -> Sequences:
@@ -86,6 +108,6 @@ def placed_pool(fitted: Fitted, pool: Sequences, subject: str | None, session: s
     if fitted.invariant is None:
         return normal
     classes = _classes(fitted, New(normal, [UNLABELLED] * len(pool), [session] * len(pool)), subject, seed)
-    known = index is not None and session in fitted.people[index].placements
-    beliefs = beliefs_of(fitted, subject, session) if known else fitted.sensing.infer(normal, classes)
-    return fitted.sensing.placed(normal, [beliefs] * len(pool), classes)[0]
+    known = {} if index is None else fitted.people[index].placements
+    beliefs = known.get(session) or fitted.sensing.infer(normal, classes, next(reversed(known.values()), None))
+    return fitted.sensing.place_each(normal, [beliefs] * len(pool), classes)[0]

@@ -142,7 +142,10 @@ def _without_sensor(
         placements.get(who, {}).get(when, sensing.fresh())
         for who, when in zip(test.subjects, test.sessions, strict=True)
     ]
-    later = sensing.moved(sensing.normalised(inputs.sequences(test)), ([one.matrix for one in own] for own in beliefs))
+    later = sensing.undo_each(
+        sensing.normalised(inputs.sequences(test, has_points=has_points)),
+        ([one.matrix for one in own] for own in beliefs),
+    )
     channels = tuple(map(str, range(later.arrays[0].shape[1])))
     train, test = (
         replace(x, sequences=own.arrays, channels=channels) for x, own in ((train, known.sequences), (test, later))

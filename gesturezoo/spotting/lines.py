@@ -97,6 +97,8 @@ class Reader:
         if len(cells := _trimmed(cells, self.width)) != self.width:
             raise DataError(f"has {len(cells)} values, not {self.width}, for the channels {listed(names)}")
         frame = [number(cells[column], None) for column in self.columns]
+        if self.expects.has_points:  # of which an absent one is empty or NaN
+            frame = [0.0 if math.isnan(value) else value for value in frame]
         for name, column, value in zip(names, self.columns, frame, strict=True):
             if not math.isfinite(value):
                 raise DataError(f"has {cells[column][:40]!r}, which is no number, for the channel {name}")

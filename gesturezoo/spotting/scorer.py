@@ -33,7 +33,7 @@ BLOCK = 2048  # steps that are scored at once
 def undoing(classifier: Classifier, subject: Name, session: str) -> np.ndarray | None:
     """The matrix that undoes a session's placement for the proposal network, which reads frames as recorded."""
     sensing = classifier.fitted_.sensing
-    return classifier.placement(subject, session).matrix if sensing.devices and not sensing.normalises else None
+    return classifier.placement(subject, session).matrix if sensing.models and not sensing.normalises else None
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,13 @@ class Scorer:
         matrix = undoing(self.classifier, self.subject, self.session)
         return None if matrix is None else torch.from_numpy(matrix.T)
 
+    @cached_property
+    def _knows_placement(self) -> bool:
+        """Whether the proposal network reads the frames in the usual placement."""
+        if self._undoing is None:
+            return not self.classifier.expects_.has_points
+        return self.classifier.placement(self.subject, self.session).inferred
+
     def propose(self, frames: Tensor, stops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each stop, the length with the likeliest gesture, its log probabilities, and whether it passes.
 
@@ -87,7 +94,10 @@ class Scorer:
     def odds(self, proposed: Tensor, probs: Tensor) -> Tensor:
         """The log odds `[segments, classes]`, from the proposals' log probabilities and the classifier's `probs`."""
         second = probs[:, self.columns].clamp(min=LEAST)
-        joint = proposed.exp().clamp(min=LEAST) ** self.weight * second ** (1 - self.weight)
+        first = proposed.exp()
+        if not self._knows_placement:  # the network may then take one gesture for another, and says only that it is one
+            first = torch.cat([(1 - first[:, -1:]).expand(-1, len(self.classes)), first[:, -1:]], 1)
+        joint = first.clamp(min=LEAST) ** self.weight * second ** (1 - self.weight)
         return (joint / (joint @ (1 - torch.eye(len(self.columns), dtype=torch.float64)))).log()[:, :-1]
 
     def _odds(self, segments: list[np.ndarray], proposed: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.classifier.people import original
+from gesturezoo.classifier.placement import Placement
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.modelfile import container, replacing
@@ -131,6 +132,10 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
             given=fitted.given | {name: own},
             proposers=fitted.proposers | ({} if mine.proposer is scorer.proposer else {name: mine.proposer}),
         )
+
+    def placement(self, subject: Name | None = None, session: Name | None = None) -> Placement:
+        """As in `Classifier.placement`."""
+        return self.classifier_.placement(subject, session)
 
     def forget(self, subject: Name) -> Self:
         """A new spotter without this subject, as in `Classifier.forget`."""

@@ -1,6 +1,7 @@
 """Following a stream as its frames arrive."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from gesturezoo.data.settings import Whole, require
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting.rule import Event, NonMaxSuppression, Rule
 from gesturezoo.spotting.scorer import STRANGER, Scorer, StreamScorer
-from gesturezoo.validation import inputs
+from gesturezoo.validation import inputs, names
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,9 @@ def check_units(scorer: Scorer, frames: np.ndarray) -> None:
     factors = list(units.factors(windows).values()) if units else []
     resting = len(windows) < SAMPLED and len(factors) == 1 and factors[0] < 1  # a channel may lie near 0 for a while
     if factors and not resting:
-        scorer.classifier.check(windows, None if scorer.subject == STRANGER else scorer.subject)
+        expected = replace(scorer.classifier.expects_, has_points=False)  # the proposal network needs their units too
+        subject = None if scorer.subject == STRANGER else names.key(scorer.subject)
+        expected.check_units(inputs.sequences(windows), [subject] * len(windows))
 
 
 class Stretch:

@@ -35,8 +35,6 @@ class Expected:
         lengths = {len(x) for x in training.arrays}
         leeway = WINDOWS if windowed else EQUAL if len(lengths) == 1 else UNEQUAL
         n_channels, units = training.arrays[0].shape[1], Units.of(training.arrays)
-        if training.has_points:  # whose size is taken out. With a usual size of 0, no units are refused
-            units = units._replace(size=0 * units.size)
         known = n_channels, training.channels, training.rate, max(lengths), leeway, units, n_subjects
         return cls(*known, has_points=training.has_points)
 
@@ -88,7 +86,7 @@ class Expected:
 
     def _factors(self, arrays: list[np.ndarray], subject: str | None, margin: float = 1.0) -> dict[int, float]:
         """`Units.factors`, without the channels whose size is like one that this subject has personalized with."""
-        if self.units is None:
+        if self.units is None or self.has_points:  # whose size is taken out
             return {}
         found, usual = self.units.factors(arrays, margin), self.units.size
         if subject not in self.personal_sizes:

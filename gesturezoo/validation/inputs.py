@@ -103,7 +103,8 @@ def sequences(
         expected = n_channels or arrays[0].shape[1]
         if x.shape[1] != expected:
             source = "the model was fitted on" if n_channels else "sequence 0 has"
-            raise DataError(f"sequence {index} has {x.shape[1]} channels, but {source} {expected} {_SHAPE}")
+            hint = "; each sequence is [frames, points, axes], or flat" if has_points else f" {_SHAPE}"
+            raise DataError(f"sequence {index} has {x.shape[1]} channels, but {source} {expected}{hint}")
     return Sequences(arrays, names or None, rate, ids, plain=not timed, has_points=has_points)
 
 
@@ -139,7 +140,9 @@ def _array(index: int, item: Any, names: Sequence[str], swapped: bool, has_point
     if x.ndim != 2:
         raise DataError(
             f"sequence {index} has shape {list(x.shape)}, not [frames, channels]; "
-            "pass one sequence as [x], and one channel as x[:, None]. [frames, points, 3] needs sensor=landmarks"
+            "pass one sequence as [x], and one channel as x[:, None]"
+            + ". [frames, points, 3] needs sensor=landmarks"
+            * (x.ndim == 3 and not has_points)
         )
     x = x.T if swapped else x
     if not x.size:

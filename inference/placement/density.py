@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gesturezoo.inference.placement.descriptors import described
+from gesturezoo.inference.placement.descriptors import descriptors
 
 SHRINKAGE = 0.2  # of the covariance toward its diagonal, and more after few examples
 USUAL_SPREAD = 0.25  # of a descriptor within a class, which counts as PRIOR_DF examples
@@ -33,6 +33,6 @@ class Density(NamedTuple):
 
     def log_density(self, moments: Tensor, matrices: Tensor) -> Tensor:
         """`[sequences, placements, classes]`: a Student-t's, up to a factor. 0 for a class that training lacked."""
-        z = described(moments, self.scales, matrices) @ self.whiten
+        z = descriptors(moments, self.scales, matrices) @ self.whiten
         squares = z.square().sum(2, keepdim=True) - 2 * z @ self.means.T + self.means.square().sum(1)
         return -(squares.relu() + 1).log() * self.known

@@ -30,6 +30,11 @@ TINY = 1e-4  # added to a class's probability
 Score = Callable[[Tensor], Tensor]  # from `[sequences or 1, placements, n, n]` to `[sequences, placements]`
 
 
+def evenly(n: int) -> list[int]:
+    """At most MOST of n rows."""
+    return torch.linspace(0, n - 1, min(n, MOST)).round().long().tolist()
+
+
 class Belief(NamedTuple):
     """A distribution over `candidates @ matrix`."""
 
@@ -52,9 +57,12 @@ class PlacementModel:
     def fresh(self) -> Belief:
         return Belief(self.symmetry.candidates[0], self.prior)
 
-    def infer(self, moments: Tensor, classes: Tensor) -> Belief:
-        """A session's placement, from the `moments` of its sequences and the probabilities of their `classes`."""
-        rows = torch.linspace(0, len(moments) - 1, min(len(moments), MOST)).long()
+    def infer(self, moments: Tensor, classes: Tensor, before: Belief | None = None) -> Belief:
+        """A session's placement, from the `moments` of its sequences and the probabilities of their `classes`.
+
+        It is the likeliest of three accounts: a candidate, something between them, or what was believed `before`.
+        """
+        rows = evenly(len(moments))
         candidates, weight = self.symmetry.candidates, 1 / (1 + CORRELATION * (len(rows) - 1))
         coarse, evidence = self._evidence(moments[rows], classes[rows], candidates)
 
@@ -62,13 +70,17 @@ class PlacementModel:
             return weight * evidence(matrices).sum(0, keepdim=True)
 
         coarse = weight * coarse.sum(0, keepdim=True)
-        best, log_joint = candidates[(coarse[0] + self.prior.log()).argmax()], coarse[0] + self.prior.log()
+        accounts = [(candidates[0], coarse[0] + self.prior.log())]  # a matrix, and the log joint of candidates @ it
         if self.symmetry.refinements:
-            [refined], [found] = self._refined(candidates, coarse, total)
-            if found + self.prior.min().log() - SESSION_OCCAM > log_joint.max():
-                return Belief(refined, total((candidates @ refined)[None])[0].softmax(0))
-        order = ((candidates @ best).flatten(1) @ candidates.flatten(1).T).argmax(1)
-        return Belief(best, log_joint[order].softmax(0))
+            [refined], _ = self._refined(candidates, coarse, total)
+            accounts.append((refined, total((candidates @ refined)[None])[0] + self.prior.min().log() - SESSION_OCCAM))
+        if before is not None:
+            log_prior = (before.mixed(1 - SLIP).probs * STAY / (1 - STAY)).log()
+            accounts.append((before.matrix, total((candidates @ before.matrix)[None])[0] + log_prior))
+        matrix, log_joint = max(accounts, key=lambda account: float(account[1].max()))
+        best = candidates[log_joint.argmax()]
+        order = ((candidates @ best).flatten(1) @ candidates.flatten(1).T).argmax(1)  # the group, from `best` on
+        return Belief(best @ matrix, log_joint[order].softmax(0))
 
     def place(self, belief: Belief, moments: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Each sequence's likeliest placement `[sequences, n, n]`, given its session's, and the probability of that."""

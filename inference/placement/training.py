@@ -7,7 +7,7 @@ from torch.nn.functional import one_hot
 
 from gesturezoo.data.sensors.base import Symmetry
 from gesturezoo.inference.placement.density import Density
-from gesturezoo.inference.placement.descriptors import described, scales
+from gesturezoo.inference.placement.descriptors import descriptors, scales
 from gesturezoo.inference.placement.posterior import Belief, PlacementModel
 
 FOLDS = 4  # of sessions, each of which is placed once more, by all the others
@@ -23,7 +23,7 @@ def fit(
     beliefs = [Belief(candidates[0], flat)] * n
 
     def model(among: np.ndarray, prior: Tensor) -> PlacementModel:
-        x = torch.cat([described(moments[members[g]], sizes, beliefs[g].matrix[None, None])[:, 0] for g in among])
+        x = torch.cat([descriptors(moments[members[g]], sizes, beliefs[g].matrix[None, None])[:, 0] for g in among])
         return PlacementModel(
             symmetry, Density.fit(x, y[torch.cat([members[g] for g in among])], n_classes, sizes), prior
         )
@@ -48,6 +48,6 @@ def fit(
     flat_matrices = matrices.flatten(1)
     commonest = matrices[torch.cdist(flat_matrices, flat_matrices).sum(1).round(decimals=6).argmin()]  # their medoid
     beliefs = [belief._replace(matrix=commonest.T @ belief.matrix) for belief in beliefs]
-    for fold in range(min(FOLDS, n) if n > 2 else 0):
-        place(order[fold::FOLDS], model(np.setdiff1d(order, order[fold::FOLDS]), prior()))
+    for held in (order[fold::FOLDS] for fold in range(min(FOLDS, n))):
+        place(held, model(np.setdiff1d(order, held) if n > 2 else order, prior()))  # of two, each defines the usual
     return model(order, prior()), beliefs

@@ -117,14 +117,22 @@ def _usual_axes(path: Path, shape: tuple[int, ...], roles: dict[str, np.ndarray]
     return list(AXES[-len(shape) :])
 
 
+def _axes_of_points(shape: tuple[int, ...], roles: dict[str, np.ndarray], options: Options) -> list[str] | None:
+    """Those of landmarks, `[frames, points, values]` or several such, if the array is of that kind."""
+    if not options.has_points or len(shape) not in (3, 4) or not 1 < shape[-1] <= _MAX_COORDINATES:
+        return None
+    if (len(shape) == 3 and roles) or [*options.axes[-2:]] not in ([], ["channel", "channel"]):
+        return None
+    return [*AXES[4 - len(shape) :], "channel"]
+
+
 def _unstacked(path: Path, values: np.ndarray, roles: dict[str, np.ndarray], options: Options) -> pd.DataFrame:
     """A row for each frame of an array, with its `roles`. Frames of NaN at the end of stacked sequences are padding."""
     if values.dtype.names:
         return pd.DataFrame({name: _decoded(values[name]) for name in values.dtype.names} | roles)
-    of_points = options.has_points and values.ndim in (3, 4) and 1 < values.shape[-1] <= _MAX_COORDINATES
-    of_points = of_points and (values.ndim == 4 or not roles) and [*options.axes[-2:]] in ([], ["channel"] * 2)
-    axes = options.axes or [*AXES[4 - values.ndim :], "channel"] * of_points or _usual_axes(path, values.shape, roles)
-    named = point_names(*values.shape[-2:]) if of_points and values.shape[-1] != 3 else None
+    points = _axes_of_points(values.shape, roles, options)
+    axes = options.axes or points or _usual_axes(path, values.shape, roles)
+    named = point_names(*values.shape[-2:]) if points and values.shape[-1] != 3 else None
     if len(axes) != values.ndim or values.dtype.kind not in "biuf" or not values.size:
         raise DataError(f"{path} has {values.dtype} {list(values.shape)}, not numbers along data.axes={axes}")
     count, length = (values.shape[axes.index(axis)] if axis in axes else 1 for axis in AXES[:2])

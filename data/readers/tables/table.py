@@ -159,10 +159,10 @@ def assemble(table: Table, options: Options) -> Timed:
 
 
 def _mark_absent(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:
-    """Make a gap of a point that is all zero, unless it is absent throughout a sequence: that one is left at zero."""
+    """Make a gap of a point that is all zero, unless it is absent all but throughout a sequence: that one is zero."""
     channels = list(table.channels)
     missing = np.isnan(frames) | points.gaps(frames, channels)
-    throughout = np.logical_and.reduceat(missing, edges[:-1])
+    throughout = np.add.reduceat(~missing, edges[:-1], dtype=int) <= points.STRAY * np.diff(edges)[:, None]
     absent = (throughout & np.logical_or.reduceat(np.isnan(frames), edges[:-1])).any(1) | (throughout.sum(1) > 1)
     frames[missing] = np.nan
     frames[throughout.repeat(np.diff(edges), axis=0)] = 0

@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from gesturezoo.data.sensors.points import point_names
 from tests import toys, worn
 
 DATA = worn.movements("landmarks")
@@ -48,6 +49,22 @@ def test_what_alone_tells_two_classes_apart_is_kept(quantity, change):
     assert removed.tolist() == [index != quantity for index in range(3)]
 
 
+def test_one_hands_mirror_image_is_undone_exactly():
+    X = (
+        np.random.default_rng(0).normal(size=(21, 3))
+        + np.random.default_rng(1).normal(size=(8, 5, 21, 1)) * np.linspace(0, 1, 21)[:, None]
+    )
+    sensor, state, normalise = fit(X.reshape(8, 5, 63), None, layout="hand")
+    image = normalise((X[0] * [-1, 1, 1]).reshape(5, 63)) @ sensor.symmetries(state)[0].candidates[1].numpy().T
+    np.testing.assert_allclose(image, normalise(X[0].reshape(5, 63)), atol=1e-9)
+
+
+def test_a_hand_with_a_fourth_value_is_one_hand_and_a_visibility_of_zero_is_none():
+    X = np.random.default_rng(0).normal(size=(4, 5, 21, 4)) * [1, 1, 1, 0]
+    _, state, normalise = fit(X.reshape(4, 5, 84), point_names(21, 4), layout="hand")
+    assert state["columns"].shape == (21, 3) and normalise(X[0].reshape(5, 84)).all()
+
+
 def test_gaps_are_interpolated_and_the_ends_held():
     *_, normalise = fit()
     x, time = DATA.sequences[0], np.arange(len(DATA.sequences[0]))
@@ -63,6 +80,13 @@ def test_a_point_that_is_absent_throughout_hardly_moves_the_others():
     x = DATA.sequences[0]
     whole, without = normalise(x), normalise(x * np.repeat([1, 1, 1, 1, 0, 1], 3))
     assert not without[:, 12:15].any() and np.abs(np.delete(whole - without, [12, 13, 14], 1)).max() < 0.1
+
+
+def test_a_point_that_is_seen_in_one_stray_frame_is_absent():
+    *_, normalise = fit()
+    absent = DATA.sequences[0] * np.repeat([1, 1, 1, 1, 0, 1], 3)
+    stray = np.r_[absent[:4], DATA.sequences[0][4:5], absent[5:]]
+    np.testing.assert_allclose(normalise(stray), normalise(absent), atol=1e-9)
 
 
 def test_a_visibility_marks_gaps_and_is_no_channel_and_other_channels_stay():

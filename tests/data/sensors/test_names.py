@@ -19,6 +19,11 @@ def roles(sensor, channels, n=None, **settings):
         ("Accelerometer_{}", "Gyroscope_{}"),
         ("acc{!u}", "gyr{!u}"),
         ("Acceleration {} (m/s^2)", "Angular velocity {} (rad/s)"),
+        ("acc_{}_g", "gyro_{}_dps"),
+        ("total_acc_{}", "body_gyro_{}"),
+        ("{}acc", "{}gyro"),
+        ("a{}1", "g{}1"),
+        ("hand_acc16_{}", "hand_gyro_{}"),
         ("{}_accel", "{}_gyro"),
         ("userAcceleration.{}", "rotationRate.{}"),
         ("left_wrist_a{}", "left_wrist_w{}"),
@@ -42,12 +47,17 @@ def test_devices_are_told_apart_and_an_axis_may_be_missing():
         "hand_acc_z",
         "hand_gyr_x",
         "hand_gyr_y",
-        "arm_mag_x",
-        "arm_mag_y",
-        "arm_mag_z",
+        "arm_acc_x",
+        "arm_acc_y",
+        "arm_acc_z",
     ]
     state = roles("imu", channels)
     assert state["columns"].tolist() == [[0, 1, 2], [3, 4, -1], [5, 6, 7]] and state["device"].tolist() == [0, 0, 1]
+
+
+def test_a_quaternion_is_no_gyroscope_and_is_pointed_out(caplog):
+    assert len(roles("imu", ["ax", "ay", "az", *(f"rotation_{part}" for part in "xyzw")])["columns"]) == 1
+    assert "does not turn rotation_x" in caplog.text
 
 
 def test_settings_give_roles_by_name_or_position():

@@ -19,7 +19,14 @@ def fitted(name, columns=slice(None), **settings):
 
 @pytest.mark.parametrize(
     "name, columns, size",
-    [("imu", slice(6), 48), ("imu", slice(5), 16), ("armband", slice(6), 12), ("landmarks", slice(18), 2)],
+    [
+        ("imu", slice(6), 48),
+        ("imu", slice(5), 16),
+        ("imu", slice(2), 8),
+        ("imu", slice(3, 6), 24),
+        ("armband", slice(6), 12),
+        ("landmarks", slice(18), 2),
+    ],
 )
 def test_the_candidates_are_a_group_that_changes_no_invariant(name, columns, size):
     sensor, state, x = fitted(name, columns)

@@ -70,6 +70,23 @@ def test_sessions_keep_their_own_placements_and_their_order_does_not_matter():
 
 
 @pytest.mark.slow
+def test_a_session_of_one_class_has_its_own_placement_and_one_without_evidence_keeps_the_latest():
+    (X, y), usual = newcomer("imu"), worn.movements("imu", "n", seed=3).sequences
+    mine = (
+        fitted("imu").personalize(usual[:12:4], y[:12:4], "new", "monday").personalize(X[1:2], y[1:2], "new", "tuesday")
+    )
+    mine = mine.add_class([X[5][::-1]], "back", "new", "friday")
+    found = [mine.placement("new", day).description.split(",")[0] for day in ("monday", "tuesday", "friday")]
+    assert found == ["as usual", "mirrored", "mirrored"]
+
+
+@pytest.mark.slow
+def test_the_only_training_person_is_surely_placed_as_usual():
+    found = worn.small("imu").fit(worn.movements("imu", "a", each=1)).placement("a")
+    assert found.description == "as usual" and found.probability > 0.9
+
+
+@pytest.mark.slow
 def test_training_people_need_not_agree():
     data = worn.movements("imu", "abcd")
     X = [worn.turned(x) if who == "a" else x for x, who in zip(data.sequences, data.subjects, strict=True)]
@@ -139,6 +156,28 @@ def test_landmarks_may_have_an_axis_of_points_with_nan_for_an_absent_one_at_any_
     )
     with pytest.raises(DataError, match="needs sensor=landmarks"):
         Classifier().fit(lost, new.labels, "n")
+
+
+def swipes(people, side, seed):
+    """A whole hand that travels left, right, up or down."""
+    rng, hand = np.random.default_rng(seed), np.random.default_rng(0).normal(0, 0.05, (21, 3)) * [side, 1, 1]
+    paths = np.linspace(0, 0.5, 20)[:, None, None, None] * np.array([[-1, 0, 0], [1, 0, 0], [0, 1, 0], [0, -1, 0]])
+    y = np.arange(16 * people) % 4
+    return (
+        [hand + paths[:, :, label] + rng.normal(0, 0.004, (20, 21, 3)) + 1 for label in y],
+        y,
+        np.arange(len(y)) // 16,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "labels, found", [([0, 1, 2, 3], "mirrored in shape, but not in direction"), ([1, 0, 2, 3], "mirrored")]
+)
+def test_a_left_hands_labels_tell_whether_its_swipes_keep_their_direction(labels, found):
+    model, (X, y, _) = worn.small({"name": "landmarks", "layout": "hand"}).fit(*swipes(3, 1, 1)), swipes(1, -1, 2)
+    mine = model.personalize(X[:4], labels, "left")
+    assert mine.placement("left").description == found and mine.score(X, np.array(labels)[y], "left") == 1
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,8 @@ def test_a_turned_sensor_is_undone_in_both_stages():
     people = together([person(name) for name in ("bo", "cy", "di")])
     spotter, own = quick(CLASSIFIER | {"sensor": "imu"}).fit(people), person("ann", 40)
     mine = spotter.personalize([worn.turned(own.frames, "x", 90)], [own.events], "ann")
-    assert "90° about x" in mine.classifier_.placement("ann").description
+    assert "90° about x" in mine.placement("ann").description and not spotter.placement("ann").inferred
+    assert scored(spotter.spot(worn.turned(ANN.frames, "x", 90), "ann"), ANN)["f1"] >= 0.7
     assert scored(mine.spot(worn.turned(ANN.frames, "x", 90), "ann"), ANN)["f1"] >= 0.9
 
 

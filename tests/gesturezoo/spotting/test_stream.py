@@ -1,6 +1,7 @@
 """Live streams, as arrays and as lines of text."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from gesturezoo import Classifier
 from gesturezoo.data import rates
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting import scorer
-from gesturezoo.spotting.lines import follow
+from gesturezoo.spotting.lines import Reader, follow
 from tests.streams import CHANNELS, RATE, fitted, person, table
 
 FRAMES = person("ann", 30, take=1).frames
@@ -136,6 +137,11 @@ def test_bad_lines_and_dropped_stretches_are_named_and_passed_over(caplog):
         assert words in caplog.text
     with pytest.raises(DataError, match="no frame could be read: line 1 has 2 values, not 3"):
         followed(iter(lambda: "1,2", None))
+
+
+def test_a_line_may_have_an_absent_landmark():
+    reader = Reader(replace(fitted().classifier_.expects_, has_points=True))
+    assert [row.frame for row in reader.rows(["1,nan,2", "3,,4"])] == [[1, 0, 2], [3, 0, 4]]
 
 
 def test_the_times_of_lines_give_their_rate():

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from gesturezoo.inference.placement import posterior, training
-from gesturezoo.inference.placement.descriptors import described, moments, scales
+from gesturezoo.inference.placement.descriptors import descriptors, moments, scales
 from tests import toys, worn
 
 
@@ -19,7 +19,18 @@ def test_placed_moments_describe_a_sequence_as_its_placed_frames_do():
     matrix, usual = symmetry.candidates[30] @ symmetry.refinements[0][1], scales(found, symmetry.candidates)
     direct = torch.cat([moments([x @ matrix.T], symmetry.channels) for x in worn.tensors(X)])
     torch.testing.assert_close(
-        *(described(m, usual, by[None, None]) for m, by in ((found, matrix), (direct, symmetry.candidates[0])))
+        *(descriptors(m, usual, by[None, None]) for m, by in ((found, matrix), (direct, symmetry.candidates[0])))
+    )
+
+
+def test_so_do_those_of_many_electrodes_which_have_no_covariances():
+    X = worn.tensors(np.random.default_rng(0).lognormal(size=(3, 9, 16)))
+    sensor = toys.part("sensor", "armband")
+    [ring] = sensor.symmetries(sensor.fit(X, None, None, None))
+    found, direct = (moments([x @ matrix.T for x in X], ring.channels) for matrix in ring.candidates[[0, 21]])
+    sizes = scales(found, ring.candidates)
+    torch.testing.assert_close(
+        descriptors(found, sizes, ring.candidates[None, 21:22]), descriptors(direct, sizes, ring.candidates[None, :1])
     )
 
 
