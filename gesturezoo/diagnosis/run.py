@@ -146,7 +146,7 @@ def _without_sensor(
         sensing.normalised(inputs.sequences(test, has_points=has_points)),
         ([one.matrix for one in own] for own in beliefs),
     )
-    channels = tuple(map(str, range(later.arrays[0].shape[1])))
+    channels = tuple(map(str, range(later.arrays[0].shape[1]))) if sensing.normalises else train.channels
     train, test = (
         replace(x, sequences=own.arrays, channels=channels) for x, own in ((train, known.sequences), (test, later))
     )

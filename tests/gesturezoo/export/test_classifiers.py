@@ -15,6 +15,7 @@ from sklearn.base import clone
 
 from gesturezoo import Classifier, load
 from gesturezoo.errors import DataError, UsageError
+from gesturezoo.export import file
 from gesturezoo.models.network import network
 from gesturezoo.runs import options
 from tests.toys import QUICK, gestures, quick
@@ -128,12 +129,16 @@ def test_a_file_is_the_same_whatever_other_people_the_model_holds(model, path):
 
 
 def test_an_export_says_whose_templates_it_holds(path, caplog):
-    small("hgauss").personalize(ANN, ANN.labels, "annabel").forget("cyprian").export(path, "annabel")
-    assert "of bernadette, dimitri, annabel." in caplog.text
+    """It is also the file of a training subject, in a session of theirs."""
+    mine = small("hgauss").personalize(ANN, ANN.labels, "annabel").forget("bernadette")
+    assert_exports(mine, path, "cyprian", "1", within=0.003)
+    assert "of cyprian, dimitri." in caplog.text
+    file.log_templates(mine.fitted_, mine.fitted_.who("annabel"))
+    assert "of cyprian, dimitri, annabel." in caplog.text
 
 
-@pytest.mark.parametrize(("model", "subject"), [("hgauss", None), ("hgauss", "cyprian"), ("hridge", "nobody")])
-def test_a_new_person_is_a_fresh_subject_and_a_known_one_is_themselves(model, subject, path):
+@pytest.mark.parametrize(("model", "subject"), [("hgauss", None), ("hridge", "nobody")])
+def test_a_new_person_is_a_fresh_subject(model, subject, path):
     assert_exports(small(model), path, subject, "1", within=0.003)
 
 
