@@ -89,10 +89,9 @@ class IMU(Sensor):
             blocks = [[np.linalg.det(turn) * turn if flips else turn for flips in axial] for turn in turns]
             matrices = torch.stack([torch.block_diag(*map(torch.tensor, each)) for each in blocks])
             matrices = matrices[:, measured][:, :, measured]
+            # A lone gyroscope, say, cannot tell a mirror image from a turn.
             is_first = ~(torch.cdist(matrices.flatten(1), matrices.flatten(1)) < 1e-6).tril(-1).any(1)
-            return matrices[is_first].to(
-                columns.device
-            )  # a lone gyroscope, say, cannot tell a mirror image from a turn
+            return matrices[is_first].to(columns.device)
 
         cube = Rotation.create_group("O").as_matrix().round()
         cube = cube[np.argsort(-cube.trace(axis1=1, axis2=2), kind="stable")]

@@ -114,7 +114,7 @@ def _interpolated(x: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
     before, after = (times.gather(0, k.clamp(min=1).minimum(total)) for k in (count, count + 1))
     share = ((time - before).to(x) / (after - before).clamp(min=1)).clamp(0, 1)[..., None]
     first, second = (x.gather(0, frame[..., None].expand_as(x)) for frame in (before, after))
-    return first + share * (second - first), total[0] > points.STRAY * torch.ones_like(count[:, 0]).sum()
+    return first + share * (second - first), seen.to(x).mean(0) > points.STRAY + 1e-6
 
 
 def _described(axes: int, matrix: Tensor) -> str:

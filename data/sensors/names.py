@@ -15,20 +15,7 @@ VECTORS = {
     "magnetometer": "b|m|mag|magn|magnetic|magnetometer",
     "gyroscope": "g|w|gyr|gyro|gyroscope|angular|rate",
 }
-_FILLERS = {
-    "axis",
-    "body",
-    "rotation",
-    "velocity",
-    "field",
-    "linear",
-    "user",
-    "free",
-    "ln",
-    "cal",
-    "raw",
-    "uncalibrated",
-}
+_FILLERS = {"axis", "body", "rotation", "velocity", "field", "linear", "user", "free", "ln", "cal", "raw"}
 _UNIT = re.compile(r"[(\[].*?[)\]]|(?<=[xyz])[_ ](m?g|[dr]ps|(rad|deg)[_/]?s?|m[_/p]?s\^?2|[uµ]t)$", re.IGNORECASE)
 _ELECTRODE = {"emg", "semg", "electrode", "myo", "fmg"}
 

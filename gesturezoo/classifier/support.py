@@ -84,7 +84,7 @@ def with_placements(fitted: Fitted, person: Person, new: New, seed: int) -> Pers
     labels: dict[str, set[int]] = {}
     for one in person.given.values():
         labels.setdefault(one.session, set()).add(one.y)
-    settled = {name for name, own in labels.items() if len(own) > 1}
+    settled = {name for name, own in labels.items() if len(own) > 1 or UNLABELLED in own}  # need no others
     settled -= {person.given[name].session for name in new.sequences.ids()}
     kept = {
         name: x

@@ -14,6 +14,7 @@ from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.text import without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
 from gesturezoo.data.sensors import points
+from gesturezoo.data.sensors.names import are_unnamed, is_coordinate
 from gesturezoo.data.timing import Timed, chronology
 
 NAMES = ("subject", "session", "sequence", "label")
@@ -163,6 +164,7 @@ def _mark_absent(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:
     channels = list(table.channels)
     missing = np.isnan(frames) | points.gaps(frames, channels)
     throughout = np.add.reduceat(~missing, edges[:-1], dtype=int) <= points.STRAY * np.diff(edges)[:, None]
+    throughout &= [are_unnamed([name]) or is_coordinate(name) for name in channels]
     absent = (throughout & np.logical_or.reduceat(np.isnan(frames), edges[:-1])).any(1) | (throughout.sum(1) > 1)
     frames[missing] = np.nan
     frames[throughout.repeat(np.diff(edges), axis=0)] = 0

@@ -26,6 +26,12 @@ def test_a_hand_that_is_absent_throughout_a_file_keeps_its_channels(table):
     ]
 
 
+def test_a_stray_point_is_absent_and_a_seldom_logged_channel_is_not(table):
+    rows = "".join(f"{t % 3 + 1},2,{'4,5,7' if t == 6 else ',,'}\n" for t in range(12))
+    [x] = table("right_x,right_y,left_x,left_y,grip\n" + rows, needs=POINTS).sequences
+    assert not x[:, 2:4].any() and (x[:, 4] == 7).all()
+
+
 def test_a_lost_hands_zeros_are_gaps(command):
     run = command("task=convert", "sensor=landmarks", "data=file", f"data.path={INPUTS / 'lost_hand_zeros.csv'}")
     np.testing.assert_allclose(store.read(run.folder / "data.h5").sequences[0][3], [0.43, 0.57, 0.51, 0.44], atol=1e-6)
