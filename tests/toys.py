@@ -4,6 +4,7 @@ import inspect
 from functools import partial
 
 import numpy as np
+import pytest
 import torch
 
 from gesturezoo import Classifier
@@ -37,6 +38,11 @@ QUICK_ARGUMENTS = [
         f"{group}={value}" if key == "name" else f"{group}.{key}={value}" for key, value in settings.items()
     )
 ]
+
+
+def further(*values):
+    """A further case of a slow test, which runs only under `pytest -m exhaustive`."""
+    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.exhaustive])
 
 
 def gestures(subjects=("a", "b", "c"), each=6, seed=0, swapped=(), noise=0.3):

@@ -14,6 +14,7 @@ from gesturezoo.inference.driver import has_plateaued
 from gesturezoo.inference.optimize import maximize
 from gesturezoo.inference.svi.schedule import Schedule
 from tests import toys
+from tests.toys import further
 
 DATA = toys.gestures(each=4)
 SMALL = {"model": "hbmr", "features": {"name": "resample", "size": 4}}
@@ -77,7 +78,7 @@ def test_a_fit_that_stops_short_says_so_and_so_does_its_file(settings, remedy, c
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["hgauss", "hridge", "hbmr", "hcrf", "ihcrf"])
+@pytest.mark.parametrize("model", ["hgauss", "hridge", "hbmr", further("hcrf"), "ihcrf"])
 def test_a_fit_under_defaults_converges(model):
     settings = SMALL if model == "hbmr" else {"model": model}
     classifier = Classifier(**settings).fit(DATA)

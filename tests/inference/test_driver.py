@@ -11,6 +11,7 @@ from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer
 from gesturezoo.models.batch import Ragged
 from gesturezoo.models.constants import held_out
 from tests import toys
+from tests.toys import further
 
 BEAM = toys.part("inference", "beam", initial_states=6, chains=2, warmup=3, samples=3, progress=False)
 # The mass matrix adapts from the 4th transition to the 17th, and the step size to the 19th.
@@ -67,7 +68,7 @@ def sequences():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("jobs", "stops"), [(1, (1, 3, 4, 6)), (2, (4,))])
+@pytest.mark.parametrize(("jobs", "stops"), [(1, (1, 3, 4, 6)), further(2, (4,))])
 def test_beam_goes_on_from_any_sweep(jobs, stops, tmp_path):
     model, checkpointer = toys.part("model", "ihcrf", max_states=12), Stopping(tmp_path, stops)
     assert check(replace(BEAM, jobs=jobs), model, sequences(), checkpointer, chains=2) == 6  # no sweep was taken twice

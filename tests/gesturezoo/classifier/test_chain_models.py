@@ -12,6 +12,7 @@ import gesturezoo
 from gesturezoo import Classifier
 from gesturezoo.data import store
 from gesturezoo.data.synthetic import MEANS, two_hmms
+from tests.toys import further
 
 SHORT = {"name": "beam", "initial_states": 10, "chains": 2, "warmup": 4, "samples": 3, "progress": False}
 SCHEMES = {
@@ -28,7 +29,7 @@ TRAIN, TEST = two_hmms(200, 30, 4, seed=1), two_hmms(400, 30, 1, seed=2)
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in ("svi", "nuts"))) for name in SCHEMES],
+    params=["beam", "lbfgs", further("svi"), further("nuts")],
 )
 def fitted(request):
     return Classifier(**SCHEMES[request.param]).fit(TRAIN)

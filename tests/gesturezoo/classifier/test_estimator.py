@@ -16,7 +16,7 @@ from gesturezoo.errors import UsageError
 from gesturezoo.models.hbnn import hbnn
 from gesturezoo.models.hridge import hridge
 from gesturezoo.runs import options
-from tests.toys import CLASSES, QUICK, gestures, quick
+from tests.toys import CLASSES, QUICK, further, gestures, quick
 
 TRAIN, TEST = gestures(), gestures(seed=1)
 ODD, ODD_TEST = (gestures(["new"], seed=seed, swapped=["new"]) for seed in (2, 3))
@@ -24,7 +24,7 @@ GUIDES = ["local_reparam", "mean_field", "auto_normal", "map"]
 KINDS = {guide: quick(guide=guide) for guide in GUIDES} | {"hridge": Classifier(model="hridge")}
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=[further(kind) if kind == "mean_field" else kind for kind in KINDS])
 def each(request):
     return clone(KINDS[request.param]).fit(TRAIN.sequences, TRAIN.labels, TRAIN.subjects)
 

@@ -9,6 +9,7 @@ import pytest
 
 from gesturezoo.data import store
 from tests import toys
+from tests.toys import further
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ def test_check_prints_sites_fast_paths_and_the_prior_predictive(command, toy_fil
     [
         ("--help", 141, None),
         ("task=convert hydra.run.dir=out", 0, "out/data.h5"),
-        ("-m task=convert data=shoulder,synthetic hydra.sweep.dir=out", 0, "out/summary.csv"),
+        further("-m task=convert data=shoulder,synthetic hydra.sweep.dir=out", 0, "out/summary.csv"),
     ],
 )
 def test_a_closed_pipe_prints_no_traceback_and_loses_no_work(tmp_path, arguments, status, written):

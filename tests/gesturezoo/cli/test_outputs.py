@@ -4,6 +4,7 @@ import pytest
 
 from gesturezoo.cli import outputs
 from gesturezoo.cli.tasks import evaluate
+from tests.toys import further
 
 SMALL = ["model=hridge", "features=rocket", "features.size=84"]
 
@@ -14,7 +15,7 @@ def contents(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [RuntimeError, KeyboardInterrupt])
+@pytest.mark.parametrize("stop", [RuntimeError, further(KeyboardInterrupt)])
 @pytest.mark.parametrize("sweep", [[], ["-m"]])
 def test_a_run_that_stops_leaves_the_earlier_outputs_as_they_were(command, toy_file, monkeypatch, stop, sweep):
     def fail(*_):

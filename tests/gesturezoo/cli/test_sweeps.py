@@ -13,6 +13,7 @@ from gesturezoo.data import store
 from gesturezoo.runs import options
 from gesturezoo.runs.provenance import code_digest
 from tests import toys
+from tests.toys import further
 
 SMALL = [*toys.QUICK_ARGUMENTS, "protocol.labels_per_class=1", "inference.epochs=3", "inference.personalize_epochs=3"]
 
@@ -69,7 +70,7 @@ def test_a_sweep_over_models_takes_their_settings_and_leaves_out_earlier_jobs(co
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["joblib", further("submitit_local")])
 def test_a_job_gives_the_same_numbers_under_any_launcher(command, toy_file, tmp_path, launcher):
     pytest.importorskip(f"hydra_plugins.hydra_{launcher.split('_')[0]}_launcher")
     options = [f"hydra/launcher={launcher}", *["hydra.launcher.n_jobs=2"] * (launcher == "joblib")]
@@ -133,7 +134,7 @@ def test_optuna_minimizes_the_validation_nll(command, toy_file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("objective", "direction", "best"), [("f1", "maximize", max), ("nll", "minimize", min)])
+@pytest.mark.parametrize(("objective", "direction", "best"), [("f1", "maximize", max), further("nll", "minimize", min)])
 def test_a_failed_job_does_not_end_a_search(command, toy_file, objective, direction, best):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     search = ["-m", "hydra/sweeper=optuna", *RIDGE[:2], RIDGE[3], *toy_file, "features.size=choice(1,84)"]

@@ -18,7 +18,7 @@ from gesturezoo.errors import DataError, UsageError
 from gesturezoo.export import file
 from gesturezoo.models.network import network
 from gesturezoo.runs import options
-from tests.toys import QUICK, gestures, quick
+from tests.toys import QUICK, further, gestures, quick
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +32,7 @@ TRAIN, ANN, TEST = (
 LENGTHS = [*TEST.sequences, *(TEST.sequences[0][:n] for n in (1, 2, 4)), np.concatenate(TEST.sequences * 4)]
 SEQUENCES = [x.astype(np.float32) for x in LENGTHS]
 BRIEF = QUICK["inference"] | {"epochs": 3, "personalize_epochs": 5}
+OTHER_GUIDES = sorted({*options.names("guide")} - {"none", "auto_normal", "map"})
 SMALL = {"name": "resample", "size": 16}
 
 
@@ -118,7 +119,7 @@ def test_a_frame_that_is_no_number_gives_no_answer(default, value):
     assert all(np.isnan(answer).all() for answer in answers(default, [frames]).values())
 
 
-@pytest.mark.parametrize("model", ["hgauss", "hridge", "hbnn"])
+@pytest.mark.parametrize("model", ["hgauss", "hridge", further("hbnn")])
 def test_a_file_is_the_same_whatever_other_people_the_model_holds(model, path):
     mine = small(model).personalize(ANN, ANN.labels, "annabel", "tuesday")
     assert_exports(mine, path, "annabel", "tuesday")
@@ -142,7 +143,7 @@ def test_a_new_person_is_a_fresh_subject(model, subject, path):
     assert_exports(small(model), path, subject, "1", within=0.003)
 
 
-@pytest.mark.parametrize("guide", sorted({*options.names("guide")} - {"none"}))
+@pytest.mark.parametrize("guide", ["auto_normal", "map", *map(further, OTHER_GUIDES)])
 def test_a_network_exports_under_every_guide(guide, path):
     assert_exports(quick(guide=guide, inference=BRIEF).fit(TRAIN), path, "cyprian")
 
@@ -157,7 +158,7 @@ def test_a_new_persons_network_takes_a_byte_for_each_weight_of_each_draw(path):
     assert path.stat().st_size < 1.25 * 64 * (17 * 200 + 201 * 3)
 
 
-@pytest.mark.parametrize("name", ["hridge", "hbnn", "hbmr-nuts"])
+@pytest.mark.parametrize("name", ["hridge", further("hbnn"), "hbmr-nuts"])
 def test_a_version_1_file_exports(name, path):
     assert_exports(load(FIXTURES / f"model-v1-{name}.h5"), path, "new")
 
@@ -175,7 +176,7 @@ def test_a_persons_ihcrf_exports_with_their_own_states_and_every_view(path):
     assert_exports(mine, path, "annabel", within=0.001)
 
 
-@pytest.mark.parametrize("model", ["hgauss", "hbnn"])
+@pytest.mark.parametrize("model", ["hgauss", further("hbnn")])
 def test_a_file_has_the_class_rates(model, path):
     assert_exports(copy.copy(small(model)).set_params(class_rates={"wave": 0.9}), path, within=0.003)
 

@@ -12,6 +12,7 @@ from gesturezoo.models import ihcrf
 from gesturezoo.models.sticks import GEM
 from tests import toys
 from tests.inference.any_edit.grammar import FRAMES, chain, drawn, scheme
+from tests.toys import further
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -23,7 +24,9 @@ def test_a_chain_is_at_the_mode_that_pyro_gives_it(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("prior", [dist.Gamma(2.0, 2.0), dist.LogNormal(0.5, 0.5)], ids=["gamma", "log-normal"])
+@pytest.mark.parametrize(
+    "prior", [dist.Gamma(2.0, 2.0), further(dist.LogNormal(0.5, 0.5))], ids=["gamma", "log-normal"]
+)
 def test_beam_has_the_concentrations_that_pyro_gives_a_chain_of_one_state(prior):
     """Every path is then known: all of a class's frames have drawn the same state, whichever of the sticks that is."""
     model = toys.edited(ihcrf, ("dist.Gamma(2.0, 2.0)", "prior"))

@@ -13,6 +13,7 @@ from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import UNLABELLED, Examples
 from tests import toys
 from tests.inference.any_edit.grammar import DATA, Particles, edit_names, fit_or_refuse, one_edit_each
+from tests.toys import further
 
 GENERATIVE = {
     "likelihood": ["normal", "student"],
@@ -107,7 +108,7 @@ def test_effects_has_the_predictive_that_pyro_gives_after_a_gaussian_edit_and_re
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["svi", "nuts"])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, further(1)])
 def test_a_model_of_the_features_has_the_predictive_that_pyro_gives_it(seed, name):
     """Two seeds have every option of every slot. Two of the third subject's labels are summed out."""
     edits = {slot: options[(seed + index) % 2] for index, (slot, options) in enumerate(GENERATIVE.items())}

@@ -23,6 +23,7 @@ from tests.inference.any_edit.grammar import (
     one_edit_each,
     ridge,
 )
+from tests.toys import further
 
 
 def importance_sampled(model, particles=60_000):
@@ -60,7 +61,7 @@ def check_ridge(edits, name, guide):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["svi", "nuts"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, further(2)])
 def test_a_hierarchy_has_the_posterior_that_pyro_gives_it(seed, name):
     check_ridge(drawn(seed), name, GUIDES[seed % 3])
 

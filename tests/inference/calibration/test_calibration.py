@@ -10,6 +10,7 @@ from gesturezoo.inference.calibration.base import HeldOut
 from gesturezoo.inference.effects.predictive import Predictive
 from gesturezoo.inference.terms import ClassTerms
 from tests import toys
+from tests.toys import further
 
 LONG = toys.QUICK["inference"] | {"epochs": 60, "personalize_epochs": 5}
 
@@ -67,7 +68,7 @@ def test_labels_that_are_noise_get_flat_odds():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("calibration", ["temperature", "stacking"])
+@pytest.mark.parametrize("calibration", ["temperature", further("stacking")])
 def test_it_mends_an_overconfident_network_and_is_saved_with_it(calibration, tmp_path):
     train, new = toys.gestures("abcdefgh", noise=2.0), toys.gestures("wxyz", noise=2.0, seed=1)
     plain, mended = (

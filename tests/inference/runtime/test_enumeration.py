@@ -13,6 +13,7 @@ from gesturezoo.inference.runtime.read import fixed_value
 from gesturezoo.models import hgauss
 from gesturezoo.models.batch import UNLABELLED
 from tests import toys
+from tests.toys import further
 
 SVI = {"name": "svi", "epochs": 50, "personalize_epochs": 60, "learning_rate": 0.08, "draws": 16, "progress": False}
 SMALL = {"features": {"name": "resample", "size": 16}, "projection": {"name": "ridge_pca", "components": 3}}
@@ -79,7 +80,7 @@ def test_the_default_model_runs_under_svi(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("site", EDITS)
+@pytest.mark.parametrize("site", ["x", further("own_noise|x"), further("loadings|factors")])
 def test_an_edit_that_effects_refuses_takes_effect_under_svi(unedited, site):
     model = toys.edited(hgauss, *EDITS[site])
     with pytest.raises(ModelError, match=f"site '({site})'.*use inference=svi"):

@@ -13,7 +13,7 @@ from gesturezoo.inference.runtime.fingerprint import fingerprint
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from tests import toys
-from tests.toys import support
+from tests.toys import further, support
 
 ONE = torch.ones(1, 1)
 
@@ -42,7 +42,7 @@ def with_sessions(batch):
         observe(batch, batch.by_session(slope) * batch.x[..., 0])
 
 
-@pytest.mark.parametrize("how", ["local_reparam", "auto_normal", "nuts"])
+@pytest.mark.parametrize("how", ["local_reparam", further("auto_normal"), "nuts"])
 @pytest.mark.slow
 def test_each_session_has_its_own_posterior_and_a_fresh_one_the_prior(how, fit, probs):
     data = signed([1, -1, -1])
@@ -93,7 +93,7 @@ def test_covariates_are_looked_up_by_name_and_a_forgotten_name_is_gone(how, fit,
     ("how", "flat"),
     [
         ("local_reparam", dist.ImproperUniform(dist.constraints.real, (), ())),
-        ("mean_field", dist.Normal(0.0, 10.0)),
+        further("mean_field", dist.Normal(0.0, 10.0)),
         ("nuts", dist.Normal(0.0, 1.0).mask(False)),
     ],
 )
@@ -128,7 +128,7 @@ def test_more_labels_of_a_training_subject_do_not_count_a_factor_again(fit):
     assert adapted.draws(400)["own"].std() == pytest.approx(posterior.draws(400)["own"].std().item(), rel=0.15)
 
 
-@pytest.mark.parametrize("how", ["local_reparam", "map", "nuts"])
+@pytest.mark.parametrize("how", ["local_reparam", further("map"), "nuts"])
 @pytest.mark.slow
 def test_a_mixture_prior_finds_clusters_of_people(how, fit, probs):
     def model(batch):

@@ -8,7 +8,7 @@ from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from tests import toys
-from tests.toys import support
+from tests.toys import further, support
 
 GAMMAS = [0.1, 0.1, 0.1, 1.5, 1.5, 0.1]
 TRAINED = 5
@@ -89,7 +89,7 @@ def exact_personalized(data, exact):
     return personalized(exact, data)
 
 
-@pytest.mark.parametrize("scheme, guide", [("svi", "low_rank"), ("svi", "flow"), ("laplace", "none")])
+@pytest.mark.parametrize("scheme, guide", [("svi", "flow"), further("svi", "low_rank"), further("laplace", "none")])
 def test_other_guides_and_schemes_agree_under_defaults(data, exact, exact_personalized, scheme, guide):
     torch.manual_seed(1)
     inference = toys.part("inference", scheme, draws=200, progress=False)
@@ -111,7 +111,7 @@ def test_subjects_who_differ_more_get_larger_gamma(variational, exact):
         assert gamma[3:].min() > 1.5 * gamma[:3].max()
 
 
-@pytest.mark.parametrize("factor", [0.1, 10])
+@pytest.mark.parametrize("factor", [further(0.1), 10])
 def test_where_gamma_starts_does_not_matter(data, variational, factor):
     other = svi(data, initial_gamma=0.674 * factor)
     gammas = [posterior.diagnostics()["subject/gamma"] for posterior in (variational, other)]

@@ -11,6 +11,7 @@ from pyro import poutine
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.network import linear
 from tests import toys
+from tests.toys import further
 
 
 def elbo_of(model, examples, guide, batch_size=100, **settings):
@@ -31,7 +32,7 @@ def standard_errors(a, b):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "other, family", [("mean_field", {"dense": 0}), ("mean_field", {}), ("sampled_joint", {"centred": True})]
+    "other, family", [("mean_field", {"dense": 0}), further("mean_field", {}), ("sampled_joint", {"centred": True})]
 )
 def test_local_reparameterization_has_the_same_elbo_and_gradient_with_less_noise(other, family):
     examples, values, gradients = toys.examples(sizes=(100,)), {}, {}

@@ -9,6 +9,7 @@ import torch
 from gesturezoo import load
 from gesturezoo.inference.base import Who
 from tests import toys
+from tests.toys import further
 
 DATA, NEW = toys.gestures(each=3), toys.gestures(["new"], each=2)
 
@@ -59,7 +60,7 @@ def one_weight_each(batch):
     [
         ("svi", {"name": "local_reparam"}),
         ("svi", {"name": "mean_field", "dense": 0}),
-        ("svi", {"name": "auto_normal"}),
+        further("svi", {"name": "auto_normal"}),
         ("laplace", {"name": "none"}),
     ],
 )
