@@ -60,6 +60,7 @@ def test_starts_ten_times_apart_end_alike():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_they_do_on_real_data_at_the_papers_size(shared_data):
     everyone = store.read(shared_data / "msrc12.h5")
     *trained, last = sorted(set(everyone.subjects))[:4]

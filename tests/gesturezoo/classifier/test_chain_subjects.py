@@ -8,6 +8,7 @@ from gesturezoo.data.synthetic import two_hmms
 from gesturezoo.errors import ModelError, UsageError
 from gesturezoo.models import hcrf
 from tests import toys
+from tests.toys import further
 
 BEAM = {"name": "beam", "initial_states": 10, "chains": 2, "warmup": 8, "samples": 2, "progress": False}
 TRAIN, TEST = two_hmms(120, 20, 3, seed=1), two_hmms(200, 20, 1, seed=2)
@@ -79,7 +80,7 @@ def test_the_pooled_model_has_no_subjects():
     "inference, guide",
     [
         ({"name": "svi", "epochs": 10, "personalize_epochs": 3, "draws": 16}, "local_reparam"),
-        ({"name": "svi", "epochs": 10, "personalize_epochs": 3, "draws": 16}, "low_rank"),
+        further({"name": "svi", "epochs": 10, "personalize_epochs": 3, "draws": 16}, "low_rank"),
         ({"name": "nuts", "chains": 1, "warmup": 10, "samples": 8, "max_depth": 3}, None),
     ],
     ids=["svi", "low_rank", "nuts"],

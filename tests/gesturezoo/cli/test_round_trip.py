@@ -72,6 +72,7 @@ def test_an_hbnn_learns_a_new_person_over_two_rounds(run, tmp_path):
     assert accuracy(run("after", "task=predict", "checkpoint=2/model.h5", "data.path=new.csv"), new) > 0.75
 
 
+@pytest.mark.exhaustive
 def test_an_ihcrf_fits_and_predicts(run):
     run("fit", "task=fit", "model=ihcrf", "inference.chains=1", "inference.warmup=10", "data.path=train.csv")
     assert accuracy(run("out", "task=predict", "checkpoint=fit/model.h5", "data.path=train.csv"), toys.gestures()) > 0.7

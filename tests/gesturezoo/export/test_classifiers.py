@@ -85,7 +85,7 @@ def test_the_default_model_says_what_it_takes_and_gives(default):
 
 
 @pytest.mark.parametrize(
-    ("model", "calibration"), [("hgauss", "none"), ("hridge", "stacking"), ("hbnn", "temperature")]
+    ("model", "calibration"), [("hgauss", "none"), ("hridge", "stacking"), further("hbnn", "temperature")]
 )
 def test_a_file_has_the_calibration_that_was_chosen(model, calibration, path):
     classifier = clone(small(model)).set_params(calibration=calibration).fit(TRAIN)

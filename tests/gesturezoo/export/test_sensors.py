@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 
 from tests import toys, worn
+from tests.toys import further
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +22,7 @@ def probabilities(path, X):
     "sensor, settings",
     [
         ("imu", PLAIN),
-        ("armband", {"model": "hbmr", "inference": BRIEF}),
+        further("armband", {"model": "hbmr", "inference": BRIEF}),
         ("landmarks", {"model": "hridge", "class_rates": {"g0": 0.7}}),
     ],
 )

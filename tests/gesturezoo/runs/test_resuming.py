@@ -46,6 +46,7 @@ def test_a_killed_run_goes_on(command, toy_file, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_submitit_job_that_times_out_is_requeued_and_goes_on(command, toy_file, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5", "hydra.sweep.dir=sweep"]

@@ -61,7 +61,7 @@ def check_ridge(edits, name, guide):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["svi", "nuts"])
-@pytest.mark.parametrize("seed", [0, 1, further(2)])
+@pytest.mark.parametrize("seed", [0, further(1), further(2)])
 def test_a_hierarchy_has_the_posterior_that_pyro_gives_it(seed, name):
     check_ridge(drawn(seed), name, GUIDES[seed % 3])
 

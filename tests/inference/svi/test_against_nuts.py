@@ -111,7 +111,8 @@ def test_subjects_who_differ_more_get_larger_gamma(variational, exact):
         assert gamma[3:].min() > 1.5 * gamma[:3].max()
 
 
-@pytest.mark.parametrize("factor", [further(0.1), 10])
+@pytest.mark.parametrize("factor", [0.1, 10])
+@pytest.mark.exhaustive
 def test_where_gamma_starts_does_not_matter(data, variational, factor):
     other = svi(data, initial_gamma=0.674 * factor)
     gammas = [posterior.diagnostics()["subject/gamma"] for posterior in (variational, other)]
