@@ -63,6 +63,13 @@ def _interpolate(frames: np.ndarray, places: np.ndarray, scale: float) -> np.nda
     return (nearest + total / weights[:, None]).astype(np.result_type(frames.dtype, np.float32))
 
 
+def interpolate_gaps(frames: np.ndarray, missing: np.ndarray, time: np.ndarray) -> None:
+    """Fill the `missing` values in place: linearly in `time`, and with the nearest value at either end."""
+    for column in np.flatnonzero(missing.any(0)):
+        values, gaps = frames[:, column], missing[:, column]
+        values[gaps] = np.interp(time[gaps], time[~gaps], values[~gaps])
+
+
 class Resampler:
     """`resample` for frames that arrive a few at a time. A new frame comes once all that it is made of have come."""
 

@@ -56,7 +56,7 @@ class Armband(Sensor):
         return found
 
     def invariants(self, state: State, frames: Tensor) -> Tensor:
-        """The electrodes from weakest to strongest, and the log envelope's harmonics around the arm."""
+        """The electrodes from strongest to weakest, and the log envelope's harmonics around the arm."""
         found = []
         for band in state["band"].unique().tolist():
             own = state["band"] == band

@@ -45,7 +45,7 @@ class Landmarks(Sensor):
         x, present = resample([x.flatten(1) for x, _ in filled], FRAMES), torch.stack([seen for _, seen in filled])
         x = x.unflatten(2, state["columns"].shape)
         state |= procrustes.mean_pose(state, x, present)
-        keep = procrustes.telling(state, x, present, y[rows], who[rows]) if self.keep is None else self.keep
+        keep = procrustes.discriminative(state, x, present, y[rows], who[rows]) if self.keep is None else self.keep
         if keep and self.keep is None:
             log.info("The classes differ in their %s, so that is kept (sensor.keep)", " and ".join(keep))
         return state | {"removed": state["removed"] & torch.tensor([x not in keep for x in QUANTITIES]).to(x.device)}
@@ -56,15 +56,16 @@ class Landmarks(Sensor):
         axes = [axis for axis in names.AXES if all(axis in parts for parts in kept.values())]
         seen = [next((parts[word] for word in names.VISIBILITY if word in parts), -1) for parts in kept.values()]
         partner = points.partners(kept)
-        one_hand = partner == sorted(partner) and (self.layout == "hand" or any("thumb" in stem for stem in kept))
-        if self.mirror and not one_hand and partner == sorted(partner) and len(kept) == len(POINTS["hand"][0]):
+        has_sides = points.has_sides(partner)
+        one_hand = not has_sides and (self.layout == "hand" or any("thumb" in stem for stem in kept))
+        if self.mirror and not (one_hand or has_sides) and len(kept) == len(POINTS["hand"][0]):
             log.info("If these are MediaPipe's points of a hand, sensor.layout=hand lets a left hand be mirrored")
         return {
             "columns": torch.tensor([[parts[axis] for axis in axes] for parts in kept.values()]),
             "visibility": torch.tensor(seen),
             "used": torch.tensor([column for parts in every.values() for column in parts.values()]),
             "partner": torch.tensor(partner),
-            "mirrors": torch.tensor(self.mirror and (one_hand or partner != sorted(partner))),
+            "mirrors": torch.tensor(self.mirror and (one_hand or has_sides)),
             "removed": torch.tensor([True, len(kept) > 1, len(axes) == 3 and len(kept) > 2 and not one_hand]),
         }
 

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from gesturezoo.data.rates import interpolate_gaps
 from gesturezoo.data.recordings import listed
 from gesturezoo.data.sensors import mediapipe, names
 from gesturezoo.data.settings import UsageError
@@ -26,8 +27,7 @@ def find(channels: Sequence[str] | None, n: int, layout: str | None) -> Points:
         return _by_name(_usual_names(n, layout))
     found = _by_name(channels)
     if layout in mediapipe.POINTS and (titles := [x for x in mediapipe.POINTS[layout] if len(x) == len(found)]):
-        has_sides = partners(found) != sorted(partners(found))
-        return found if has_sides else _renamed(found, dict(zip(found, titles[0], strict=True)))
+        return found if has_sides(partners(found)) else _renamed(found, dict(zip(found, titles[0], strict=True)))
     if layout is not None and not (found and layout in ("xy", "xyz")):
         return _by_name(_usual_names(n, layout))
     if not found:
@@ -84,6 +84,11 @@ def partners(points: Points) -> list[int]:
     return [place.get(tuple(_OTHER_SIDE.get(word, word) for word in stem), place[stem]) for stem in points]
 
 
+def has_sides(partner: Sequence[int]) -> bool:
+    """Whether some point has another as its mirror image."""
+    return any(other != own for own, other in enumerate(partner))
+
+
 def gaps(frames: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
     """Which values are those of an absent point, whose coordinates are all zero. Unnamed ones are neighbours."""
     zero = frames == 0
@@ -97,9 +102,9 @@ def gaps(frames: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
 
 
 def bridged(frames: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
-    """With the `gaps` interpolated, since resampling would smear their zeros over the frames around them."""
-    absent, frames, time = gaps(frames, channels), frames.copy(), np.arange(len(frames))
-    for column in np.flatnonzero(absent.any(0) & ((~absent).mean(0) > STRAY)):
-        seen = ~absent[:, column]
-        frames[:, column] = np.interp(time, time[seen], frames[seen, column])
+    """With the `gaps` interpolated and stray points removed, since resampling would smear both over other frames."""
+    absent = gaps(frames, channels)
+    stray = (~absent).mean(0) <= STRAY
+    frames = np.where(stray, 0, frames)
+    interpolate_gaps(frames, absent & ~stray, np.arange(len(frames)))
     return frames

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.features import State
+from gesturezoo.data.sensors.points import has_sides
 
 QUANTITIES = ("position", "size", "viewpoint")
 ROUNDS = 2  # of aligning the sequences, and averaging them anew
@@ -45,7 +46,7 @@ def aligned(state: State, x: Tensor, present: Tensor, removed: Sequence[bool]) -
 
 
 def path_copies(state: State, removed: Sequence[bool]) -> int:
-    """A body's sway counts as one point. A hand that `travels`, or a position that tells, counts as many."""
+    """A body's sway counts as one point. A hand that `travels`, or a position that is kept, counts as many."""
     return max(len(state["partner"]) // 2, 1) if state["travels"] or not removed[0] else 1
 
 
@@ -61,7 +62,7 @@ def mean_pose(state: State, x: Tensor, present: Tensor) -> State:
         pose = body.sum((0, 1)) / count.clamp(min=1)
         variance = (((body - pose) * seen).square().sum((0, 1)) / count.clamp(min=1)).sum(1)
         weight = count[:, 0] / (variance + STEADY * variance.mean() + 1e-9)
-        if state["mirrors"] and not partner.equal(partner.sort().values):  # so that a mirror image is aligned alike
+        if state["mirrors"] and has_sides(partner.tolist()):  # so that a mirror image is aligned alike
             pose, weight = _symmetric(state, pose, count), weight + weight[partner]
         pose = pose - weight @ pose / (weight.sum() + 1e-30)  # or a mirror image would lie beside its original
         found |= {"pose": pose * size, "weight": weight / (weight.max() + 1e-30)}
@@ -80,7 +81,7 @@ def _symmetric(state: State, pose: Tensor, count: Tensor) -> Tensor:
     return (count * pose + count[partner] * mirrored(pose, partner)) / (count + count[partner]).clamp(min=1)
 
 
-def telling(state: State, x: Tensor, present: Tensor, y: np.ndarray, who: np.ndarray) -> list[str]:
+def discriminative(state: State, x: Tensor, present: Tensor, y: np.ndarray, who: np.ndarray) -> list[str]:
     """The QUANTITIES that tell classes apart, by the errors of the nearest neighbour among other people's sequences."""
     others = who[:, None] != who if len(set(who)) > 1 else ~np.eye(len(y), dtype=bool)
     judged = (others & (y[:, None] == y)).any(1)

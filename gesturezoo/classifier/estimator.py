@@ -65,7 +65,7 @@ class Classifier(replacing.SaveMixin, Estimator):
         if isinstance(X, Recordings):
             y, subjects = X.labels if y is None else y, X.subjects if subjects is None else subjects
             windowed = bool((X.windows[:, 0] >= 0).all())
-        sequences = inputs.sequences(X, self.setting("layout"), rate, has_points=pipeline.parts["sensor"].has_points)
+        sequences = pipeline.read(X, self.setting("layout"), rate)
         if self.layout is None:
             inputs.require_time_first(sequences)
         if subjects is None:
@@ -219,11 +219,11 @@ class Classifier(replacing.SaveMixin, Estimator):
     def decode(self, X: Any, rate: float | None = None) -> list[np.ndarray]:
         """For a chain model, the hidden state of each frame of each sequence, at the model's rate."""
         fitted = self._fitted
-        sequences = self.without_input_checks().check(X, None, rate)  # a path may be of any length
+        sequences = self.without_input_checks()._sequences(X, rate)  # a path may be of any length
         self.expects_.check_units(sequences, [None] * len(sequences))
         if not len(sequences):
             return []
-        x = self.without_input_checks()._query(X, None, None, rate).x
+        x = Query.of(fitted, sequences, [None] * len(sequences), [""] * len(sequences), self.setting("seed")).x
         with fitted.running(self.setting("seed"), "predict"), torch.no_grad():
             paths = fitted.posterior.decode(x)
         if spread := getattr(fitted.features, "per_input_frame", None):  # where the features average frames down

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gesturezoo.classifier.encoding import Encoded, encode, in_blocks
 from gesturezoo.classifier.people import Person, original
-from gesturezoo.classifier.sensing import Sensing
+from gesturezoo.classifier.sensing import FittedSensor
 from gesturezoo.data.features import Features, alignment, quality
 from gesturezoo.data.features.projection import Projection
 from gesturezoo.errors import DataError, UsageError
@@ -57,7 +57,7 @@ class Fitted:
     signals: State  # with a familiarity: the channels' scales for `alignment`, and the `usual_quality`
     templates: Templates | None  # of the training set, where the calibration stacks them
     subject_network: SubjectNetwork | None  # of the training subjects; None without a subject plate
-    sensing: Sensing
+    sensing: FittedSensor
     invariant: "Fitted | None" = None  # the same pipeline on the sensor's invariants, where placements are inferred
     invariant_share: float = 0.0  # its weight where the placement is certain
     history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit

@@ -12,7 +12,7 @@ from torch import Tensor
 from gesturezoo.classifier.encoding import encode, lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
-from gesturezoo.classifier.sensing import Sensing, placement_groups
+from gesturezoo.classifier.sensing import FittedSensor, placement_groups
 from gesturezoo.data.features import alignment, quality
 from gesturezoo.data.features.projection import CrossFit
 from gesturezoo.data.features.resample import sample
@@ -50,7 +50,7 @@ class Labelled(NamedTuple):
     sessions: list[str]
     classes: list[Name]
     people: list[Person]
-    sensing: Sensing
+    sensing: FittedSensor
 
 
 class TrainingSet(NamedTuple):
@@ -73,6 +73,10 @@ class Pipeline(NamedTuple):
     seed: int
     classes: list[Name] | None  # in the user's order
 
+    def read(self, X: Any, layout: str | None = None, rate: float | None = None) -> Sequences:
+        """`X` as this kind of sensor takes it."""
+        return inputs.sequences(X, layout, rate, has_points=self.parts["sensor"].has_points)
+
     def sensed(self, sequences: Sequences, y: Any, subjects: Any, sessions: Any) -> Labelled:
         """Check a training set, fit the sensor to it, and bring its sessions into one placement."""
         if line := options.borrowed(self.chosen):
@@ -87,7 +91,7 @@ class Pipeline(NamedTuple):
         who = names.codes(owners, [person.name for person in people], "subject").numpy()
         group = placement_groups(who, np.array(sessions), y.numpy())
         with isolated(self.seed, "sensor", self.device):
-            sensing = Sensing.fit(self.parts["sensor"], sequences, y.numpy(), who, self.device)
+            sensing = FittedSensor.fit(self.parts["sensor"], sequences, y.numpy(), who, self.device)
             sequences = sensing.normalised(sequences)
             sensing, beliefs = sensing.with_models(sequences, y, len(classes), group)
         if beliefs:
@@ -95,6 +99,9 @@ class Pipeline(NamedTuple):
             for subject, session, own in zip(who, sessions, group, strict=True):
                 people[subject].placements[session] = beliefs[own]
         return Labelled(sequences, y, owners, sessions, classes, people, sensing)
+
+    def sensed_recordings(self, recordings: Recordings) -> Labelled:
+        return self.sensed(self.read(recordings), recordings.labels, recordings.subjects, recordings.sessions)
 
     def prepare(self, labelled: Labelled) -> TrainingSet:
         """Fit the features and the projection."""
@@ -114,8 +121,7 @@ class Pipeline(NamedTuple):
         return TrainingSet(classes, people, state, cross_fit, model, examples)
 
     def prepare_recordings(self, recordings: Recordings) -> TrainingSet:
-        sequences = inputs.sequences(recordings, has_points=self.parts["sensor"].has_points)
-        return self.prepare(self.sensed(sequences, recordings.labels, recordings.subjects, recordings.sessions))
+        return self.prepare(self.sensed_recordings(recordings))
 
     def check(self, recordings: Recordings) -> tuple[TrainingSet, list[str]]:
         """Refuse what `fit` would refuse, and say a line at a time how inference would treat the sites."""
@@ -136,7 +142,7 @@ class Pipeline(NamedTuple):
         invariants, plain = sensing.invariants(labelled.sequences), options.packaged("sensor", "any")
         people = [Person(person.name) for person in labelled.people]
         labelled = labelled._replace(
-            sequences=invariants, people=people, sensing=Sensing(plain.build(), {}, (), self.device)
+            sequences=invariants, people=people, sensing=FittedSensor(plain.build(), {}, (), self.device)
         )
         expected = Expected.of(replace(invariants, has_points=False), windowed, len(people))
         invariant, their_errors = self._replace(chosen=self.chosen | {"sensor": plain})._fit(labelled, expected, resume)

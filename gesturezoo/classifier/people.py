@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier.sensing import Beliefs
+from gesturezoo.classifier.sensing import Beliefs, FittedSensor
 from gesturezoo.data.folds import places
 from gesturezoo.inference.base import State, Support
 from gesturezoo.inference.calibration.templates import Templates
+from gesturezoo.inference.placement.posterior import STAY
 from gesturezoo.models.batch import UNLABELLED, Inputs, Ragged
 from gesturezoo.validation.names import Name
 
@@ -46,6 +47,14 @@ class Person:
         sessions = dict.fromkeys([*self.sessions, *(one.session for one in given.values())])
         doubted = tuple(name for name in self.doubted if name not in ids)
         return replace(self, sessions=tuple(sessions), given=given, doubted=doubted)
+
+    def beliefs(self, session: str, sensing: FittedSensor) -> Beliefs:
+        """Of a session's placement. A new one is probably like their latest, or else follows the prior."""
+        if session in self.placements:
+            return self.placements[session]
+        if not self.placements:
+            return sensing.fresh()
+        return tuple(belief.mixed(STAY) for belief in next(reversed(self.placements.values())))
 
     def labels(self) -> dict[str, int]:
         """The class of each sequence that they have labelled since training."""

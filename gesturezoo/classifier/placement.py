@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from gesturezoo.classifier.fitted import Fitted
+from gesturezoo.classifier.people import Person
 from gesturezoo.classifier.sensing import Beliefs
 from gesturezoo.data.sensors.names import words
-from gesturezoo.inference.placement.posterior import STAY
 from gesturezoo.validation.names import Name
 
 LEAST = 1e-9  # added to a probability before it is raised to a power
@@ -29,11 +29,8 @@ class Placement(NamedTuple):
 
 
 def beliefs_of(fitted: Fitted, subject: Name | None, session: str) -> Beliefs:
-    """A session's own. A known person's new one is probably like their latest, and a stranger's follows the prior."""
-    known = {} if (index := fitted.index(subject)) is None else fitted.people[index].placements
-    if session in known:
-        return known[session]
-    return tuple(belief.mixed(STAY) for belief in [*known.values()][-1]) if known else fitted.sensing.fresh()
+    index = fitted.index(subject)
+    return (Person("") if index is None else fitted.people[index]).beliefs(session, fitted.sensing)
 
 
 def _shared_words(names: list[str]) -> str:

@@ -32,14 +32,16 @@ def placement_groups(subject: np.ndarray, session: np.ndarray, y: np.ndarray) ->
 
 
 @dataclass(frozen=True)
-class Sensing:
+class FittedSensor:
     sensor: Sensor
     state: State
     models: tuple[PlacementModel, ...]  # one for each worn device
     device: torch.device
 
     @classmethod
-    def fit(cls, sensor: Sensor, sequences: Sequences, y: np.ndarray, who: np.ndarray, on: torch.device) -> "Sensing":
+    def fit(
+        cls, sensor: Sensor, sequences: Sequences, y: np.ndarray, who: np.ndarray, on: torch.device
+    ) -> "FittedSensor":
         """Without the `models`, which `with_models` adds."""
         if type(sensor) is Sensor and (kind := names.likely_kind(sequences.channels)):
             log.info("The channels' names suggest sensor=%s, with which a new person's placement may differ", kind)
@@ -48,7 +50,7 @@ class Sensing:
 
     def with_models(
         self, normal: Sequences, y: Tensor, n_classes: int, group: np.ndarray
-    ) -> tuple["Sensing", list[Beliefs]]:
+    ) -> tuple["FittedSensor", list[Beliefs]]:
         """With a model of each device, and the placement of each `group` of the training set."""
         frames, y = Tensors(normal.arrays, self.device), y.to(self.device)
         found = [
@@ -131,7 +133,7 @@ class Sensing:
         return state
 
     @classmethod
-    def unpacked(cls, sensor: Sensor, arrays: State, device: torch.device) -> "Sensing":
+    def unpacked(cls, sensor: Sensor, arrays: State, device: torch.device) -> "FittedSensor":
         state, models = part(arrays, "sensor"), []
         for index, symmetry in enumerate(sensor.symmetries(state)):
             own = part(arrays, f"devices/{index}")
@@ -144,4 +146,4 @@ def _with_frames(sequences: Sequences, frames: Iterable[Tensor]) -> Sequences:
     """Other frames under the same identifiers, in the precision of the old ones."""
     pairs = zip(frames, sequences.arrays, strict=True)
     arrays = [new.cpu().numpy().astype(np.promote_types(old.dtype, np.float32)) for new, old in pairs]
-    return replace(sequences, arrays=arrays, kept_ids=sequences.ids())
+    return replace(sequences, arrays=arrays, source=sequences.source or sequences)

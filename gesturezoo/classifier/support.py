@@ -16,19 +16,19 @@ from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
 
 
-class New(NamedTuple):
+class Takes(NamedTuple):
     """Some of one person's sequences, normalised."""
 
     sequences: Sequences
     y: list[int]
     sessions: list[str]
 
-    def labelled(self) -> "New":
+    def labelled(self) -> "Takes":
         rows = [row for row, y in enumerate(self.y) if y != UNLABELLED]
-        return New(self.sequences.take(rows), [self.y[row] for row in rows], [self.sessions[row] for row in rows])
+        return Takes(self.sequences.take(rows), [self.y[row] for row in rows], [self.sessions[row] for row in rows])
 
 
-def as_given(fitted: Fitted, new: New) -> list[Given]:
+def as_given(fitted: Fitted, new: Takes) -> list[Given]:
     """Encoded, as they are in the usual placement."""
     if not new.y:
         return []
@@ -40,7 +40,7 @@ def as_given(fitted: Fitted, new: New) -> list[Given]:
     ]
 
 
-def _classes(fitted: Fitted, new: New, subject: str | None, seed: int) -> Tensor:
+def _classes(fitted: Fitted, new: Takes, subject: str | None, seed: int) -> Tensor:
     """`[sequences, classes]`: each one's label, or else what the model of invariants makes of it."""
     assert fitted.invariant is not None
     y = torch.tensor(new.y, device=fitted.device)
@@ -51,7 +51,7 @@ def _classes(fitted: Fitted, new: New, subject: str | None, seed: int) -> Tensor
     return classes
 
 
-def _placements(fitted: Fitted, person: Person, given: New, classes: Tensor) -> dict[str, Beliefs]:
+def _placements(fitted: Fitted, person: Person, given: Takes, classes: Tensor) -> dict[str, Beliefs]:
     """The person's, with those of the `given` sessions inferred anew and last.
 
     A session is probably placed like the latest other one, or as in training. One class leaves a placement in doubt,
@@ -74,7 +74,7 @@ def _placements(fitted: Fitted, person: Person, given: New, classes: Tensor) -> 
     return placements
 
 
-def with_placements(fitted: Fitted, person: Person, new: New, seed: int) -> Person:
+def with_placements(fitted: Fitted, person: Person, new: Takes, seed: int) -> Person:
     """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew."""
     frames = Tensors(new.sequences.arrays, fitted.device)
     unplaced = [Given(x, y, session, {}, x) for x, y, session in zip(frames, new.y, new.sessions, strict=True)]
@@ -92,7 +92,7 @@ def with_placements(fitted: Fitted, person: Person, new: New, seed: int) -> Pers
         if person.given[name].session not in settled
     }
     y, sessions = [person.given[name].y for name in kept], [person.given[name].session for name in kept]
-    given = New(Sequences([x.cpu().numpy() for x in kept.values()], None, None, [*kept]), y, sessions)
+    given = Takes(Sequences([x.cpu().numpy() for x in kept.values()], None, None, [*kept]), y, sessions)
     believed = [UNLABELLED if name in person.doubted else label for name, label in zip(kept, y, strict=True)]
     classes = _classes(fitted, given._replace(y=believed), key(person.name), seed)
     placements = _placements(fitted, person, given, classes)
@@ -107,7 +107,7 @@ def placed_pool(fitted: Fitted, pool: Sequences, subject: str | None, session: s
     normal, index = fitted.sensing.normalised(pool), fitted.index(subject)
     if fitted.invariant is None:
         return normal
-    classes = _classes(fitted, New(normal, [UNLABELLED] * len(pool), [session] * len(pool)), subject, seed)
+    classes = _classes(fitted, Takes(normal, [UNLABELLED] * len(pool), [session] * len(pool)), subject, seed)
     known = {} if index is None else fitted.people[index].placements
     beliefs = known.get(session) or fitted.sensing.infer(normal, classes, next(reversed(known.values()), None))
     return fitted.sensing.place_each(normal, [beliefs] * len(pool), classes)[0]

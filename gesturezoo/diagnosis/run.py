@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.classifier.inference_data import arviz
+from gesturezoo.classifier.people import Person
 from gesturezoo.data.recordings import Recordings, without_copied_subjects
 from gesturezoo.data.settings import Fraction, Incompatible, Settings, Whole
 from gesturezoo.diagnosis import advice, checks, simulation
@@ -27,7 +28,6 @@ from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.batch import Examples
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import isolated
-from gesturezoo.validation import inputs
 
 PRIOR_DRAWS = 50  # of the labels, for the prior predictive check
 
@@ -133,19 +133,12 @@ def _without_sensor(
 ) -> tuple[Classifier, Recordings, Recordings]:
     """The sensor's stage is done once, since a model of invariants would blur what the schemes differ in."""
     pipeline = classifier.assemble()
-    has_points = pipeline.parts["sensor"].has_points
-    known = pipeline.sensed(
-        inputs.sequences(train, has_points=has_points), train.labels, train.subjects, train.sessions
-    )
-    sensing, placements = known.sensing, {str(person.name): person.placements for person in known.people}
-    beliefs = [
-        placements.get(who, {}).get(when, sensing.fresh())
-        for who, when in zip(test.subjects, test.sessions, strict=True)
-    ]
-    later = sensing.undo_each(
-        sensing.normalised(inputs.sequences(test, has_points=has_points)),
-        ([one.matrix for one in own] for own in beliefs),
-    )
+    known = pipeline.sensed_recordings(train)
+    sensing, people = known.sensing, {str(person.name): person for person in known.people}
+    whose = zip(test.subjects, test.sessions, strict=True)
+    beliefs = [people.get(who, Person(who)).beliefs(when, sensing) for who, when in whose]
+    matrices = ([belief.matrix for belief in own] for own in beliefs)
+    later = sensing.undo_each(sensing.normalised(pipeline.read(test)), matrices)
     channels = tuple(map(str, range(later.arrays[0].shape[1]))) if sensing.normalises else train.channels
     train, test = (
         replace(x, sequences=own.arrays, channels=channels) for x, own in ((train, known.sequences), (test, later))

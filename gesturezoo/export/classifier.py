@@ -22,10 +22,10 @@ from gesturezoo.inference.runtime.run import chain_of
 from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.models.batch import Inputs, Ragged
 from gesturezoo.validation import inputs
+from gesturezoo.validation.names import NEW_PERSON
 
 log = logging.getLogger(__name__)
 
-NEW_PERSON = "(a new person)"
 SHORT = [1, 2, 3, 5, 8, 13]  # frames in the sequences that a file is checked on,
 USUAL, LONG = np.linspace(0.2, 1, 24), [2, 10]  # and multiples of the longest in training
 

@@ -9,7 +9,7 @@ import torch
 
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person
-from gesturezoo.classifier.sensing import Beliefs, Sensing
+from gesturezoo.classifier.sensing import Beliefs, FittedSensor
 from gesturezoo.errors import UsageError
 from gesturezoo.inference.base import State, nest, part
 from gesturezoo.inference.calibration.familiarity import Familiarity
@@ -181,7 +181,7 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         calibration_state=part(arrays, "calibration"),
         familiarity=Familiarity(**familiarity) if familiarity else None,
         signals=part(arrays, "signals"),
-        sensing=Sensing.unpacked(parts["sensor"], arrays, device),
+        sensing=FittedSensor.unpacked(parts["sensor"], arrays, device),
         templates=Templates(**templates) if (templates := part(arrays, "templates")) else None,
         subject_network=SubjectNetwork(**part(arrays, "subject_network")) if posterior.adapts else None,
     )

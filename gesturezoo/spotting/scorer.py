@@ -20,10 +20,9 @@ from gesturezoo.spotting import proposal
 from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.spotting.rule import Candidate
 from gesturezoo.validation import names
-from gesturezoo.validation.names import Name
+from gesturezoo.validation.names import NEW_PERSON, Name
 
 NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
-STRANGER = "(a new person)"
 GRAIN, TIE_MARGIN = 1 / 8, 1e-3
 LEAST = 1e-12  # probability that either opinion is taken to give
 WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so that the classifier can take it
@@ -44,7 +43,7 @@ class Scorer:
     classifier: Classifier  # of segments; its labels are the classes as text, and NOTHING
     gate: float
     weight: float  # of the proposal network
-    subject: Name = STRANGER
+    subject: Name = NEW_PERSON
     session: str = ""
     fall: float = 0.05  # in the proposal network's log odds from one step to the next, which marks a peak as past
 

@@ -23,11 +23,11 @@ from gesturezoo.runs.isolation import usable_device
 from gesturezoo.spotting import annotated, file, operating
 from gesturezoo.spotting.grid import CandidateGrid, SpotterSettings
 from gesturezoo.spotting.rule import Event, Rule
-from gesturezoo.spotting.scorer import NOTHING, STRANGER, Scorer
+from gesturezoo.spotting.scorer import NOTHING, Scorer
 from gesturezoo.spotting.stream import Stream, Stretch, check_units
 from gesturezoo.spotting.training import ScorerTraining
 from gesturezoo.validation import inputs, names
-from gesturezoo.validation.names import Name
+from gesturezoo.validation.names import NEW_PERSON, Name
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
         self, recordings: Any, events: Any = None, subjects: Any = None, sessions: Any = None, rate: float | None = None
     ) -> Self:
         classifier, settings = self.assemble()
-        given = inputs.sequences(recordings, rate=rate, has_points=classifier.assemble().parts["sensor"].has_points)
+        given = classifier.assemble().read(recordings, rate=rate)
         known = annotated.read(recordings, given, events, subjects, sessions)
         if given.rate is None:
             raise DataError("a spotter needs the frames a second: pass rate= or, on the command line, data.rate")
@@ -170,7 +170,7 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
 
     def scorer(self, subject: Name | None = None, session: Name | None = None) -> Scorer:
         """What scores this subject's candidates."""
-        fitted, name = self._fitted, names.key(subject) or STRANGER
+        fitted, name = self._fitted, names.key(subject) or NEW_PERSON
         own = fitted.proposers if self.classifier_.knows(name) else {}
         proposer = own.get(name, fitted.scorer.proposer)
         return replace(fitted.scorer, proposer=proposer, subject=name, session=names.key(session) or "")

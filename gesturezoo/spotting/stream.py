@@ -12,7 +12,7 @@ from gesturezoo.data.recordings import caseless, listed
 from gesturezoo.data.settings import Whole, require
 from gesturezoo.errors import DataError, UsageError
 from gesturezoo.spotting.rule import Event, NonMaxSuppression, Rule
-from gesturezoo.spotting.scorer import STRANGER, Scorer, StreamScorer
+from gesturezoo.spotting.scorer import Scorer, StreamScorer
 from gesturezoo.validation import inputs, names
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def check_units(scorer: Scorer, frames: np.ndarray) -> None:
     resting = len(windows) < SAMPLED and len(factors) == 1 and factors[0] < 1  # a channel may lie near 0 for a while
     if factors and not resting:
         expected = replace(scorer.classifier.expects_, has_points=False)  # the proposal network needs their units too
-        subject = None if scorer.subject == STRANGER else names.key(scorer.subject)
+        subject = None if scorer.subject == names.NEW_PERSON else names.key(scorer.subject)
         expected.check_units(inputs.sequences(windows), [subject] * len(windows))
 
 

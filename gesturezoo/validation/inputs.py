@@ -30,6 +30,7 @@ class Sequences:
     kept_ids: list[str] | None = None  # those that Recordings bring
     plain: bool = False  # whether it came as arrays, which do not say which axis is time
     has_points: bool = False  # whether they are landmarks, of which an absent one is all zero
+    source: "Sequences | None" = None  # what they were computed from, whose identifiers they keep
 
     def __len__(self) -> int:
         return len(self.arrays)
@@ -37,6 +38,8 @@ class Sequences:
     def ids(self, rows: Iterable[int] | None = None) -> list[str]:
         """The identifiers of these sequences, or of all. An array has the one that its file would give it."""
         rows = list(range(len(self)) if rows is None else rows)
+        if self.source is not None:
+            return self.source.ids(rows)
         if self.kept_ids is not None:
             return [self.kept_ids[row] for row in rows]
         arrays = [self.arrays[row] for row in rows]
@@ -45,14 +48,14 @@ class Sequences:
         return list(identify(arrays, columns, [()] * len(rows)))
 
     def take(self, rows: Sequence[int]) -> "Sequences":
-        return replace(self, arrays=[self.arrays[row] for row in rows], kept_ids=self.ids(rows))
+        return replace(self, arrays=[self.arrays[row] for row in rows], kept_ids=self.ids(rows), source=None)
 
     def at_rate(self, rate: float | None) -> "Sequences":
         if rates.factor(self.rate, rate) == 1:
             return self
         whole = (points.bridged(x, self.channels) for x in self.arrays) if self.has_points else self.arrays
         arrays = [rates.resample(x, self.rate, rate) for x in whole]
-        return replace(self, arrays=arrays, rate=rate, kept_ids=self.ids())
+        return replace(self, arrays=arrays, rate=rate, source=self)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from gesturezoo.models.batch import UNLABELLED
 
 Name = str | int
 
+NEW_PERSON = "(a new person)"  # the name of a subject whom no model knows
+
 
 def key(name: Any) -> str | None:
     """The text by which a label or subject is matched, so that 7 in Python is "7" in a file. None if it is missing."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gesturezoo.data import events
 from gesturezoo.data.errors import DataError
+from gesturezoo.data.rates import interpolate_gaps
 from gesturezoo.data.readers.options import Options
 from gesturezoo.data.readers.text import without_ending
 from gesturezoo.data.recordings import UNNAMED, Recordings, caseless, listed
@@ -186,9 +187,7 @@ def _fill(table: Table, frames: np.ndarray, edges: np.ndarray) -> None:
             raise DataError(f"{cause}; remove it, or list the column in data.ignore")
         time = table.rows["time"][start:stop]
         time = time if (np.diff(time) > 0).all() else np.arange(stop - start)
-        for column in np.flatnonzero(missing[start:stop].any(0)):
-            values, gaps = frames[start:stop, column], missing[start:stop, column]
-            values[gaps] = np.interp(time[gaps], time[~gaps], values[~gaps])
+        interpolate_gaps(frames[start:stop], missing[start:stop], time)
     each = listed(f"{name} ({count})" for name, count in zip(channels, missing.sum(0), strict=True) if count)
     row, column = divmod(missing.argmax(), len(channels))
     first = f"{table.place(row)}, column {channels[column]}"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gesturezoo.data.sensors.points import point_names
+from gesturezoo.validation import inputs
 from tests import toys, worn
 
 DATA = worn.movements("landmarks")
@@ -87,6 +88,14 @@ def test_a_point_that_is_seen_in_one_stray_frame_is_absent():
     absent = DATA.sequences[0] * np.repeat([1, 1, 1, 1, 0, 1], 3)
     stray = np.r_[absent[:4], DATA.sequences[0][4:5], absent[5:]]
     np.testing.assert_allclose(normalise(stray), normalise(absent), atol=1e-9)
+
+
+@pytest.mark.parametrize("rate", [20, 45])
+def test_it_stays_absent_at_another_rate(rate):
+    stray = DATA.sequences[0].copy()
+    stray[np.arange(len(stray)) % 12 != 4, 12:15] = 0
+    [x] = inputs.sequences([stray], rate=30, has_points=True).at_rate(rate).arrays
+    assert not x[:, 12:15].any() and x[:, 15:].all()
 
 
 def test_a_visibility_marks_gaps_and_is_no_channel_and_other_channels_stay():
