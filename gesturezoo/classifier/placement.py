@@ -57,11 +57,17 @@ def placement_of(fitted: Fitted, subject: Name | None, session: str) -> Placemen
 
 def of_subject(fitted: Fitted, subject: Name) -> dict[str, list[str]]:
     """A subject's sessions, by what was found of their placement."""
-    found: dict[str, list[str]] = {}
+    alike: dict[str, dict[str, Placement]] = {}
     index = fitted.index(subject)
     for session in () if index is None else fitted.people[index].placements:
-        found.setdefault(str(placement_of(fitted, subject, session)), []).append(session)
-    return found
+        found = placement_of(fitted, subject, session)
+        alike.setdefault(found.description, {})[session] = found
+    return {f"{text} ({_sureness([*own.values()])} sure)": [*own] for text, own in alike.items()}
+
+
+def _sureness(placements: list[Placement]) -> str:
+    low, high = (f"{extreme(found.probability for found in placements):.0%}" for extreme in (min, max))
+    return low if low == high else f"{low} to {high}"
 
 
 def pooled(fitted: Fitted, probs: Tensor, invariant: Tensor, certainty: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from gesturezoo import Classifier, load
-from gesturezoo.classifier.placement import pooled
+from gesturezoo.classifier.placement import of_subject, pooled
 from gesturezoo.data import store
 from gesturezoo.data.sensors.base import Sensor, Symmetry
 from gesturezoo.errors import DataError, UsageError
@@ -78,6 +78,7 @@ def test_a_session_of_one_class_has_its_own_placement_and_one_without_evidence_k
     mine = mine.add_class([X[5][::-1]], "back", "new", "friday")
     found = [mine.placement("new", day).description.split(",")[0] for day in ("monday", "tuesday", "friday")]
     assert found == ["as usual", "mirrored", "mirrored"]
+    assert [*of_subject(mine.fitted_, "new").values()] == [["monday"], ["tuesday", "friday"]]
 
 
 @pytest.mark.slow

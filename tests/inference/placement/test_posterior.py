@@ -34,12 +34,13 @@ def test_so_do_those_of_many_electrodes_which_have_no_covariances():
     )
 
 
-def test_a_sessions_posterior_is_that_of_enumeration():
+@pytest.mark.parametrize("usual", [0.5, 0.001])
+def test_a_sessions_posterior_is_that_of_enumeration(usual):
     data = worn.movements("armband")
     symmetry, found = prepared("armband", data.sequences)
     y = torch.arange(len(data)) % 4
-    model, _ = training.fit(symmetry, found, y, 4, np.arange(len(data)) // 16, usual=0.5)
-    noise, classes = worn.tensors(np.random.default_rng(0).lognormal(size=(3, 20, 6))), torch.rand(3, 4).softmax(1)
+    model, _ = training.fit(symmetry, found, y, 4, np.arange(len(data)) // 16, usual)
+    noise, classes = worn.tensors(np.random.default_rng(0).lognormal(size=(3, 20, 6))), torch.eye(3, 4).softmax(1)
     log_joint = model.prior.log()
     for x, own in zip(noise, classes, strict=True):
         each = torch.cat([moments([x @ matrix.T], symmetry.channels) for matrix in symmetry.candidates])
@@ -51,7 +52,7 @@ def test_a_sessions_posterior_is_that_of_enumeration():
         for m in symmetry.candidates @ belief.matrix
     ]
     torch.testing.assert_close(belief.probs, log_joint.softmax(0)[order], atol=2e-3, rtol=0)
-    assert belief.probs.argmax() == 0 and belief.probs[0] < 0.99
+    assert belief.probs.argmax() == 0 and belief.probs[0] < 0.99 and (usual == 0.5 or order[0] != 0)
 
 
 @pytest.mark.parametrize("agreeing", [0, 3])
