@@ -167,6 +167,16 @@ def _sensor(old: Contents) -> None:
         person["placements"] = []
 
 
+def _low_rank(old: Contents) -> None:
+    """Version 6 has a dense covariance of the shared class means, in which an added class has its variance alone."""
+    for name in [name for name in old.arrays if re.fullmatch("(invariant/)?posterior/shared/covariance", name)]:
+        dense, added = old.arrays.pop(name), len(old.arrays[name.replace("shared/covariance", "added/teacher")])
+        eye = torch.eye(dense.shape[-1]).to(dense)
+        diagonal = dense.diagonal(dim1=1, dim2=2) * (torch.arange(len(eye), device=eye.device) >= len(eye) - added)
+        parts = {"diagonal": diagonal, "left": eye.expand_as(dense).clone(), "right": dense - diagonal.diag_embed()}
+        old.arrays.update(nest(name, parts))
+
+
 def _stages(old: Contents) -> None:
     """Version 2 has no projection, calibration or order of classes, and `exact` has a setting for older models."""
     header = old.header
@@ -274,6 +284,7 @@ STEPS: Steps = {
     3: [_shrinkage, _pooled_ihcrf, _class_rates],
     4: [_few_people],
     5: [_sensor],
+    6: [_low_rank],
 }
 SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1

@@ -3,18 +3,22 @@
 Features are independent. In each, a level (everyone, a subject, a session) adds to the vector of class means one
 effect common to all classes and one of each class's own, so its covariance is Q = common · 11ᵀ + diag(own). A
 session's examples give the likelihood exp(hᵀa − aᵀΛa / 2) of its subject's class means a. In this information form
-likelihoods add up, and pass up through a level as (I + ΛQ)⁻¹ h and (I + ΛQ)⁻¹ Λ.
+likelihoods add up, and pass up through a level as (I + ΛQ)⁻¹ h and (I + ΛQ)⁻¹ Λ. Each common effect adds one to
+the rank of an otherwise diagonal matrix, so the time is linear in the classes.
 """
 
+from itertools import groupby
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from gesturezoo.inference.effects.low_rank import LowRank
 from gesturezoo.models.batch import Examples
 
 EVERYONE, SUBJECT, SESSION = range(3)
+BLOCK = 2**18  # values in the statistics of the subjects that are worked on at once
 
 
 class Variances(NamedTuple):
@@ -24,9 +28,11 @@ class Variances(NamedTuple):
     own: Tensor  # [levels, classes, features]
     noise: Tensor  # [classes, features]
 
-    def covariance(self, level: int) -> Tensor:
-        """Q `[features, classes, classes]`."""
-        return self.common[level, :, None, None] + self.own[level].T.diag_embed()
+    def covariance(self, level: int) -> LowRank:
+        """Q, for each feature."""
+        own = self.own[level].T.contiguous()
+        ones = torch.ones_like(own[:, None])
+        return LowRank(own, ones, self.common[level, :, None, None] * ones)
 
     def with_class(self) -> "Variances":
         """With one more class, which varies as much as the others do on average."""
@@ -55,10 +61,14 @@ class Statistics(NamedTuple):
         shares = one_hot(examples.y, examples.n_classes)
         return [cls.of(examples.x[rows], shares[rows], examples.session[rows]) for rows in examples.rows_by_subject()]
 
+    @classmethod
+    def stacked(cls, people: list["Statistics"]) -> "Statistics":
+        return cls(*map(torch.stack, zip(*people, strict=True)))
+
     def grown(self, sessions: int, classes: int) -> "Statistics":
         """With empty cells, up to at least that many."""
         more = (0, classes - self.count.shape[1], 0, max(sessions - len(self.count), 0))
-        return Statistics(pad(self.count, more), pad(self.total, (0, 0, *more)))
+        return Statistics(pad(self.count, more), pad(self.total, (0, 0, *more))) if any(more) else self
 
     def plus(self, other: "Statistics") -> "Statistics":
         shape = max(len(self.count), len(other.count)), max(self.count.shape[1], other.count.shape[1])
@@ -69,42 +79,60 @@ class ClassMeans(NamedTuple):
     """A Gaussian over the vector of class means, in each feature."""
 
     mean: Tensor  # [features, classes]
-    covariance: Tensor  # [features, classes, classes]
+    covariance: LowRank
 
-    def plus(self, covariance: Tensor) -> "ClassMeans":
-        return ClassMeans(self.mean, self.covariance + covariance)
+    @classmethod
+    def about_zero(cls, covariance: LowRank) -> "ClassMeans":
+        return cls(torch.zeros_like(covariance.diagonal), covariance)
+
+    def plus(self, covariance: LowRank) -> "ClassMeans":
+        return ClassMeans(self.mean, self.covariance.plus(covariance))
 
     def given(self, information: "Information") -> "ClassMeans":
-        covariance = torch.linalg.solve(_identity_plus(self.covariance @ information.precision), self.covariance)
-        surprise = information.info_vec - _times(information.precision, self.mean)
-        return ClassMeans(self.mean + _times(covariance, surprise), covariance)
+        covariance, _ = self.covariance.damped(information.precision)
+        surprise = information.info_vec - information.precision.times(self.mean)
+        return ClassMeans(self.mean + covariance.times(surprise), covariance)
 
 
 class Information(NamedTuple):
     """A likelihood of class means a in information form: exp(constant + info_vecᵀa − aᵀ precision a / 2)."""
 
-    precision: Tensor  # [..., features, classes, classes]
+    precision: LowRank
     info_vec: Tensor  # [..., features, classes]
     constant: Tensor  # [...]
 
-    def through(self, covariance: Tensor) -> "Information":
+    def through(self, covariance: LowRank) -> "Information":
         """The likelihood of the means one level up, with effects of this covariance integrated out."""
-        inflation = _identity_plus(self.precision @ covariance)
-        inverse = torch.linalg.inv(inflation)
-        info_vec = _times(inverse, self.info_vec)
-        constant = ((self.info_vec * _times(covariance, info_vec)).sum(-1) - inflation.slogdet().logabsdet).sum(-1) / 2
-        return Information(inverse @ self.precision, info_vec, self.constant + constant)
+        precision, log_det = self.precision.damped(covariance)
+        moved = covariance.times(self.info_vec)
+        info_vec = self.info_vec - precision.times(moved)
+        return Information(precision, info_vec, self.constant + ((moved * info_vec).sum(-1) - log_det).sum(-1) / 2)
+
+    def plus(self, other: "Information") -> "Information":
+        precision = self.precision.plus(other.precision)
+        return Information(precision, self.info_vec + other.info_vec, self.constant + other.constant)
 
     def summed(self) -> "Information":
-        return Information(*(part.sum(0) for part in self))
+        return Information(self.precision.summed(), self.info_vec.sum(0), self.constant.sum(0))
+
+    def negated(self) -> "Information":
+        return Information(self.precision.negated(), -self.info_vec, -self.constant)
 
 
-def _identity_plus(matrix: Tensor) -> Tensor:
-    return matrix + torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+class Cells(NamedTuple):
+    """How each session's examples bear on its effects, given the subject's means."""
 
+    spread: Tensor  # [..., sessions, classes, features]: a cell's count times the variance of its mean
+    weight: Tensor  # the precision of that mean, were there no common effect
+    info_vec: Tensor  # the mean times its weight
+    common: Tensor  # [..., sessions, 1, features]: the posterior variance of the common effect
 
-def _times(matrix: Tensor, vector: Tensor) -> Tensor:
-    return (matrix * vector[..., None, :]).sum(-1)
+    @classmethod
+    def of(cls, statistics: Statistics, variances: Variances) -> "Cells":
+        count, prior = statistics.count.double()[..., None], variances.common[SESSION]
+        spread = variances.noise + count * variances.own[SESSION]
+        weight = count / spread
+        return cls(spread, weight, statistics.total / spread, prior / (1 + prior * weight.sum(-2, keepdim=True)))
 
 
 def information_of(statistics: Statistics, variances: Variances) -> Information:
@@ -112,16 +140,15 @@ def information_of(statistics: Statistics, variances: Variances) -> Information:
 
     It leaves out the scatter within cells, which does not depend on the means.
     """
-    count, total = statistics.count.double()[..., None], statistics.total.double()
-    common, spread = variances.common[SESSION], variances.noise + count * variances.own[SESSION]
+    spread, weight, info_vec, common = Cells.of(statistics, variances)
     # First as if a session had no common effect; the Sherman-Morrison formula then takes its part away.
-    weight, info_vec = count / spread, total / spread
-    inflation, net = 1 + common * weight.sum(-2, keepdim=True), info_vec.sum(-2, keepdim=True)
-    taken = weight * (common / inflation)
-    precision = weight.sum(-3).mT.diag_embed() - torch.einsum("...sck,...sdk->...kcd", taken, weight)
-    each = total * info_vec * variances.own[SESSION] / variances.noise - (spread / variances.noise).log()
-    constant = (each.sum((-3, -2, -1)) + (common / inflation * net.square() - inflation.log()).sum((-3, -2, -1))) / 2
-    return Information(precision, (info_vec - taken * net).sum(-3).mT, constant)
+    taken, net = weight * common, info_vec.sum(-2, keepdim=True)
+    factors = (factor.movedim(-1, -3).contiguous() for factor in (weight, -taken))
+    precision = LowRank.of(weight.sum(-3).mT.contiguous(), *factors)
+    each = statistics.total * info_vec * (variances.own[SESSION] / variances.noise) - (spread / variances.noise).log()
+    together = common * net.square() + (1 - taken.sum(-2, keepdim=True)).log()
+    constant = (each.sum((-3, -2, -1)) + together.sum((-3, -2, -1))) / 2
+    return Information(precision, (info_vec - taken * net).sum(-3).mT.contiguous(), constant)
 
 
 def log_likelihood(statistics: Statistics, squares: Tensor, variances: Variances) -> Tensor:
@@ -132,20 +159,22 @@ def log_likelihood(statistics: Statistics, squares: Tensor, variances: Variances
 
 
 def shared_means(people: list[Statistics], variances: Variances) -> ClassMeans:
-    """The posterior of everyone's class means."""
-    prior, between = variances.covariance(EVERYONE), variances.covariance(SUBJECT)
-    total = Information(torch.zeros_like(prior), torch.zeros_like(prior[..., 0]), prior.new_zeros(()))
-    for statistics in people:
-        total = Information(*map(torch.add, total, information_of(statistics, variances).through(between)))
-    return ClassMeans(torch.zeros_like(prior[..., 0]), prior).given(total)
+    """The posterior of everyone's class means. People with as many sessions are taken together."""
+    between, total = variances.covariance(SUBJECT), None
+    for sessions, alike in groupby(sorted(people, key=lambda own: len(own.count)), lambda own: len(own.count)):
+        group, step = [*alike], max(1, BLOCK // ((sessions + 1) * variances.noise.numel()))
+        for start in range(0, len(group), step):
+            found = information_of(Statistics.stacked(group[start : start + step]), variances).through(between).summed()
+            total = found if total is None else total.plus(found)
+    prior = ClassMeans.about_zero(variances.covariance(EVERYONE))
+    return prior if total is None else prior.given(total)
 
 
 def cavity(shared: ClassMeans, statistics: Statistics, variances: Variances) -> ClassMeans:
     """Everyone's class means without one subject's examples, which must not count twice in that subject's own."""
     if not len(statistics.count):
         return shared
-    theirs = information_of(statistics, variances).through(variances.covariance(SUBJECT))
-    return shared.given(Information(*map(torch.neg, theirs)))
+    return shared.given(information_of(statistics, variances).through(variances.covariance(SUBJECT)).negated())
 
 
 def subject_means(shared: ClassMeans, statistics: Statistics, variances: Variances) -> ClassMeans:
@@ -154,15 +183,18 @@ def subject_means(shared: ClassMeans, statistics: Statistics, variances: Varianc
     return prior.given(information_of(statistics, variances)) if len(statistics.count) else prior
 
 
-def session_means(subject: ClassMeans, statistics: Statistics, session: int | None, variances: Variances) -> ClassMeans:
-    """The posterior of the class means in one session, or in a fresh one. `subject` has seen all of `statistics`."""
-    between = variances.covariance(SESSION)
-    if session is None or session >= len(statistics.count):
-        return subject.plus(between)
-    information = information_of(Statistics(*(part[session, None] for part in statistics)), variances)
-    kept = _identity_plus(-between @ information.precision)
-    mean = _times(kept, subject.mean) + _times(between, information.info_vec)
-    return ClassMeans(mean, kept @ (subject.covariance @ kept.mT + between))
+def session_means(subject: ClassMeans, sessions: Statistics, variances: Variances) -> tuple[Tensor, Tensor]:
+    """The posterior mean and variance `[sessions, classes, features]` of some sessions' class means.
+
+    `subject` has seen their examples, and a fresh session has none.
+    """
+    spread, weight, info_vec, common = Cells.of(sessions, variances)
+    own, kept = variances.own[SESSION], variances.noise / spread  # the share of a cell's mean that is the subject's
+    mean = subject.mean.T + common * (info_vec - weight * subject.mean.T).sum(-2, keepdim=True)
+    taken = weight * common
+    cross = subject.covariance.times_rows(taken.permute(2, 0, 1).contiguous()).permute(1, 2, 0)
+    variance = subject.covariance.diag().T - 2 * cross + (cross * taken).sum(-2, keepdim=True) + common
+    return kept * mean + own * info_vec, kept.square() * variance.clamp(min=0) + kept * own
 
 
 def solve_cells(residuals: Tensor, count: Tensor, variances: Variances) -> Tensor:
@@ -170,13 +202,12 @@ def solve_cells(residuals: Tensor, count: Tensor, variances: Variances) -> Tenso
 
     Given the shared means, an effect's posterior mean is its variance times the sum of these over its cells.
     """
-    weight = count[..., None] / (variances.noise + count[..., None] * variances.own[SESSION])
-    taken = weight / (1 / variances.common[SESSION] + weight.sum(-2, keepdim=True))
+    blank = Statistics(count, torch.zeros_like(residuals[0]))
+    _, weight, _, common = Cells.of(blank, variances)
 
     def within(v: Tensor) -> Tensor:
-        return weight * v - taken * (weight * v).sum(-2, keepdim=True)
+        return weight * v - weight * common * (weight * v).sum(-2, keepdim=True)
 
-    between = variances.covariance(SUBJECT)
-    information = information_of(Statistics(count, torch.zeros_like(weight)), variances)
-    covariance = ClassMeans(torch.zeros_like(information.info_vec), between).given(information).covariance
-    return within(residuals - torch.einsum("kcd,ndk->nck", covariance, within(residuals).sum(1))[:, None])
+    covariance, _ = variances.covariance(SUBJECT).damped(information_of(blank, variances).precision)
+    theirs = covariance.times_rows(within(residuals).sum(1).permute(2, 0, 1)).permute(1, 2, 0)
+    return within(residuals - theirs[:, None])

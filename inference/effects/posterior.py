@@ -15,12 +15,14 @@ from gesturezoo.inference.base import Posterior, State, Support, Who, nest, part
 from gesturezoo.inference.effects import algebra, sampling, unlabelled
 from gesturezoo.inference.effects.algebra import EVERYONE, SUBJECT, ClassMeans, Statistics, Variances
 from gesturezoo.inference.effects.form import Form
+from gesturezoo.inference.effects.low_rank import LowRank
 from gesturezoo.inference.effects.predictive import Predictive
 from gesturezoo.inference.runtime.program import Program, blank_batch
 from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.models.batch import UNLABELLED, Inputs, Model, n_scores, vectors
 
 NOBODY = -1
+MOST_CACHED = 2**22  # classes × features in all the predictives that are kept for the next call
 
 
 class Subject(NamedTuple):
@@ -67,13 +69,16 @@ class EffectsPosterior(Posterior):
     def predictive(self, who: Who) -> Predictive:
         """A session that holds one class counts as a fresh one, since its name would give that class away."""
         key = who[:2] if who.subject is not None else (None, None)
-        if key not in self._cache:
+        if (found := self._cache.get(key)) is None:
             own, session = self._statistics(who.subject), who.session
             lone = holds_one_class(own.count.cpu().numpy())
             if session in lone.nonzero()[0].tolist() and (self.constants.sessions_name_classes or lone.sum() > 1):
                 session = None
-            [self._cache[key]] = self._predictives(own, who.subject, [session])
-        return self._cache[key]
+            if len(self._cache) * self.variances.noise.numel() > MOST_CACHED:
+                self._cache.popitem()
+            [found] = self._predictives(own, who.subject, [session])
+            self._cache[key] = found
+        return found
 
     def class_terms(self, x: Inputs, who: Who) -> ClassTerms:
         return self.predictive(who).terms(vectors(x))
@@ -114,8 +119,8 @@ class EffectsPosterior(Posterior):
 
     def add_class(self, given: Support, who: Who, model: Model) -> "EffectsPosterior":
         variances, normals = self.variances.with_class(), self.constants.normals
-        shared = ClassMeans(pad(self.shared.mean, (0, 1)), pad(self.shared.covariance, (0, 1, 0, 1)))
-        shared.covariance[:, -1, -1] = variances.own[EVERYONE, -1] + variances.common[EVERYONE]
+        shared = ClassMeans(pad(self.shared.mean, (0, 1)), LowRank(*(pad(x, (0, 1)) for x in self.shared.covariance)))
+        shared.covariance.diagonal[:, -1] = variances.own[EVERYONE, -1] + variances.common[EVERYONE]
         added = AddedClasses(*(pad(values, (0, 1)) for values in self.added))
         added.teacher[-1] = who.subject  # type: ignore[assignment]
         constants = self.constants._replace(normals=torch.cat([normals, normals[:, -1:].roll(1, 0)], 1))
@@ -123,7 +128,7 @@ class EffectsPosterior(Posterior):
         grown = grown.personalize(given, who)
         information = algebra.information_of(grown._statistics(who.subject), variances)
         taught = grown._shared_for(who.subject).given(information.through(variances.covariance(SUBJECT)))
-        added.mean[:, -1], added.variance[:, -1] = taught.mean[:, -1], taught.covariance[:, -1, -1]
+        added.mean[:, -1], added.variance[:, -1] = taught.mean[:, -1], taught.covariance.diag()[:, -1]
         return grown
 
     def forget(self, subject: int) -> "EffectsPosterior":
@@ -154,7 +159,8 @@ class EffectsPosterior(Posterior):
         return {name: float(value) for name, value in figures.items() if not value.dim()}
 
     def state(self) -> State:
-        state = nest("sites", self.sites)
+        state = nest("sites", self.sites) | {"shared/mean": self.shared.mean}
+        state |= nest("shared/covariance", self.shared.covariance._asdict())
         for name in PARTS:
             state |= nest(name, getattr(self, name)._asdict())
         subjects = [self._subject(index) for index in range(len(self.subjects))]
@@ -171,6 +177,7 @@ class EffectsPosterior(Posterior):
             return list(map(Statistics, state[f"{name}/count"].split(sizes), state[f"{name}/total"].split(sizes)))
 
         parts = {name: kind(**part(state, name)) for name, kind in PARTS.items()}
+        parts["shared"] = ClassMeans(state["shared/mean"], LowRank(**part(state, "shared/covariance")))
         subjects = tuple(map(Subject, each("pooled"), each("trained"), each("given"), state["labels"]))
         return cls(model, annealing, discount, **parts, sites=part(state, "sites"), subjects=subjects)
 
@@ -198,28 +205,26 @@ class EffectsPosterior(Posterior):
 
     def _shared_for(self, subject: int | None) -> ClassMeans:
         """Everyone's class means, without what this subject has taught them."""
-        others = algebra.cavity(self.shared, self._subject(subject).pooled, self.variances)
-        mean, covariance = (value.clone() for value in others)
-        first = self._n_classes - len(self.added.teacher)
-        for index, teacher in enumerate(self.added.teacher.tolist()):
-            if teacher != subject:
-                mean[:, first + index] = self.added.mean[:, index]
-                covariance[:, first + index, first + index] = self.added.variance[:, index]
-        return ClassMeans(mean, covariance)
+        mean, covariance = algebra.cavity(self.shared, self._subject(subject).pooled, self.variances)
+        before = (self._n_classes - len(self.added.teacher), 0)
+        taught = pad(self.added.teacher != (len(self.subjects) if subject is None else subject), before)
+        mean = torch.where(taught, pad(self.added.mean, before), mean)
+        diagonal = torch.where(taught, pad(self.added.variance, before), covariance.diagonal)
+        return ClassMeans(mean, covariance._replace(diagonal=diagonal))
 
     def _predictives(self, own: Statistics, subject: int | None, sessions: list) -> list[Predictive]:
         """For each of these sessions, were `own` all that the subject has given."""
         concentrations, normals, _ = self.constants
         subject_means = algebra.subject_means(self._shared_for(subject), own, self.variances)
         shares = unlabelled.expected_shares(own.count.sum(0).double(), concentrations)
-        scores, found = n_scores(self.model), []
-        for session in sessions:
-            mean, covariance = algebra.session_means(subject_means, own, session, self.variances)
-            variance = covariance.diagonal(dim1=1, dim2=2).T.clamp(min=0)
-            seen = own.count[:0] if session is None else own.count[session : session + 1]
-            novelty = (-seen.sum()).exp()
-            found.append(Predictive(mean.T, variance, self.variances.noise, shares, novelty, normals, scores))
-        return found
+        fresh = len(own.count)
+        rows = [fresh if session is None else min(session, fresh) for session in sessions]
+        asked = Statistics(*(part[rows] for part in own.grown(max(rows) + 1, self._n_classes)))
+        means, variances = algebra.session_means(subject_means, asked, self.variances)
+        return [
+            Predictive(mean, variance, self.variances.noise, shares, novelty, normals, n_scores(self.model))
+            for mean, variance, novelty in zip(means, variances, (-asked.count.sum(1)).exp(), strict=True)
+        ]
 
 
-PARTS = {"variances": Variances, "shared": ClassMeans, "added": AddedClasses, "constants": Constants}
+PARTS = {"variances": Variances, "added": AddedClasses, "constants": Constants}

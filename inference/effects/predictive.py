@@ -3,15 +3,20 @@
 All that is applied to an example here is a plain function of tensors, so it can be exported.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from gesturezoo.inference.terms import ClassTerms
 
+LEAST_SHARE = 1e-4  # of an example in a class, below which leaving it out changes nothing to speak of
+BLOCK = 2**17  # values of the examples that are left out at once
 
-class Predictive(NamedTuple):
+
+@dataclass(frozen=True)
+class Predictive:
     mean: Tensor  # [classes, features]
     mean_variance: Tensor  # the posterior variance of that mean
     noise: Tensor  # the variance about it
@@ -26,35 +31,49 @@ class Predictive(NamedTuple):
 
     def terms(self, x: Tensor) -> ClassTerms:
         """The squared distance is expanded into matrix products, so nothing is `[examples, classes, features]`."""
-        x, blocks = x.double(), self._blocks()
-        precision = blocks[:, None] / self.variance.T[..., None]  # [features, classes, blocks]
-        info_vec = self.mean.T[..., None] * precision
-        distance = (x.square() @ precision.flatten(1) - 2 * x @ info_vec.flatten(1)).unflatten(1, precision.shape[1:])
-        distance = (distance + (self.mean.T[..., None] * info_vec).sum(0)).relu()
-        return self._terms(x, distance, (self.variance.log() @ blocks)[None])
+        x, (quadratic, linear, at_zero) = x.double(), self._expansion
+        parts = zip(x.split(self._sizes, 1), quadratic, linear, strict=True)
+        distance = torch.stack([torch.addmm(own @ b.T, own.square(), a.T) for own, a, b in parts], 2)
+        return at_zero._replace(distance=(distance + at_zero.distance).relu(), scores=x[:, : self.n_scores])
 
     def leave_one_out(self, x: Tensor, shares: Tensor) -> ClassTerms:
         """As if each example had not been among those that moved the means, by its `shares` `[examples, classes]`."""
-        kept = (1 - shares[..., None] * (self.mean_variance / self.noise)).clamp(min=1e-3)  # 1 less its leverage
-        variance, blocks = self.noise + self.mean_variance / kept, self._blocks()
-        distance = (((x[:, None] - self.mean) / kept).square_() / variance) @ blocks
-        return self._terms(x.double(), distance, variance.log() @ blocks)
+        terms = self.terms(x)
+        distance, log_det = terms.distance, terms.log_det.expand_as(terms.distance).clone()
+        for pairs in (shares > LEAST_SHARE).nonzero().split(max(1, BLOCK // x.shape[1])):
+            row, label = pairs.T
+            mean_variance, noise = self.mean_variance[label], self.noise[label]
+            kept = (1 - shares[row, label, None] * (mean_variance / noise)).clamp(min=1e-3)  # 1 less its leverage
+            variance = noise + mean_variance / kept
+            distance[0, row, label] = self._by_block(((x[row] - self.mean[label]) / kept).square_() / variance)
+            log_det[0, row, label] = self._by_block(variance.log())
+        return terms._replace(distance=distance, log_det=log_det)
 
-    def _blocks(self) -> Tensor:
-        """`[features, blocks]`: 1 where a feature is in a block."""
-        is_score = torch.arange(self.mean.shape[1], device=self.mean.device) < self.n_scores
-        return torch.stack([is_score, ~is_score] if self.n_scores else [~is_score], 1).double()
+    @property
+    def _sizes(self) -> list[int]:
+        """Of the blocks of features: any scores, and the rest."""
+        rest = self.mean.shape[1] - self.n_scores
+        return [self.n_scores, rest] if self.n_scores else [rest]
 
-    def _terms(self, x: Tensor, distance: Tensor, log_det: Tensor) -> ClassTerms:
-        blocks = self._blocks()
-        return ClassTerms(
+    def _by_block(self, values: Tensor) -> Tensor:
+        """From `[..., features]` to their sums `[..., blocks]`."""
+        return torch.stack([block.sum(-1) for block in values.split(self._sizes, -1)], -1)
+
+    @cached_property
+    def _expansion(self) -> tuple[list[Tensor], list[Tensor], ClassTerms]:
+        """Each block's coefficients of x² and of x in the distance, and the terms of x = 0."""
+        variance = self.variance
+        precision = 1 / variance
+        info_vec = self.mean * precision
+        at_zero = ClassTerms(
             label=self.shares.log()[None, None],
-            distance=distance[None],
-            log_det=log_det[None],
-            epistemic=(self.mean_variance / self.variance) @ blocks,
-            size=blocks.sum(0),
+            distance=self._by_block(self.mean * info_vec)[None, None],
+            log_det=self._by_block(variance.log())[None, None],
+            epistemic=self._by_block(self.mean_variance * precision),
+            size=variance.new_tensor(self._sizes),
             normals=self.normals,
-            scores=x[:, : self.n_scores],
+            scores=variance.new_zeros(1, self.n_scores),
             score_means=self.mean[:, : self.n_scores],
             novelty=self.novelty,
         )
+        return precision.split(self._sizes, 1), (-2 * info_vec).split(self._sizes, 1), at_zero

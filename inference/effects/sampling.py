@@ -32,12 +32,13 @@ def effects(sites: State, shared: ClassMeans, people: list[Statistics], variance
             variance = torch.cat([variance, variance.mean(0, keepdim=True)])
         levels[int(key[0])][key[2:]] = variance
 
-    values, vectors = torch.linalg.eigh(shared.covariance)
+    values, vectors = torch.linalg.eigh(shared.covariance.dense())
     scatter = torch.einsum("kcd,nkd->nkc", vectors * values.relu().sqrt()[:, None], _draw(torch.ones_like(values), n))
     means = (shared.mean + scatter).mT
     found = {name: _draw(variance, n) for name, variance in levels[EVERYONE].items()}
     residuals = means - sum(_by_class(found[name], variance) for name, variance in levels[EVERYONE].items())
-    solved = torch.einsum("kcd,ndk->nck", torch.linalg.pinv(variances.covariance(EVERYONE), hermitian=True), residuals)
+    inverse = torch.linalg.pinv(variances.covariance(EVERYONE).dense(), hermitian=True)
+    solved = torch.einsum("kcd,ndk->nck", inverse, residuals)
     found = {name: (found[name] + _moved(solved, variance)).float() for name, variance in levels[EVERYONE].items()}
 
     for subject, statistics in enumerate(people):

@@ -16,7 +16,7 @@ from gesturezoo.inference.effects.form import Form
 from gesturezoo.inference.optimize import maximize
 from gesturezoo.models.batch import Examples
 
-MOST_VALUES = 2**22  # in all subjects' covariances together, while the scales are fitted
+MOST_CELLS = 400  # pairs of a subject and a class that the scales are fitted to, unless two subjects have more
 MOST_SESSIONS = 12  # of one subject that they are fitted to
 PATIENCE = 5  # times the steps, after which a search that is still rising gives up
 REACH = 10.0  # that a log scale may move, so that a line search cannot overflow
@@ -29,7 +29,7 @@ def fit_scales(form: Form, examples: Examples, subjects: int, steps: int) -> tup
         return {}, True
     few = _subsample(examples, subjects)
     people = [own.grown(int(few.session.max()) + 1, few.n_classes) for own in Statistics.by_subject(few)]
-    statistics = Statistics(*map(torch.stack, zip(*people, strict=True)))
+    statistics = Statistics.stacked(people)
     squares = torch.zeros_like(statistics.total[0, 0]).double().index_add_(0, few.y, few.x.double().square())
 
     first, errors = form.run({}, lambda msg: typical(msg["fn"])), _standard_errors(form, statistics.count.double())
@@ -57,8 +57,8 @@ def _subsample(examples: Examples, subjects: int) -> Examples:
     (subject, session, _), rng = examples.groups(), numpy_generator()
     _, first, session = np.unique(codes(subject, session), return_index=True, return_inverse=True)
     session = places(subject[first], rng)[session]
-    affordable = max(2, MOST_VALUES // (examples.x.shape[1] * examples.n_classes**2))
-    kept = some_subjects(subject, min(subjects, affordable), rng) & (session < MOST_SESSIONS)
+    enough = max(2, MOST_CELLS // examples.n_classes)
+    kept = some_subjects(subject, min(subjects, enough), rng) & (session < MOST_SESSIONS)
     return replace(examples, session=torch.as_tensor(session).to(examples.y)).take(torch.as_tensor(kept))
 
 

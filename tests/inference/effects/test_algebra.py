@@ -22,9 +22,9 @@ MODEL = WithClasses.of(toys.part("model", "hgauss"), "ab", 2)
 
 
 def predictive(shared, own, session, variances):
-    mean, covariance = algebra.session_means(algebra.subject_means(shared, own, variances), own, session, variances)
+    means, spreads = algebra.session_means(algebra.subject_means(shared, own, variances), own, variances)
     unused = torch.ones(2)
-    return Predictive(mean.T, covariance.diagonal(dim1=1, dim2=2).T, variances.noise, unused, unused, unused, 2)
+    return Predictive(means[session], spreads[session], variances.noise, unused, unused, unused, 2)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_the_means_and_the_evidence_are_those_of_the_function(tiny):
     rest = trace.log_prob_sum(lambda name, site: site["is_observed"] and name != "x")
     expected = (2 * torch.pi * covariance).logdet() / 2 - energy(mean) - rest
     squares = torch.zeros(2, 3).index_add_(0, examples.y, examples.x.square())
-    found = algebra.log_likelihood(Statistics(*map(torch.stack, zip(*people, strict=True))), squares, variances)
+    found = algebra.log_likelihood(Statistics.stacked(people), squares, variances)
     assert float(found) == pytest.approx(float(expected), abs=1e-3)
 
     draws = drawn(tiny, 20_000)

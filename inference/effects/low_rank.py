@@ -1,0 +1,83 @@
+"""Symmetric matrices that are a diagonal plus a low rank, for which Woodbury's identity takes time linear in the size.
+
+Every tensor may have batch dimensions in front.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class LowRank(NamedTuple):
+    """diag(diagonal) + leftᵀ right."""
+
+    diagonal: Tensor  # [size]
+    left: Tensor  # [rank, size]
+    right: Tensor
+
+    @classmethod
+    def of(cls, diagonal: Tensor, left: Tensor, right: Tensor) -> "LowRank":
+        """With a rank of at most the size, beyond which a dense matrix is the smaller."""
+        rank, size = left.shape[-2:]
+        if rank <= size:
+            return cls(diagonal, left, right)
+        dense = left.mT @ right
+        return cls(diagonal, torch.eye(size, dtype=dense.dtype, device=dense.device).expand_as(dense), dense)
+
+    def plus(self, other: "LowRank") -> "LowRank":
+        left, right = torch.cat([self.left, other.left], -2), torch.cat([self.right, other.right], -2)
+        return LowRank.of(self.diagonal + other.diagonal, left, right)
+
+    def summed(self) -> "LowRank":
+        """Over the first batch dimension."""
+        left, right = (factor.movedim(0, -3).flatten(-3, -2) for factor in self[1:])
+        return LowRank.of(self.diagonal.sum(0), left, right)
+
+    def negated(self) -> "LowRank":
+        return LowRank(-self.diagonal, self.left, -self.right)
+
+    def diag(self) -> Tensor:
+        return self.diagonal + (self.left * self.right).sum(-2)
+
+    def dense(self) -> Tensor:
+        return self.diagonal.diag_embed() + self.left.mT @ self.right
+
+    def times_rows(self, rows: Tensor) -> Tensor:
+        """The product with each of `[any number, size]`."""
+        return rows * self.diagonal[..., None, :] + _product(_product(rows, self.left.mT), self.right)
+
+    def times(self, vector: Tensor) -> Tensor:
+        return self.times_rows(vector[..., None, :])[..., 0, :]
+
+    def damped(self, other: "LowRank") -> tuple["LowRank", Tensor]:
+        """(A⁻¹ + B)⁻¹ and log |I + AB|, for this A and the `other` B. Neither need have an inverse.
+
+        B's diagonal is taken in first, and then its low rank.
+        """
+        kept = 1 / (1 + self.diagonal * other.diagonal)
+        left, right = self.left * kept[..., None, :], self.right * kept[..., None, :]
+        right, first_log_det = _solve(_product(self.right * other.diagonal[..., None, :], left.mT), right)
+        first = LowRank(self.diagonal * kept, left, right)
+
+        reached, returned = first.times_rows(other.left), first.times_rows(other.right)
+        taken, second_log_det = _solve(_product(other.right, reached.mT), returned)
+        both = LowRank.of(first.diagonal, torch.cat([left, reached], -2), torch.cat([right, -taken], -2))
+        return both, first_log_det + second_log_det - kept.abs().log().sum(-1)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`. Thousands of inner or outer products are far quicker elementwise."""
+    if a.shape[-1] == 1:
+        return a * b
+    if a.shape[-2] == 1 or b.shape[-1] == 1:
+        return (a * b.mT).sum(-1).unsqueeze(-2 if a.shape[-2] == 1 else -1)
+    return a @ b
+
+
+def _solve(matrix: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """(I + matrix)⁻¹ rows, and log |I + matrix|."""
+    matrix = matrix + torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+    if matrix.shape[-1] == 1:
+        return rows / matrix, matrix[..., 0, 0].abs().log()
+    return torch.linalg.inv(matrix) @ rows, matrix.slogdet().logabsdet
