@@ -1,3 +1,3 @@
-from gesturezoo.cli.main import main
+from gesturezoo.cli.main import command
 
-main()
+command()

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import OptimizeResult, minimize, minimize_scalar
 from torch import Tensor
 from torch.distributions import Distribution, biject_to
 
@@ -32,6 +31,8 @@ def maximize(
     It has converged at a stationary point, or once it gains next to nothing for each of `n_observed` values. Until
     then it goes on past `iterations`, up to `patience` times as many.
     """
+    from scipy.optimize import OptimizeResult, minimize  # slow to import, and a prediction needs none of it
+
     sizes = [value.numel() for value in start.values()]
 
     def unflatten(vector: Tensor) -> State:
@@ -74,6 +75,8 @@ def fit_calibration(
 
     One scalar is found by Brent's method, which needs no gradient. Several are found by L-BFGS.
     """
+    from scipy.optimize import minimize_scalar
+
     transforms = {name: biject_to(prior.support) for name, prior in priors.items()}
     start = {name: transforms[name].inv(typical(prior)) for name, prior in priors.items()}
 

@@ -5,6 +5,7 @@ its sizes are fixed, and small beside any model's.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,6 +15,7 @@ from torch.nn.functional import cross_entropy, pad, softplus
 WIDTH, EPOCHS, FEWEST_STEPS, BATCH = 64, 8, 250, 128
 FIRST_RATE, OUTPUT_RATE = 0.1, 0.02  # Adam's; the first layer's is in units of its weights' scale, 1/√inputs
 KEPT_EACH, KEPT_IN_ALL = 16, 2048  # hidden activations kept as negatives: of one subject, and of the training set
+NEGATIVES = 1024  # the most of those that a new output is fitted against
 RIDGE = 1e-4  # on a new output's weights: enough to keep them finite when the newcomer is separable
 NEWTON_STEPS, NEWTON_DECREMENT = 15, 1e-4  # at most so many, until a step would gain less than this
 
@@ -67,26 +69,32 @@ class SubjectNetwork:
         """[examples, subjects]."""
         return self._logits(self.hidden(x)).softmax(-1)
 
-    def with_subject(self, x: Tensor) -> "SubjectNetwork":
-        """Add an output for the subject who made `x`. No other weight changes.
+    def with_subjects(self, newcomers: Sequence[Tensor]) -> "SubjectNetwork":
+        """Add an output for each in turn, from the examples that they made. No other weight changes.
 
-        Trained on the newcomer alone, the output would claim every input, so the others' kept rows are negatives.
+        Trained on a newcomer alone, an output would claim every input, so the others' kept rows are negatives.
         """
-        if not len(x):
-            return replace(self, outputs=pad(self.outputs, (0, 1)), active=pad(self.active, (0, 1)))
-        own = self.hidden(x)
-        hidden = torch.cat([own, self.kept])
-        sign = pad(torch.ones_like(own[:, 0]), (0, len(self.kept)), value=-1.0)
-        weight = torch.where(sign > 0, 1 / len(own), int(self.active.sum()) / len(self.kept))  # each subject alike
-        output = _logistic(hidden, self._logits(hidden).logsumexp(-1), sign, weight)
-        kept = own[:: math.ceil(len(own) / KEPT_EACH)]
-        return SubjectNetwork(
+        hidden = [self.hidden(x) if len(x) else self.kept[:0] for x in newcomers]
+        fresh = [own[:: max(1, math.ceil(len(own) / KEPT_EACH))] for own in hidden]
+        owners = (torch.full_like(own[:, 0], len(self.active) + g, dtype=torch.long) for g, own in enumerate(fresh))
+        grown = SubjectNetwork(
             self.first,
-            torch.cat([self.outputs, output[:, None]], 1),
-            pad(self.active, (0, 1), value=True),
-            torch.cat([self.kept, kept]),
-            pad(self.kept_from, (0, len(kept)), value=len(self.active)),
+            pad(self.outputs, (0, len(hidden))),
+            pad(self.active, (0, len(hidden))),
+            torch.cat([self.kept, *fresh]),
+            torch.cat([self.kept_from, *owners]),
         )
+        others, n_kept = self._logits(grown.kept).logsumexp(-1), len(self.kept)  # of each row, over the earlier outputs
+        for subject, (own, kept) in enumerate(zip(hidden, fresh, strict=True), len(self.active)):
+            if len(own):
+                rows = torch.linspace(0, n_kept - 1, min(n_kept, NEGATIVES), device=own.device).round().long()
+                sign = pad(torch.ones_like(own[:, 0]), (0, len(rows)), value=-1.0)
+                weight = torch.where(sign > 0, 1 / len(own), int(grown.active.sum()) / len(rows))  # each subject alike
+                offset = torch.cat([grown._logits(own).logsumexp(-1), others[rows]])
+                output = _logistic(torch.cat([own, grown.kept[rows]]), offset, sign, weight)
+                grown.outputs[:, subject], grown.active[subject] = output, True
+                others, n_kept = torch.logaddexp(others, grown.kept @ output), n_kept + len(kept)
+        return grown
 
     def without(self, subject: int) -> "SubjectNetwork":
         """Drop a subject's output and kept rows. The first layer stays as training left it."""

@@ -13,7 +13,6 @@ from numpy import ndarray
 from pyro.poutine.runtime import effectful
 from torch import Tensor
 
-from gesturezoo.models import recursions
 from gesturezoo.models.batch import Ragged
 from gesturezoo.models.errors import ModelError
 
@@ -73,6 +72,8 @@ def _log_partition(f: Ragged, weights: Weights) -> Tensor:
 
 def best_paths(f: Ragged, weights: Weights, y: Tensor) -> list[Tensor]:
     """Each sequence's highest-scoring path under its class in `y`. All are of one subject and session."""
+    from gesturezoo.models import recursions  # numba is slow to import, and only chain models need it
+
     weights = weights.at(0, 0)
     moves = as_array(weights.moves())
     scores = np.split(weights.emit(f), f.lengths.flatten().cumsum(0)[:-1].tolist())
@@ -103,6 +104,8 @@ class _LogPartition(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, frames: Tensor, theta: Tensor, moves: Tensor, lengths: Tensor) -> Tensor:
+        from gesturezoo.models import recursions
+
         f, theta_x, length = (tensor.numpy(force=True) for tensor in (frames, theta, lengths))
         nodes, node_tops = potentials(theta_x.T @ f.T, 0)
         edges, edge_tops = potentials(as_array(moves), (1, 2))
@@ -116,6 +119,8 @@ class _LogPartition(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        from gesturezoo.models import recursions
+
         f, theta_x, nodes, edges, start, length = ctx.arrays
         weight, d_nodes, d_edges = as_array(gradient), np.zeros_like(nodes), np.zeros_like(edges)
         for rows in recursions.blocks(length):

@@ -12,23 +12,23 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from gesturezoo.data.features import State, raw
+from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.features.resample import by_padded_blocks
 
 FRAMES = 16  # of a trajectory; 24 are hardly more accurate, at twice the cost
 QUIET = 0.25  # of a channel's usual step, added to its speed so that rest has a logarithm
 STILL = 1e-4  # added to a squared size, in deviations, so that stillness is not magnified
 NEVER = 1e6  # the cost of a pair of frames that cannot be reached
-BLOCK = 2**20  # pairs of frames whose costs are in memory at once
+BLOCK = 2**19  # pairs of frames whose costs are in memory at once
 
 
 def fit(sequences: Sequence[Tensor]) -> State:
     """Each channel's scales, and the recipe, so that a model file does not depend on the constants."""
-    scales = raw.fit(sequences)
-    recipe = {"places": torch.arange(FRAMES).to(scales["low"]), "quiet": scales["low"].new_tensor(QUIET)}
-    return {name: scales[name] for name in ("centre", "gain", "step_gain")} | recipe
+    scales = raw.scales(sequences)
+    like = scales["step_gain"]
+    return scales | {"places": torch.arange(FRAMES).to(like), "quiet": like.new_tensor(QUIET)}
 
 
 def _unit(x: Tensor) -> Tensor:
@@ -40,10 +40,12 @@ def _trajectories(scales: State, frames: Tensor, real: Tensor) -> Tensor:
     x, length = raw.standardised(scales, frames), real.sum(1)[:, None, None].float()
     stretch = length / len(scales["places"])
     centres = (scales["places"][:, None] + 0.5) * stretch - 0.5
-    apart = (torch.arange(x.shape[1], device=x.device) - centres).abs()
-    weights = (1 - apart / stretch.clamp(min=1)).relu() * real[:, None]  # triangular windows
-    weights = weights / weights.sum(2, keepdim=True)
-    position, vigour = weights @ x, (weights @ raw.steps(scales, x).abs() + scales["quiet"]).log()
+    apart = (torch.arange(x.shape[2], device=x.device) - centres).abs()
+    weights = (stretch.clamp(min=1) - apart).relu_().mul_(real[:, None].float())  # triangular windows
+    moved = x - x[..., :1]  # exactly 0 at rest, where rounding would be magnified into a path
+    means = weights @ torch.cat([moved, raw.steps(scales, x).abs_()], 1).mT / weights.sum(2, keepdim=True)
+    position, speeds = means.chunk(2, 2)
+    vigour = (speeds + scales["quiet"]).log()
     position, vigour = (_unit(own - own.mean(1, keepdim=True)) for own in (position, vigour))
 
     held = torch.cat([position[:, :1], position, position[:, -1:]], 1)
@@ -58,33 +60,53 @@ def trajectories(scales: State, sequences: Sequence[Tensor]) -> Tensor:
     return by_padded_blocks(partial(_trajectories, scales), sequences)
 
 
-def _least_path(costs: Tensor) -> Tensor:
-    """`[queries, templates]`, from the costs `[queries, their frames, the templates' frames, templates]`."""
-    never = torch.full_like(costs[:, 0, :1], NEVER)
-    total = pad(never.expand_as(costs[:, 0]), (0, 0, 1, 0))  # a first column stands before the first frame
-    for frame in range(costs.shape[1]):
-        cost = costs[:, frame]
-        entered = torch.minimum(total[:, 1:], total[:, :-1]) + cost
-        moved_on = torch.minimum(entered[:, 1:], entered[:, :-1] + cost[:, 1:])
-        total = torch.cat([never, entered[:, :1], moved_on], 1)
-    return total[:, -1]
+def _from_both_ends(frames: int, device: torch.device) -> Tensor:
+    """The pairs of frames that a path can meet in its first half, row by row, each beside its mirror image."""
+    rows, columns = torch.cartesian_prod(torch.arange(frames // 2), torch.arange(frames)).T
+    cells = (rows * frames + columns)[columns <= 2 * rows + 1]
+    return torch.stack([cells, frames**2 - 1 - cells], 1).flatten().to(device)
 
 
-def _costs(queries: Tensor, templates: Tensor) -> Tensor:
-    """`[queries, their frames, the templates' frames, templates]`: squared distances."""
-    rows, columns = queries.flatten(0, 1), templates.transpose(0, 1).flatten(0, 1)
-    costs = torch.addmm(columns.square().sum(1), rows, columns.T, alpha=-2).add_(rows.square().sum(1, keepdim=True))
-    return costs.view(*queries.shape[:2], templates.shape[1], -1)
+def _least_path(costs: Tensor, frames: int) -> Tensor:
+    """`[queries, templates]`, from the costs `[queries, cells, 2, templates]` of the cells `_from_both_ends`."""
+    first, *rows = costs.split([*range(2, frames + 1, 2)], 1)
+    never = torch.full_like(first[:, :1], NEVER)
+    total = torch.cat([never, first[:, :1], first.sum(1, keepdim=True), never], 1)
+    for cost in rows:
+        entered = torch.minimum(total[:, 1:], total[:, :-1]).add_(cost[:, :-1])
+        moved_on = entered + cost[:, 1:]
+        least = torch.minimum(entered[:, 1:], moved_on[:, :-1])
+        total = torch.cat([never, entered[:, :1], least, moved_on[:, -1:], never], 1)
+    forward, backward = total[:, 1:-1, 0], total[:, :-1, 1].flip(1)
+    return (forward + torch.minimum(backward[:, 1:], backward[:, :-1])).amin(1)
+
+
+def _parts(trajectories: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """For the path and for the vigour: its frames, their squared lengths, and ones."""
+    third = trajectories.shape[2] // 3
+    squares = ((own, own.square().sum(2, keepdim=True)) for own in trajectories.split([2 * third, third], 2))
+    return [(own, square, torch.ones_like(square)) for own, square in squares]
+
+
+@once_for(lambda templates: templates)
+def _prepared(templates: Tensor) -> tuple[list[Tensor], Tensor]:
+    """Matrices whose products with a query's `_parts` are the squared distances; and the cells that count."""
+    parts = _parts(templates.transpose(0, 1))
+    matrices = [torch.cat([-2 * own, ones, square], 2).flatten(0, 1).T.contiguous() for own, square, ones in parts]
+    return matrices, _from_both_ends(templates.shape[1], templates.device)
 
 
 def distances(queries: Tensor, templates: Tensor) -> Tensor:
     """`[queries, templates, 2]`: the least mean squared distance along a warping path, of paths and of vigours.
 
     A path may stay on a template's frame for any time, and meets at most two of them in one frame of the query. So a
-    whole row of the recursion is computed at once.
+    whole row of the recursion is computed at once. It runs from both ends to the middle, so the frames must be even.
     """
-    frames, thirds, found = queries.shape[1], [2 * queries.shape[2] // 3, queries.shape[2] // 3], []
-    for block in queries.split(max(1, BLOCK // (2 * frames**2 * len(templates)))):
-        costs = torch.cat([*map(_costs, block.split(thirds, 2), templates.split(thirds, 2))])
-        found.append(_least_path(costs).view(2, len(block), -1))
+    (matrices, cells), frames, found = _prepared(templates), queries.shape[1], []
+    rows = [torch.cat(part, 2) for part in _parts(queries)]
+    step = max(1, BLOCK // (2 * frames**2 * len(templates)))
+    for block in zip(*(part.split(step) for part in rows), strict=True):
+        every = ((own @ matrix).view(len(own), frames**2, -1) for own, matrix in zip(block, matrices, strict=True))
+        costs = torch.cat([own.index_select(1, cells) for own in every])
+        found.append(_least_path(costs.unflatten(1, (-1, 2)), frames).view(2, len(block[0]), -1))
     return torch.cat(found, 1).permute(1, 2, 0).relu() / frames

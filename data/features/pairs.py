@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.features import State
+from gesturezoo.data.features.rocket import is_varied
 
 # Each matrix of correlations: the quarter at which its stretch starts and ends, and its lag as a part of the sequence.
 MATRICES = (
@@ -29,7 +30,7 @@ QUIET = 0.1  # movement below this fraction of the usual is not magnified to ful
 
 def fit(x: Tensor, sizes: dict[str, int]) -> State:
     """Choose channels of `[channels, frames, sequences]`, and for each view two positions and a sign a feature."""
-    useful = x.flatten(1).any(1).cpu()
+    useful = is_varied(x).cpu()
     n = min(max(int(useful.sum()), 1), MOST_CHANNELS)
     state = {"channels": (torch.rand(len(MATRICES), len(useful)) - useful.float()).argsort(1)[:, :n]}
     for name, (matrices, signs) in VIEWS.items():

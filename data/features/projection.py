@@ -4,6 +4,7 @@ A projection that has seen an example's label fits that example too well. So it 
 the values that each training example gets when its subject is held out.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -14,10 +15,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gesturezoo.data.features import State
-from gesturezoo.data.features.ridge import INTERCEPT, Nystroem, Ridge, relevance
+from gesturezoo.data.features.ridge import BLOCK, INTERCEPT, Nystroem, Ridge, relevance
 from gesturezoo.data.folds import Groups, codes, holdout_groups, stratified_sample
 from gesturezoo.data.seeding import numpy_generator
 from gesturezoo.data.settings import Count, Positive, Settings, Several, UsageError
+
+FeaturesOf = Callable[[Sequence[int]], Any]  # some rows of the training set
 
 PARTS = 8  # that a class is held out in, if one session has all of it
 PCA_EXAMPLES = 2048  # that the principal subspace is found from
@@ -60,6 +63,10 @@ class Projection(Settings):
     def fit(self, x: Any, y: Tensor, n_classes: int, groups: Groups) -> CrossFit:
         return CrossFit(x, y, groups, groups.distinct(y.cpu().numpy()))
 
+    def fit_lazily(self, features_of: FeaturesOf, y: Tensor, n_classes: int, groups: Groups) -> CrossFit:
+        """`fit`, with the features computed on demand. One that learns from a sample need never hold them all."""
+        return self.fit(features_of(range(len(y))), y, n_classes, groups)
+
     def transform(self, state: State, x: Any) -> Any:
         return x
 
@@ -85,9 +92,10 @@ class RidgePCA(Projection):
     shrinkage: Positive
 
     def fit(self, x: Any, y: Tensor, n_classes: int, groups: Groups) -> CrossFit:
-        if not isinstance(x, Tensor):
-            raise UsageError("projection=ridge_pca needs one vector of features for each sequence; use projection=none")
-        return _RidgePCAFit(self, x, y, n_classes, groups)
+        return self.fit_lazily(lambda rows: x[rows], y, n_classes, groups)
+
+    def fit_lazily(self, features_of: FeaturesOf, y: Tensor, n_classes: int, groups: Groups) -> CrossFit:
+        return _RidgePCAFit(self, features_of, y, n_classes, groups)
 
     def transform(self, state: State, x: Any) -> Tensor:
         return torch.addmm(state["offset"], x, state["matrix"])
@@ -97,10 +105,12 @@ class RidgePCA(Projection):
 
 
 class _RidgePCAFit(CrossFit):
-    def __init__(self, settings: RidgePCA, x: Tensor, y: Tensor, n_classes: int, groups: Groups) -> None:
+    def __init__(self, settings: RidgePCA, features_of: FeaturesOf, y: Tensor, n_classes: int, groups: Groups) -> None:
         labels, rng = y.cpu().numpy(), numpy_generator()
         rows = _whole_subjects(labels, groups, settings.examples, rng)
-        super().__init__(x, y, groups, rows)
+        if not isinstance(x := features_of(rows.tolist()), Tensor):
+            raise UsageError("projection=ridge_pca needs one vector of features for each sequence; use projection=none")
+        super().__init__(None, y, groups, rows)
         self.shrinkage, self.y = settings.shrinkage, y[self.rows]
         wanted = min(settings.components, x.shape[1])
         self.n_components = max(1, min(wanted, settings.rank, len(rows) // EXAMPLES_A_COMPONENT))
@@ -108,8 +118,8 @@ class _RidgePCAFit(CrossFit):
         self.cell = torch.as_tensor(codes(groups.subject[rows], session[rows], labels[rows]), device=y.device)
 
         landmarks = torch.as_tensor(stratified_sample(labels[rows], settings.rank, rng), device=y.device)
-        weight = relevance(x, self.rows, self.y, settings.relevance)
-        basis = Nystroem(x, self.rows, weight, landmarks)
+        weight = relevance(x, self.y, settings.relevance)
+        basis = Nystroem(x, weight, landmarks)
         self.z, self.ridge = basis.z, Ridge(basis.z, self.y, n_classes, settings.penalty)
         # Holding out one of few examples takes away much of what the ridge knows of their class.
         scores = self.ridge.leave_group_out(self.group).lerp(self.ridge.fitted, 1 / self.y.bincount()[self.y, None])
@@ -124,10 +134,12 @@ class _RidgePCAFit(CrossFit):
             "offset": torch.cat([self._standardised(INTERCEPT * self.ridge.weights[-1]), -centre @ axes, offset]),
             "n_scores": torch.tensor(n_classes),
         }
-        values = settings.transform(self.state, x)
-        self.random = values[self.rows, n_classes + self.n_components :]
+        self.random = torch.addmm(offset, x, directions)
+        values = x.new_empty(len(y), len(self.state["offset"]))
         values[self.rows] = torch.cat([self.scores, (self.z - centre) @ axes, self.random], 1)
-        originals = groups.originals(labels)
+        others = np.setdiff1d(originals := groups.originals(labels), rows)
+        for block in (others[start : start + BLOCK].tolist() for start in range(0, len(others), BLOCK)):
+            values[block] = settings.transform(self.state, features_of(block))
         self.x = values[originals]
         # A known subject's next example is new to the ridge, but its cell is not: the fewer repetitions, the less so.
         in_sample = (self.cell.bincount()[self.cell, None] + 0.5) ** -0.5
@@ -153,7 +165,7 @@ class _RidgePCAFit(CrossFit):
     def _random_projections(self, x: Tensor, weight: Tensor, n: int) -> tuple[Tensor, Tensor]:
         """Gaussian directions `[features, n]` of the weighted features, and the offset that centres them."""
         directions = weight[:, None] * torch.randn(len(weight), n).to(x)
-        z = (x @ directions)[self.rows]
+        z = x @ directions
         gain = self._gain(z, USUAL_SCATTER * float((z - z.mean(0)).square().mean()) + 1e-12)
         return gain * directions, -gain * z.mean(0)
 

@@ -24,14 +24,14 @@ OUTLIERS = 0.005  # the share of training sequences that may be faulty themselve
 
 
 def _indices(scales: State, frames: Tensor, real: Tensor) -> Tensor:
-    x, real = standardised(scales, frames), real[..., None].float()
-    length = real.sum(1, keepdim=True)
-    x = (x - (x * real).sum(1, keepdim=True) / length) * real
-    step = differences(x).abs() * real
-    faint = -((x.square().sum(1) / length[:, 0]).sqrt() + LEAST_SIZE).log()
-    rough = (step.sum(1) / length[:, 0] + LEAST_STEP).log() + faint
-    extreme = (x == x.amax(1, keepdim=True)) | (x == x.amin(1, keepdim=True))
-    clipped = ((extreme & (step == 0)) * real)[:, 1:].sum(1) / length[:, 0]
+    x, real = standardised(scales, frames), real[:, None].float()
+    length = real.sum(2)
+    x = (x - x @ real.mT / length[..., None]).mul_(real)
+    step = differences(x).abs_().mul_(real)
+    faint = -((x.square().sum(2) / length).sqrt() + LEAST_SIZE).log()
+    rough = (step.sum(2) / length + LEAST_STEP).log() + faint
+    from_extreme = torch.minimum(x.amax(2, keepdim=True) - x, x - x.amin(2, keepdim=True))
+    clipped = (real - from_extreme.add_(step).sign_() * real)[..., 1:].sum(2) / length
     overall = [faint.mean(1) / FAINT, rough.mean(1) / ROUGH, clipped.mean(1) / CLIPPED]
     return torch.cat([torch.stack(overall, 1), faint / DEAD], 1)
 

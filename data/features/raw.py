@@ -22,13 +22,21 @@ LOW = 1000  # one frame in so many lies below a channel's baseline, from which m
 LIMIT = 1e6  # standard deviations; keeps a wild value's square finite in float32
 
 
-def fit(sequences: Sequence[Tensor]) -> State:
-    """Each channel's scales. The constants are stored too, so that a model file does not depend on them."""
+def scales(sequences: Sequence[Tensor]) -> State:
+    """Each channel's mean, and the inverses of its standard deviation and of its usual step."""
     frames = torch.cat(list(sequences))
     centre, gain = centre_and_gain(frames)
-    some = (frames[torch.randperm(len(frames))[:MOST_FRAMES]] - centre) * gain
-    squares = torch.stack([sequence.diff(dim=0).square().sum(0) for sequence in sequences])
+    squares = frames.diff(dim=0).square_()
+    squares[torch.tensor([len(sequence) for sequence in sequences]).cumsum(0)[:-1] - 1] = 0  # from one to the next
     step = (squares.sum(0) / len(frames)).sqrt() * gain
+    return {"centre": centre, "gain": gain, "step_gain": torch.where(step > 0, 1 / step, 0).float()}
+
+
+def fit(sequences: Sequence[Tensor]) -> State:
+    """Each channel's scales. The constants are stored too, so that a model file does not depend on them."""
+    state, frames = scales(sequences), torch.cat(list(sequences))
+    gain, some = state["gain"], frames[torch.randperm(len(frames))[:MOST_FRAMES]].T.contiguous()
+    low = some.topk(1 + some.shape[1] // LOW, largest=False).values[:, -1]
     paired = (torch.rand(len(gain)) - (gain > 0).float().cpu()).argsort()[:MOST_CHANNELS]
     recipe = {
         "paired": paired,
@@ -38,37 +46,36 @@ def fit(sequences: Sequence[Tensor]) -> State:
         "step_lags": torch.tensor(STEP_LAGS),
         "lags": torch.tensor(LAGS),
     }
-    return {key: value.to(gain.device) for key, value in recipe.items()} | {
-        "centre": centre,
-        "gain": gain,
-        "low": some.kthvalue(1 + len(some) // LOW, 0).values.float(),
-        "step_gain": torch.where(step > 0, 1 / step, 0).float(),
-    }
+    recipe = {key: value.to(gain.device) for key, value in recipe.items()}
+    return recipe | state | {"low": ((low - state["centre"]) * gain).float()}
 
 
 def standardised(state: State, frames: Tensor) -> Tensor:
-    return (frames - state["centre"]).mul_(state["gain"]).clamp_(-LIMIT, LIMIT).float()
+    """From `[sequences, frames, channels]` to `[sequences, channels, frames]`, since sums are quick along the last."""
+    x = frames.mT.contiguous() - state["centre"][:, None]
+    return x.mul_(state["gain"][:, None]).float().clamp_(-LIMIT, LIMIT)
 
 
 def differences(x: Tensor) -> Tensor:
-    """Each frame of `[sequences, frames, channels]` less the one before it. The first is zero."""
-    return x - torch.cat([x[:, :1], x[:, :-1]], 1)
+    """Each frame of `[..., frames]` less the one before it. The first is zero."""
+    return x - torch.cat([x[..., :1], x[..., :-1]], -1)
 
 
 def steps(state: State, x: Tensor) -> Tensor:
-    """Into each frame of standardised `[sequences, frames, channels]`, in units of its channel's usual step."""
-    return differences(x).mul_(state["step_gain"])
+    """Into each of the `standardised` frames, in units of its channel's usual step."""
+    return differences(x).mul_(state["step_gain"][:, None])
 
 
-def autocorrelations(x: Tensor, lags: list[int], least: Tensor) -> list[Tensor]:
-    """Each `[sequences, 1, channels]`. A channel whose sum of squares is below `least` has none to speak of."""
-    total, padded = x.square().sum(1, keepdim=True) + least, pad(x, (0, 0, 0, max(lags)))
-    return [(x * padded[:, lag : lag + x.shape[1]]).sum(1, keepdim=True) / total for lag in lags]
+def autocorrelations(x: Tensor, lags: list[int], least: Tensor) -> Tensor:
+    """`[sequences, channels, lags]`. A channel whose sum of squares is below `least` has none to speak of."""
+    padded = pad(x, (0, max(lags)))
+    sums = torch.stack([(x * padded[..., lag : lag + x.shape[2]]).sum(2) for lag in lags], 2)
+    return sums / (x.square().sum(2, keepdim=True) + least)
 
 
 def stage_weights(stages: Tensor, step: Tensor, real: Tensor) -> Tensor:
     """`[sequences, stages, frames]`: overlapping windows with equal parts of the movement, whenever that happens."""
-    energy = (step.square().mean(2)[:, None] + 1e-6) * real
+    energy = (step.square().mean(1, keepdim=True) + 1e-6) * real
     done = (energy.cumsum(2) - energy / 2) / energy.sum(2, keepdim=True)
     place = (done * len(stages) - 0.5).clamp(0, len(stages) - 1)
     weights = ((1 - (place - stages[:, None]).abs()).relu() + 1e-3) * energy.sqrt()
@@ -78,29 +85,27 @@ def stage_weights(stages: Tensor, step: Tensor, real: Tensor) -> Tensor:
 def measure(state: State, frames: Tensor, real: Tensor) -> Tensor:
     """`[sequences, features]` of `[sequences, frames, channels]`, where `real` `[sequences, frames]` is not padding."""
     real, floor = real[:, None].float(), state["floor"]
-    length, inside = real.sum(2, keepdim=True), real.mT
+    length = real.sum(2, keepdim=True)
     x = standardised(state, frames)
     even, least = real / length, floor.square() * length
-    mean = even @ x
-    centred = (x - mean).mul_(inside)
-    step = steps(state, x).mul_(inside)
-    before, after = (step + pad(step, (0, 0, 1, 0))[:, :-1]), pad(step, (0, 0, 0, 2))
-    spike = before.sub_(after[:, 1:-1]).sub_(after[:, 2:]).mul_(inside)  # beside the frames two before and two after
-    weights = torch.cat([even, stage_weights(state["stages"], step, real)], 1)
-    sizes = [weights @ size for size in (centred.abs(), step.abs(), (x - state["low"]).relu_())]
-    for y in (centred.mT.contiguous(), spike.mT.contiguous()):  # extremes are quick only along the last dimension
-        sizes += [y.amax(2)[:, None].relu(), (-y.amin(2))[:, None].relu()]
-    paired = centred.index_select(2, state["paired"])
-    paired = paired / (paired.square().sum(1, keepdim=True) + least).sqrt()
-    found = [
-        (torch.cat(sizes, 1) + floor).log(),
+    mean = x @ even.mT
+    centred = (x - mean).mul_(real)
+    step = steps(state, x).mul_(real)
+    around = pad(step, (1, 2))  # a spike stands out from the frames two before and two after
+    spike = (step + around[..., :-3]).sub_(around[..., 2:-1]).sub_(around[..., 3:]).mul_(real)
+    weights = torch.cat([even, stage_weights(state["stages"], step, real)], 1).mT
+    sizes = [size @ weights for size in (centred.abs(), step.abs(), (x - state["low"][:, None]).relu_())]
+    extremes = torch.stack([end for y in (centred, spike) for end in (y.amax(2), -y.amin(2))], 2).relu()
+    paired = centred.index_select(1, state["paired"])
+    paired = paired / (paired.square().sum(2, keepdim=True) + least).sqrt()
+    by_channel = [
+        (torch.cat([*sizes, extremes], 2) + floor).log(),
         mean,
-        *autocorrelations(step, state["step_lags"].tolist(), least),
-        *autocorrelations(centred, state["lags"].tolist(), least),
-        (paired.mT @ paired).flatten(1).index_select(1, state["pairs"]),
-        length.log(),
+        autocorrelations(step, state["step_lags"].tolist(), least),
+        autocorrelations(centred, state["lags"].tolist(), least),
     ]
-    return torch.cat([part.flatten(1) for part in found], 1)
+    correlations = (paired @ paired.mT).flatten(1).index_select(1, state["pairs"])
+    return torch.cat([torch.cat(by_channel, 2).mT.flatten(1), correlations, length[:, 0].log()], 1)
 
 
 def measures(state: State, sequences: Sequence[Tensor]) -> Tensor:

@@ -15,14 +15,11 @@ BALANCE = 0.5  # the power of its class's rarity by which an example is weighted
 JITTER = 5e-5  # on the Gram matrix, relative to its diagonal, since float32 products leave it barely definite
 
 
-def relevance(x: Tensor, rows: Tensor, y: Tensor, power: float) -> Tensor:
+def relevance(x: Tensor, y: Tensor, power: float) -> Tensor:
     """A weight for each feature: a `power` of its variance between classes over that within them (Fisher's ratio)."""
     count = y.bincount()
-    totals, squares = x.new_zeros(len(count), x.shape[1]), x.new_zeros(x.shape[1])
-    for own, labels in zip(rows.split(BLOCK), y.split(BLOCK), strict=True):
-        block = x[own]
-        totals.index_add_(0, labels, block)
-        squares += block.square_().sum(0)
+    totals = x.new_zeros(len(count), x.shape[1]).index_add_(0, y, x)
+    squares = torch.stack([block.square().sum(0) for block in x.split(BLOCK)]).sum(0)
     mean = totals.sum(0) / len(y)
     variance = (squares / len(y) - mean.square()).clamp(min=1e-12)
     between = (totals.square() / count.clamp(min=1)[:, None]).sum(0) / len(y) - mean.square()
@@ -42,18 +39,18 @@ def _gram(rows: Tensor) -> Tensor:
 
 
 class Nystroem:
-    """`z` is `x[rows] * weight`, in an orthonormal basis of what the `landmarks` among those rows span."""
+    """`z` is `x * weight`, in an orthonormal basis of what the `landmarks` among its rows span."""
 
-    def __init__(self, x: Tensor, rows: Tensor, weight: Tensor, landmarks: Tensor) -> None:
-        weighted = x[rows[landmarks]].mul_(weight)
+    def __init__(self, x: Tensor, weight: Tensor, landmarks: Tensor) -> None:
+        weighted = x[landmarks].mul_(weight)
         gram = _gram(weighted)
         gram.diagonal().add_(JITTER * (1 + gram.diagonal().max()))
         self.root = torch.linalg.cholesky(gram).float()
         self.landmarks = weighted.mul_(weight)  # once more, for the features that they will multiply
-        self.z = x.new_empty(len(rows), len(landmarks)).index_copy_(0, landmarks, self.root)
-        every = torch.arange(len(rows), device=rows.device)
+        self.z = x.new_empty(len(x), len(landmarks)).index_copy_(0, landmarks, self.root)
+        every = torch.arange(len(x), device=x.device)
         for own in every[~torch.isin(every, landmarks)].split(BLOCK):
-            self.z[own] = torch.linalg.solve_triangular(self.root, self.landmarks @ x[rows[own]].T, upper=False).T
+            self.z[own] = torch.linalg.solve_triangular(self.root, self.landmarks @ x[own].T, upper=False).T
 
     def on_features(self, matrix: Tensor) -> Tensor:
         """The matrix M for which `x @ M` equals `z @ matrix`."""

@@ -10,7 +10,7 @@ the same in any order of summation, so no batch shape or device can move one acr
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Annotated
 
@@ -27,6 +27,7 @@ TAPS = 9
 KERNELS = torch.tensor([[2.0 if tap in high else -1.0 for tap in range(TAPS)] for high in combinations(range(TAPS), 3)])
 MOST_CHANNELS = 9  # summed under one kernel
 STEPS, LIMIT = 2**10, 2**17  # whole numbers to a standard deviation, and the largest: 12 × 9 × LIMIT < 2²⁴
+FEW = 8  # sequences, up to which one dense product convolves more quickly than sums of rows
 LEAST_SPREAD = 0.01  # of a proportion: one that hardly varies in training is not magnified
 
 
@@ -39,6 +40,11 @@ def standardise(state: State, sequences: Sequence[Tensor]) -> Tensor:
 def fit_channels(sequences: Sequence[Tensor], frames: int) -> State:
     centre, gain = centre_and_gain(resample(sequences, frames).flatten(0, 1))
     return {"frames": torch.tensor(frames), "channel_centre": centre, "channel_gain": gain}
+
+
+def is_varied(x: Tensor) -> Tensor:
+    """Whether each channel of `[channels, frames, sequences]` is ever other than zero."""
+    return torch.linalg.vector_norm(x, dim=(1, 2)) > 0
 
 
 def quantized(x: Tensor) -> Tensor:
@@ -54,20 +60,40 @@ def taps(frames: int, dilation: int, device: torch.device) -> tuple[Tensor, Tens
     return rows.view(-1, TAPS).to(device, torch.int32), weights.view(-1, TAPS).to(device, torch.float32)
 
 
-def convolve(x: Tensor, channels: Tensor, dilation: int) -> Tensor:
-    """The zero-padded responses `[kernels, frames, sequences]`; `channels` marks those that each kernel sums.
+def _shifted(rows: Tensor, step: int) -> Tensor:
+    """`[rows, TAPS, columns]`: each row moved by multiples of `step`, with zeros from beyond its ends."""
+    return pad(rows, [TAPS // 2 * step] * 2).unfold(1, rows.shape[1], step)
 
-    Both steps are sums of a few rows, which `embedding_bag` does three times as fast as a product or `conv1d`.
-    One sequence alone is quicker without it.
-    """
-    if x.shape[2] == 1:
-        shifted = pad(channels @ x[..., 0], [TAPS // 2 * dilation] * 2).unfold(1, x.shape[1], dilation)
-        return (shifted * KERNELS[..., None].to(x.device)).sum(1)[..., None]
-    counts = channels.sum(1).long()
-    summed = embedding_bag(channels.nonzero()[:, 1], x.flatten(1), counts.cumsum(0) - counts, mode="sum")
-    rows, weights = taps(x.shape[1], dilation, x.device)
-    response = embedding_bag(rows, summed.view(-1, x.shape[2]), mode="sum", per_sample_weights=weights)
-    return response.view(-1, *x.shape[1:])
+
+@dataclass(frozen=True)
+class Convolutions:
+    """All the kernels, once for each of some dilations."""
+
+    channels: Tensor  # [dilations, kernels, channels]: 1 at those that each kernel sums
+    dilations: tuple[int, ...]
+
+    def __call__(self, signals: Sequence[Tensor]) -> Tensor:
+        """The zero-padded responses `[dilations × kernels, frames, sequences]` of a signal for each dilation."""
+        _, frames, sequences = signals[0].shape
+        if sequences <= FEW:
+            shifted = [_shifted(x.flatten(1), d * sequences) for x, d in zip(signals, self.dilations, strict=True)]
+            return (self._weights @ torch.stack(shifted).flatten(1, 2)).view(-1, frames, sequences)
+        found = []
+        for x, dilation, (picked, offsets) in zip(signals, self.dilations, self._bags, strict=True):
+            summed = embedding_bag(picked, x.flatten(1), offsets, mode="sum").view(-1, sequences)
+            rows, weights = taps(frames, dilation, x.device)
+            found.append(embedding_bag(rows, summed, mode="sum", per_sample_weights=weights))
+        return (torch.cat(found) if len(found) > 1 else found[0]).view(-1, frames, sequences)
+
+    @cached_property
+    def _weights(self) -> Tensor:
+        return (self.channels[..., None] * KERNELS[:, None].to(self.channels)).flatten(2)
+
+    @cached_property
+    def _bags(self) -> list[tuple[Tensor, Tensor]]:
+        """Both steps are sums of a few rows, which `embedding_bag` does three times as fast as `conv1d`."""
+        counts = self.channels.sum(2).long()
+        return [(own.nonzero()[:, 1], n.cumsum(0) - n) for own, n in zip(self.channels, counts, strict=True)]
 
 
 def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -77,7 +103,7 @@ def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """
     x, thresholds = quantized(x), state["thresholds"].split(state["counts"].tolist())
     for index, dilation in enumerate(state["dilations"].tolist()):
-        response = convolve(x, state["channels"][index], dilation)
+        response = Convolutions(state["channels"][index, None], (dilation,))([x])
         padded, inner = slice(index % 2, None, 2), slice(1 - index % 2, None, 2)
         margin = TAPS // 2 * dilation
         yield response[padded], thresholds[index][:, padded]
@@ -105,9 +131,17 @@ def choose_channels(useful: Tensor) -> Tensor:
     return (ranks < counts).float().to(useful.device)
 
 
+def _own_responses(x: Tensor, channels: Tensor, dilation: int) -> Tensor:
+    """`[kernels, frames]`: each kernel's response to a random one of the sequences."""
+    examples, (kernel, channel) = torch.randint(x.shape[2], (len(KERNELS),)).to(x.device), channels.nonzero().T
+    rows = quantized(x[channel, :, examples[kernel]])
+    summed = rows.new_zeros(len(KERNELS), x.shape[1]).index_add_(0, kernel, rows)
+    return (_shifted(summed, dilation) * KERNELS[..., None].to(x.device)).sum(1)
+
+
 def fit_kernels(x: Tensor, size: int) -> State:
     """Choose dilations, channels and thresholds for about `size` features of `[channels, frames, sequences]`."""
-    frames, useful = x.shape[1], x.flatten(1).any(1)
+    frames, useful = x.shape[1], is_varied(x)
     each = size // len(KERNELS)
     widest = math.log2((frames - 1) / (TAPS - 1))
     dilations, counts = torch.logspace(0, widest, each, 2, dtype=torch.float64).long().unique(return_counts=True)
@@ -116,8 +150,7 @@ def fit_kernels(x: Tensor, size: int) -> State:
     channels, thresholds = [], []
     for dilation, levels in zip(dilations.tolist(), quantiles.split((counts * len(KERNELS)).tolist()), strict=True):
         channels.append(choose_channels(useful))
-        examples = quantized(x[..., torch.randint(x.shape[2], (len(KERNELS),))])  # one for each kernel
-        own = convolve(examples, channels[-1], dilation).diagonal(dim1=0, dim2=2)
+        own = _own_responses(x, channels[-1], dilation).T
         ranks = (levels.view(len(KERNELS), -1).T * frames).long()
         thresholds.append(own.sort(0).values.gather(0, ranks) + 0.5)
     return {

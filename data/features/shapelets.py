@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.features import State
+from gesturezoo.data.features.rocket import is_varied
 
 TAPS, SLOTS, GROUP = 5, 6, 32  # a shapelet's frames, the most channels that it has, and the shapelets in a group
 SPANS = (1 / 16, 1 / 8, 1 / 4, 1 / 2)  # of a shapelet, as fractions of the sequence
@@ -34,7 +35,7 @@ def table(x: Tensor) -> Tensor:
 
 def fit(x: Tensor, size: int) -> State:
     """Draw about `size` shapelets for `[channels, frames, sequences]`."""
-    frames, useful = x.shape[1], x.flatten(1).any(1).cpu()
+    frames, useful = x.shape[1], is_varied(x).cpu()
     slots, places, groups = min(max(int(useful.sum()), 1), SLOTS), min(frames - TAPS + 1, PLACES), []
     for group in range(max(size // GROUP, 1)):
         dilation = max(1, round(SPANS[group % len(SPANS)] * frames / (TAPS - 1)))

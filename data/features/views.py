@@ -8,6 +8,7 @@ next is the channels' own course. All those are of the stretched sequence; the l
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Annotated
 
 import torch
@@ -15,12 +16,14 @@ from pydantic import Field
 from torch import Tensor
 
 from gesturezoo.data.features import State, pairs, raw, rocket, shapelets
+from gesturezoo.data.features.derived import once_for
+from gesturezoo.data.features.pooling import Pooling
 from gesturezoo.data.features.resample import centre_and_gain, median_length, sample
 from gesturezoo.data.settings import Count, Positive, Settings
 
 STREAMS = {"signal": 0.17, "sum": 0.115, "direction": 0.07, "distance": 0.07}  # each view's share of the features
 SHARES = STREAMS | {"peaks": 0.14, "shapelets": 0.205, "together": 0.05, "leading": 0.07, "parts": 0.07, "course": 0.04}
-BLOCK = 3072  # frames that are worked on at once, which keeps their responses in cache
+BLOCK = 6144  # frames that are worked on at once, which keeps their responses in cache
 SCALED_ON = 320  # training sequences
 STAGES = 16  # the most that a course has
 FEWEST_FRAMES = 32  # that many channels can bring a sequence down to
@@ -51,18 +54,13 @@ def part(state: State, name: str) -> State:
     return {key.removeprefix(f"{name}/"): value for key, value in state.items() if key.startswith(f"{name}/")}
 
 
-def pooled(kernels: State, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Pool convolutions: the proportion of positive values (PPV) or, by turns, the mean excess; and the extremes."""
-    means, peaks = [], []
-    for response, thresholds in rocket.responses(kernels, x):
-        excess = (response - thresholds[..., None, None]).relu_()
-        excess[::2].sign_()
-        mean = excess.mean(2)
-        mean[::2].mul_(rocket.STEPS)
-        means.append(mean.flatten(0, 1))
-        values, dim = shapelets.for_extremes(response)
-        peaks += [values.amax(dim), values.amin(dim)]
-    return signed_root(torch.cat(means).T), torch.cat(peaks)
+@once_for(itemgetter("peaks"))
+def _prepared(state: State, together: bool) -> tuple[Pooling, list[int], dict[str, State]]:
+    """The pooling of the STREAMS, the number of each one's means, and the other views' states."""
+    kernels = [part(state, name) for name in STREAMS]
+    pooling = Pooling.of(kernels, state["peaks"], int(state["frames"]), together)
+    sizes = [own["thresholds"].numel() for own in kernels]
+    return pooling, sizes, {name: part(state, name) for name in ("shapelets", "pairs", "raw")}
 
 
 def signed_root(quantized: Tensor) -> Tensor:
@@ -72,23 +70,23 @@ def signed_root(quantized: Tensor) -> Tensor:
 
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
     """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES, then any `raw`."""
-    parts = {name: part(state, name) for name in (*STREAMS, "shapelets", "pairs", "raw")}
     step = shapelets.LANES * max(1, BLOCK // (shapelets.LANES * int(state["frames"])))
     for start in range(0, len(sequences), step):
         block = sequences[start : start + step]
         spare = -len(block) % shapelets.LANES if len(block) > shapelets.LANES / 2 else 0  # full lanes are quicker
         made = streams(state, rocket.standardise(state, [*block, *block[:spare]]))
-        convolved, peaks = zip(*(pooled(parts[name], made[name]) for name in STREAMS), strict=True)
+        pooling, sizes, parts = _prepared(state, len(block) <= rocket.FEW)
+        means, peaks = pooling([made[name] for name in STREAMS])
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
         found = [
-            *convolved,
-            signed_root(torch.cat(peaks).index_select(0, state["peaks"]).T),
+            *signed_root(means).split(sizes, 1),
+            signed_root(peaks),
             shapelets.least_distances(parts["shapelets"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),
             course.flatten(1).float(),
         ]
         found += [raw.measures(parts["raw"], block)] if parts["raw"] else []
-        yield slice(start, start + step), [view[: len(block)] for view in found]
+        yield slice(start, start + step), [view[: len(block)] for view in found] if spare else found
 
 
 def choose_views(x: Tensor, size: int) -> State:

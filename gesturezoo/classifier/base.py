@@ -1,16 +1,13 @@
-"""The Classifier's settings, as scikit-learn handles them, and what can be read off a fitted one."""
+"""The Classifier's settings, and what can be read off a fitted one."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
 
 from gesturezoo.classifier import class_rates
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.fitting import Pipeline, class_order
-from gesturezoo.data.settings import UsageError, Whole, require
+from gesturezoo.data.settings import Whole, require
 from gesturezoo.models.batch import Model
 from gesturezoo.runs import options
 from gesturezoo.runs.isolation import usable_device
@@ -24,7 +21,7 @@ _KINDS = {
 }
 
 
-class Estimator(ClassifierMixin, BaseEstimator):
+class Estimator:
     fitted_: Fitted
 
     def __init__(
@@ -63,18 +60,6 @@ class Estimator(ClassifierMixin, BaseEstimator):
         value = options.default(name) if value is None and name != "layout" else value
         require(name, value, _KINDS.get(name, Any))
         return value
-
-    def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn, where `model__hidden=[32]` reaches a group's setting."""
-        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
-        for key, value in params.items():
-            group, _, setting = key.partition("__")
-            if setting:
-                chosen = options.resolve(**{name: getattr(self, name) for name in options.GROUPS})
-                if group not in chosen or chosen[group].ready:
-                    raise UsageError(f"{key} is not a setting: {group} is not chosen by a name or a mapping")
-                setattr(self, group, chosen[group].given() | {setting: value})
-        return self
 
     def assemble(self) -> Pipeline:
         """Each group's option and object. Refuses what cannot work, before any data is needed."""
@@ -150,13 +135,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
     @property
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError("this Classifier is not fitted: call fit(X, y, subjects), or gesturezoo.load(path)")
         return self.fitted_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fitted_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags

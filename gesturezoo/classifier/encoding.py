@@ -1,6 +1,6 @@
 """From checked sequences, labels, subjects and sessions to the tensors that inference sees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gesturezoo.classifier.people import Person
+from gesturezoo.classifier.people import Person, split_rows
 from gesturezoo.data.errors import DataError
 from gesturezoo.data.features import Features, State
 from gesturezoo.models.batch import Examples, Inputs, Ragged, vectors
@@ -37,20 +37,34 @@ def in_blocks(sequences: Sequences, device: torch.device) -> Iterator[list[Tenso
     return (Tensors(sequences.arrays, device)[start : start + BLOCK] for start in range(0, len(sequences), BLOCK))
 
 
-def encode(features: Features, state: State, sequences: Sequences, device: torch.device) -> Inputs:
-    """The features of one or more sequences."""
-    transform = torch.inference_mode()(features.transform)  # the copies below are ordinary tensors again
-    parts = (transform(state, block) for block in in_blocks(sequences, device))
+def encode(
+    features: Features,
+    state: State,
+    sequences: Sequences,
+    device: torch.device,
+    rows: Sequence[int] | None = None,
+    project: Callable[[Inputs], Inputs] = lambda x: x,
+) -> Inputs:
+    """The features of one or more sequences, or of these `rows` of them. Each block is projected before the next."""
+    rows, frames = range(len(sequences)) if rows is None else rows, Tensors(sequences.arrays, device)
+
+    def encoded(block: Sequence[int]) -> Inputs:
+        with torch.inference_mode():  # the copies below are ordinary tensors again
+            found = features.transform(state, [frames[row] for row in block])
+        x = found if isinstance(found, Tensor) else Ragged.of(found)
+        if not (finite := vectors(x).sum(-1).isfinite()).all():
+            row = block[int(finite.int().argmin())]
+            raise DataError(f"sequence {row} has values too far from the training data to use")
+        return project(x)
+
+    parts = (encoded(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK))
     first = next(parts)
-    if not isinstance(first, Tensor):
-        x: Inputs = Ragged.of([frames for part in (first, *parts) for frames in part])
-    else:
-        x = torch.empty(len(sequences), first.shape[1], dtype=first.dtype, device=first.device)
-        for rows, part in zip(x.split(BLOCK), chain([first], parts), strict=True):
-            rows.copy_(torch.as_tensor(part))
-    if not (finite := vectors(x).sum(-1).isfinite()).all():
-        raise DataError(f"sequence {int(finite.int().argmin())} has values too far from the training data to use")
-    return x
+    if isinstance(first, Ragged):
+        return Ragged.of([own for part in (first, *parts) for own in split_rows(part)])
+    whole = torch.empty(len(rows), first.shape[1], dtype=first.dtype, device=first.device)
+    for place, part in zip(whole.split(BLOCK), chain([first], parts), strict=True):
+        place.copy_(torch.as_tensor(part))
+    return whole
 
 
 def lay_out(

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.encoding import Encoded, encode, in_blocks
 from gesturezoo.classifier.people import Person, original
 from gesturezoo.classifier.sensing import FittedSensor
@@ -56,7 +57,7 @@ class Fitted:
     familiarity: Familiarity | None  # None for a model of the labels alone
     signals: State  # with a familiarity: the channels' scales for `alignment`, and the `usual_quality`
     templates: Templates | None  # of the training set, where the calibration stacks them
-    subject_network: SubjectNetwork | None  # of the training subjects; None without a subject plate
+    subject_network: Deferred[SubjectNetwork] | None  # of the training subjects; None without a subject plate
     sensing: FittedSensor
     invariant: "Fitted | None" = None  # the same pipeline on the sensor's invariants, where placements are inferred
     invariant_share: float = 0.0  # its weight where the placement is certain
@@ -64,8 +65,9 @@ class Fitted:
 
     def encode(self, sequences: Sequences) -> Encoded:
         """The projected features of sequences in the usual placement, and what calibration measures beside them."""
-        x = self.project(encode(self.features, self.feature_state, sequences, self.device))
-        blocks = [self.measure(block) for block in in_blocks(sequences, self.device)] if self.signals else [{}]
+        x = encode(self.features, self.feature_state, sequences, self.device, project=self.project)
+        with torch.inference_mode():  # the copies below are ordinary tensors again
+            blocks = [self.measure(block) for block in in_blocks(sequences, self.device)] if self.signals else [{}]
         return Encoded(x, {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]})
 
     def measure(self, frames: Sequence[Tensor]) -> State:
@@ -165,7 +167,7 @@ class Fitted:
             unowned=frozenset() if trained else self.unowned,
             posterior=posterior,
             templates=self.templates and self.templates.without(index),
-            subject_network=self.subject_network.without(index) if trained else self.subject_network,
+            subject_network=Deferred.of(self.subject_network().without(index)) if trained else self.subject_network,
             expected=self.expected.without(str(key(subject))),
             invariant=self.invariant and self.invariant.without(subject, seed),
             history=[*self.history, revision(FORGET)],
@@ -175,8 +177,8 @@ class Fitted:
     def _network_of_all(self) -> SubjectNetwork:
         """With an output for each personalized subject. Only a prediction for an unknown subject pays for it."""
         assert self.subject_network is not None
-        newcomers = (vectors(person.support(self.device).x) for person in self.people[self.n_trained :])
-        return reduce(SubjectNetwork.with_subject, newcomers, self.subject_network)
+        newcomers = [vectors(person.support(self.device).x) for person in self.people[self.n_trained :]]
+        return self.subject_network().with_subjects(newcomers)
 
     def subject_weights(self, x: Inputs, weighted: bool) -> Tensor:
         """`[examples, subjects]`: who may have made each, by the subject network or else equally."""

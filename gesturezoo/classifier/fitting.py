@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.encoding import encode, lay_out
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
@@ -109,13 +111,14 @@ class Pipeline(NamedTuple):
         people = [replace(person, trained={}) for person in people]
         features, projection = self.parts["features"], self.parts["projection"]
         state = features.fit(Tensors(sequences.arrays, self.device))
-        x = encode(features, state, sequences, self.device)
-        examples, people = lay_out(x, codes, len(classes), people, owners, sessions)
+        no_features = torch.empty(len(codes), 0, device=self.device)
+        examples, people = lay_out(no_features, codes, len(classes), people, owners, sessions)
         for identifier, subject, code in zip(sequences.ids(), examples.subject.tolist(), codes.tolist(), strict=True):
             people[subject].trained[identifier] = code
         examples = replace(examples, copies=torch.from_numpy(copies(sequences.arrays)).to(self.device))
         with isolated(self.seed, "projection", self.device), torch.no_grad():
-            cross_fit = projection.fit(x, examples.y, len(classes), examples.groups())
+            features_of = partial(encode, features, state, sequences, self.device)
+            cross_fit = projection.fit_lazily(features_of, examples.y, len(classes), examples.groups())
         examples = replace(examples, x=cross_fit.x, own_x=cross_fit.own_x)
         model = WithClasses.of(self.parts["model"], classes, projection.n_scores(cross_fit.state))
         return TrainingSet(classes, people, state, cross_fit, model, examples)
@@ -174,11 +177,9 @@ class Pipeline(NamedTuple):
             calibration_state, familiarity = calibrate(
                 calibration, posterior, examples, cross_fit, refit, inference.refits, aligned
             )
-        with isolated(self.seed, "recogniser", self.device):
-            network = None
-            if posterior.adapts:
-                x = examples.x if examples.own_x is None else examples.own_x
-                network = SubjectNetwork.fit(vectors(x), examples.subject, len(people))
+        x = vectors(examples.x if examples.own_x is None else examples.own_x)
+        network = partial(_subject_network, x, examples.subject, len(people), self.seed)
+        with isolated(self.seed, "fingerprint", self.device):
             shapes = shapes_of(model, examples)
             model_fingerprint = fingerprint(model.model, shapes, examples.names[0])
         if not posterior.metrics().get("converged", True):
@@ -208,11 +209,16 @@ class Pipeline(NamedTuple):
             familiarity=familiarity,
             signals=signals,
             templates=aligned.templates if aligned and "path_weight" in calibration_state else None,
-            subject_network=network,
+            subject_network=Deferred(network) if posterior.adapts else None,
             sensing=labelled.sensing,
         )
         wrong = (examples.x[:, : model.n_scores].argmax(1) != examples.y).sum() if model.n_scores else 0
         return fitted, float(wrong) + PRIOR_ERRORS
+
+
+def _subject_network(x: Tensor, subject: Tensor, n_subjects: int, seed: int) -> SubjectNetwork:
+    with isolated(seed, "recogniser", x.device), torch.inference_mode(False):
+        return SubjectNetwork.fit(x, subject, n_subjects)
 
 
 def _signals(frames: Tensors) -> State:

@@ -1,6 +1,7 @@
 """The `gesturezoo` command."""
 
 import argparse
+import gc
 import logging
 import os
 import re
@@ -25,6 +26,7 @@ from gesturezoo.runs.options import GROUPS
 log = logging.getLogger(__name__)
 
 SLURM = "hydra/launcher=submitit_slurm"
+NEW_OBJECTS = 200_000  # between two searches for garbage
 REQUEUES = 20  # of a job that times out; it resumes each time
 
 
@@ -124,6 +126,19 @@ def _run() -> bool:
 
                 failures = summarize_folder(folder, began)
     return not failures
+
+
+def command() -> None:
+    """`main`, in a process of its own.
+
+    Imports make a million objects that last to the end. Searching them for garbage, over and over and once more at
+    exit, would take a quarter of a small job's time.
+    """
+    gc.set_threshold(NEW_OBJECTS)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

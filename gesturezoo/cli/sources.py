@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -15,10 +15,13 @@ from gesturezoo.runs import options
 
 if TYPE_CHECKING:  # the imports below are late, so that a task which needs no torch does not wait for it
     from gesturezoo.classifier.estimator import Classifier
+    from gesturezoo.classifier.read_only import ReadOnlyClassifier
     from gesturezoo.data.recordings import Recordings
     from gesturezoo.validation.expected import Expected
 
 log = logging.getLogger(__name__)
+
+Kind = TypeVar("Kind", bound="ReadOnlyClassifier")
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,16 @@ class Sources:
         return {x: config[x] for x in options.GROUPS if x in config.overridden or not config.option(x).is_packaged}
 
     def checkpoint(self) -> "Classifier":
-        from gesturezoo.classifier.estimator import load
+        from gesturezoo.classifier.estimator import Classifier
 
+        return self.checkpoint_as(Classifier)
+
+    def checkpoint_as(self, kind: type[Kind]) -> Kind:
         self.limit_threads()
-        classifier = load(self.checkpoint_path(), device=self.config["device"], **self.own())
-        given = self.config.overridden_groups & {"seed", "averaging", "class_rates"}
-        return classifier.set_params(**{key: self.config[key] for key in given})
+        classifier = kind.read(self.checkpoint_path(), self.config["device"], self.own())
+        for key in self.config.overridden_groups & {"seed", "averaging", "class_rates"}:
+            setattr(classifier, key, self.config[key])
+        return classifier
 
     def limit_threads(self) -> None:
         """For the libraries that have been imported since the job began."""
@@ -82,7 +89,9 @@ class Sources:
         self.record["data_sha256"] = recordings.digest()
         return recordings
 
-    def sequences(self, classifier: "Classifier | None" = None, more_classes: Sequence[Any] = ()) -> "Recordings":
+    def sequences(
+        self, classifier: "ReadOnlyClassifier | None" = None, more_classes: Sequence[Any] = ()
+    ) -> "Recordings":
         """Recordings that are already cut, as a fitted `classifier` needs them."""
         if classifier is None:
             return require_cut(self.recordings())

@@ -1,12 +1,13 @@
 """A fitted classifier as the contents of a model file, and back."""
 
 import json
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person
 from gesturezoo.classifier.sensing import Beliefs, FittedSensor
@@ -66,8 +67,8 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
     arrays |= nest("signals", fitted.signals) | nest("probe", probe.made(fitted)) | fitted.sensing.packed()
     invariant = fitted.invariant and packed(fitted.invariant, settings)
     arrays |= nest("invariant", invariant.arrays) if invariant else {}
-    if (network := fitted.subject_network) is not None:
-        arrays |= nest("subject_network", {item.name: getattr(network, item.name) for item in fields(network)})
+    if fitted.subject_network is not None:
+        arrays |= nest("subject_network", vars(fitted.subject_network()))
     if (units := fitted.expected.units) is not None:
         arrays |= nest("units", {name: torch.from_numpy(value) for name, value in units._asdict().items()})
     people = []
@@ -183,5 +184,5 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         signals=part(arrays, "signals"),
         sensing=FittedSensor.unpacked(parts["sensor"], arrays, device),
         templates=Templates(**templates) if (templates := part(arrays, "templates")) else None,
-        subject_network=SubjectNetwork(**part(arrays, "subject_network")) if posterior.adapts else None,
+        subject_network=Deferred.of(SubjectNetwork(**part(arrays, "subject_network"))) if posterior.adapts else None,
     )

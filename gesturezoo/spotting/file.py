@@ -56,7 +56,7 @@ def read(path: str | Path, own: dict[str, Any], device: torch.device) -> FittedS
 
     with container.parsing(path):
         inner = container.Contents(**header["classifier"], arrays=part(arrays, "classifier"))
-        segments = estimator.restored(path, inner, own, str(device))
+        segments = estimator.Classifier.restored(path, inner, own, str(device))
         settings, grid = SpotterSettings(**header["settings"]), CandidateGrid(**header["grid"])
         grid = replace(grid, lengths=tuple(grid.lengths))
         return FittedSpotter(

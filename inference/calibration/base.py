@@ -18,7 +18,8 @@ from gesturezoo.inference.terms import ClassTerms, jitter, log_mean_exp, with_me
 
 Prior = Annotated[list[Positive], Field(min_length=2, max_length=2)]  # a log-normal's median and log deviation
 
-MOST_SCORED = 4000  # held-out predictions that the parameters are fitted to
+# The held-out predictions that the parameters are fitted to: so many probabilities, within this range of examples.
+PROBABILITIES, SCORED = 48_000, (1000, 4000)
 PAIR_WORTH, TAKE_WORTH = 20, 0.05  # in examples: each pair of people shows how they differ, and a take only little
 LEAST_PROBABILITY = 1e-5  # added to each label's in the fit, so that one wrong label cannot decide it
 
@@ -123,7 +124,8 @@ class HeldOutLikelihood:
         values = torch.cat([columns.values for columns in each], 1)
         variances = torch.cat([columns.variances.expand_as(columns.values) for columns in each], 1)
         y = torch.cat([labels for _, labels in held_out])
-        rows = stratified_sample(y.cpu().numpy(), MOST_SCORED, numpy_generator())
+        most = min(max(PROBABILITIES // values.shape[2], SCORED[0]), SCORED[1])
+        rows = stratified_sample(y.cpu().numpy(), most, numpy_generator())
         self.calibration, self.normals, self.y = calibration, held_out[0].terms.normals, y[rows]
         self.columns = Columns(values[:, rows].float(), variances[:, rows].float())
         self.n = n = len(rows) / 2 if people else 0  # most are scored twice: before and after some labels

@@ -9,7 +9,6 @@ import math
 from typing import NamedTuple
 
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from gesturezoo.inference.calibration.base import Calibration
@@ -128,6 +127,7 @@ def _quantiles(scores: Tensor) -> Tensor:
 
 def _separating(gaps: Tensor, usual: Tensor, evidence: float) -> Tensor:
     """Weights of 0 or more, near `usual`, under which most `gaps` `[pairs, cues]` are positive: a smoothed AUC."""
+    from scipy.optimize import minimize  # slow to import, and a prediction needs none of it
 
     def loss(values: object) -> tuple[float, object]:
         weights = gaps.new_tensor(values).requires_grad_()

@@ -42,7 +42,7 @@ FEW_PEOPLE = {
     "path_weight": 1.25,
     "vigour_weight": 1.45,
 }
-FALLBACKS = [0.5**k for k in range(1, 7)]  # the factors on all the weights that are tried
+FALLBACKS = [0.5**k for k in range(1, 7)]  # the factors on all the weights that are tried, while they gain
 FEWEST_SCORED = 30  # examples that a fallback must gain as much as, so that one or two errors do not cause it
 
 
@@ -70,8 +70,11 @@ class Stacking(Temperature):
             priors[name] = LogNormal(priors[name].loc + shift * priors[name].scale, priors[name].scale)
         mode = fit_calibration(priors, likelihood, ITERATIONS).values
         flatter = {factor: mode | {name: factor * mode[name] for name in names} for factor in FALLBACKS}
-        factor = max(flatter, key=lambda factor: float(likelihood(flatter[factor])))
-        gain = likelihood(flatter[factor]) - likelihood(mode)
+        factor, at_mode, gain = 1.0, likelihood(mode), 0.0
+        for trial in FALLBACKS:
+            if (gained := float(likelihood(flatter[trial]) - at_mode)) <= gain:
+                break
+            factor, gain = trial, gained
         if gain * likelihood.n <= self.fallback_gain * likelihood.size * max(likelihood.n, FEWEST_SCORED):
             return mode
         log.warning("Held-out recordings were hard to tell apart, so the odds are flattened %g times", 1 / factor)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gesturezoo.data.features import alignment
+from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.folds import codes, places
 
 MOST = 256  # of the training set in all, or two a class if that is more: a prediction's time grows with them
@@ -44,13 +45,9 @@ class Templates(NamedTuple):
         """
         far = torch.full_like(trajectories[:, :1, :2], FAR)
         found = [alignment.distances(trajectories, self.trajectories)] if len(self.y) else []
-        y = self.y.cpu().numpy()
-        columns = np.full((n_classes, np.bincount(y, minlength=1).max() + 1), len(y))  # the rest point to `far`
-        columns[y, places(y)] = np.arange(len(y))
-        by_class = torch.cat([*found, far], 1).index_select(1, torch.as_tensor(columns.ravel()).to(self.y))
-        least = by_class.unflatten(1, columns.shape).amin(2)
-        lacking = [label < n_trained and label not in y for label in range(n_classes)]
-        if not (len(y) and any(lacking)):
+        columns, lacking = _by_class(self.y, n_classes, n_trained)
+        least = torch.cat([*found, far], 1).index_select(1, columns).unflatten(1, (-1, n_classes)).amin(1)
+        if not (len(self.y) and any(lacking)):
             return least
         mean = least.index_select(1, self.y.unique()).mean(1, keepdim=True)
         return torch.where(torch.tensor(lacking, device=least.device)[:, None], mean, least)
@@ -66,6 +63,19 @@ class Templates(NamedTuple):
         some = self.trajectories[:: len(self.y) // COMPARED + 1]
         usual = _to_another(some, self.trajectories).quantile(USUAL_QUANTILE, 0)
         return (_to_another(trajectories, trajectories) < usual.minimum(REPEATED * nearest.amin(1))).any(1)
+
+
+@once_for(lambda y: y)
+def _by_class(labels: Tensor, n_classes: int, n_trained: int) -> tuple[Tensor, list[bool]]:
+    """A flattened table with a column of templates for each class, and whether each is a training class without any.
+
+    Its empty cells have the place after the last template.
+    """
+    y = labels.cpu().numpy()
+    count = np.bincount(y, minlength=n_classes)
+    table = np.full((max(count.max(), 1), n_classes), len(y))
+    table[places(y), y] = np.arange(len(y))
+    return torch.as_tensor(table.ravel()).to(labels), ((count == 0) & (np.arange(n_classes) < n_trained)).tolist()
 
 
 def _to_another(queries: Tensor, among: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from gesturezoo.inference.effects.algebra import Variances
 from gesturezoo.inference.runtime.matching import Matcher, same
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value
-from gesturezoo.inference.runtime.run import PER_EXAMPLE, Run, is_factor, level
+from gesturezoo.inference.runtime.run import PER_EXAMPLE, Run, is_factor, level, stop
 from gesturezoo.models.batch import LABEL, Batch
 
 match = Matcher("effects")
@@ -111,7 +111,9 @@ class Form:
 
         middles = torch.arange(GRID) * DRAWS_EACH + DRAWS_EACH // 2
         grid = {name: run.sites[name]["fn"].sample((GRID * DRAWS_EACH,)).sort(0).values[middles] for name in parents}
-        runs = [self.run({name: values[i] for name, values in grid.items()}) for i in range(GRID if grid else 1)]
+        others_fixed = {name: value for name, value in run.values.items() if name != site}
+        each_value = ({name: values[i] for name, values in grid.items()} for i in range(GRID if grid else 1))
+        runs = [self.run(others_fixed | own, stop) for own in each_value]
         found = torch.stack([match.dirichlet(each.sites[site]).flatten() for each in runs])
         if (found != found[:, :1]).any():
             match.refuse(site, "its concentration must be the same for every class")

@@ -23,7 +23,7 @@ def _moments(frames: Tensor, real: Tensor) -> Tensor:
     place = (torch.arange(frames.shape[1], device=frames.device) + 0.5) / length * STAGES - 0.5
     weights = ((1 - (place - torch.arange(STAGES, device=frames.device)[:, None]).abs()).relu() + 1e-3) * inside.mT
     centred = (frames - frames.sum(1, keepdim=True) / length) * inside
-    step = differences(frames) * inside
+    step = differences(frames.mT).mT * inside
     products = [centred.square().sum(1, keepdim=True), step.square().sum(1, keepdim=True)]
     if frames.shape[2] <= MOST_PAIRED:
         products += [centred.mT @ centred, step.mT @ step, centred.mT @ step]

@@ -85,10 +85,10 @@ def is_generative(model: Model, blank: Batch, values: Mapping[str, Tensor]) -> b
     """Whether another site's density depends on the label, as where the model observes x given y."""
     terms = []
     for label in (0, blank.n_classes - 1):
-        with seeded(0, blank.mask.device):
+        with seeded(0, blank.mask.device), pyro.validation_enabled(False):
             given = {**values, LABEL: torch.full_like(blank.mask, label, dtype=torch.long)}
             run = Run(model, replace(blank, y=None), given, sample=fixed_value)
-        terms.append(_last_terms(run))
+            terms.append(_last_terms(run))
         if name := _difference(terms[0], terms[-1], 1e-5):
             if level(run.sites[name]) != PER_EXAMPLE:
                 raise ModelError(f"site {name!r} depends on the label, so it must be inside the plate {EXAMPLES!r}")

@@ -56,7 +56,7 @@ def fingerprint(
     x = Ragged.of(x.split(3)) if shapes["ragged"] else x[:EXAMPLES]
     batch = Batch.of_one(x, torch.arange(EXAMPLES) % shapes["n_classes"], shapes["n_classes"])
     batch = replace(batch, names=(name,), class_names=tuple(shapes["class_names"]), n_scores=shapes["n_scores"])
-    with modules_unchanged():
+    with modules_unchanged(), pyro.validation_enabled(False):
         first, second = densities(model, batch), densities(model, batch)
     return {site: values if values == second[site] else [] for site, values in first.items()}
 

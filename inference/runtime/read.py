@@ -3,9 +3,11 @@
 Every value that the run is given is a leaf of autograd's graph, so the graph shows what each site depends on.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints
 
-from gesturezoo.guides.families import is_normal, is_positive, location_scale, origin
+from gesturezoo.guides.families import is_normal, is_positive, location_scale, origin, support
 from gesturezoo.inference.runtime.modules import module_weight, modules_unchanged
 from gesturezoo.inference.runtime.run import NO_LABEL, PER_EXAMPLE, Run, is_factor, level
 from gesturezoo.models.batch import EXAMPLES, LABEL, SESSIONS, SUBJECTS, Batch, Model, Ragged
@@ -28,7 +30,13 @@ INPUTS, STRAY = "batch.x", "a module's weight"  # leaves that are not sites
 
 def fixed_noise(shape: Any) -> Tensor:
     """Standard normal values that never change, from a stream that NumPy has frozen."""
-    return torch.tensor(np.random.RandomState(0).standard_normal(tuple(shape))).float()
+    size = math.prod(shape)
+    return torch.tensor(_frozen_stream(max(size, 2**15).bit_length())[:size].reshape(tuple(shape))).float()
+
+
+@lru_cache(maxsize=4)
+def _frozen_stream(bits: int) -> np.ndarray:
+    return np.random.RandomState(0).standard_normal(2**bits).astype(np.float32)
 
 
 def fixed_value(msg: Any) -> Tensor:
@@ -41,7 +49,8 @@ def fixed_value(msg: Any) -> Tensor:
         transform = biject_to(prior.support)
     except NotImplementedError as error:
         raise ModelError(f"site {msg['name']!r} has a support that torch cannot map onto: {prior.support}") from error
-    return transform(0.1 * fixed_noise(transform.inverse_shape(like.shape)).to(like))
+    is_elementwise = support(prior).event_dim == 0  # `inverse_shape` would import sympy, which takes long
+    return transform(0.1 * fixed_noise(like.shape if is_elementwise else transform.inverse_shape(like.shape)).to(like))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gesturezoo.classifier.estimator import Classifier
+from gesturezoo.classifier.read_only import ReadOnlyClassifier
 from gesturezoo.cli.job import Job
 from gesturezoo.data.recordings import UNNAMED, Recordings, listed
 from gesturezoo.data.settings import Count, require
@@ -22,7 +22,7 @@ def identifiers(recordings: Recordings) -> pd.DataFrame:
     return pd.DataFrame({"id": recordings.ids(), **columns})
 
 
-def introduce(recordings: Recordings, classifier: Classifier, unnamed: str = "taken as a new person") -> None:
+def introduce(recordings: Recordings, classifier: ReadOnlyClassifier, unnamed: str = "taken as a new person") -> None:
     """Say who the model takes each subject to be."""
     if not classifier.adapts_:
         return
@@ -37,9 +37,10 @@ def introduce(recordings: Recordings, classifier: Classifier, unnamed: str = "ta
 
 
 def predict(job: Job) -> None:
-    classifier, path = job.sources.checkpoint(), job.outputs.path("predictions.csv")
+    classifier, path = job.sources.checkpoint_as(ReadOnlyClassifier), job.outputs.path("predictions.csv")
     recordings = job.sources.sequences(classifier)
-    probs, uncertainty = classifier.predict_with_uncertainty(recordings)
+    query = classifier.query(recordings)
+    probs, uncertainty = query.prediction()
     introduce(recordings, classifier, unnamed="averaged over the model's subjects")
     classes = classifier.classes_.astype(str)
     sheet = identifiers(recordings).assign(
@@ -49,7 +50,7 @@ def predict(job: Job) -> None:
         aleatoric=uncertainty.aleatoric,
     )
     if classifier.generative_:
-        sheet["familiarity"] = classifier.familiarity(recordings)
+        sheet["familiarity"] = query.familiarity()
         strange = (sheet["familiarity"] < UNFAMILIAR).mean()
         log.info(f"{strange:.0%} have a familiarity below {UNFAMILIAR}; of real gestures, about {UNFAMILIAR:.0%} do")
     write_sheet(path, sheet)
@@ -66,7 +67,7 @@ def suggest(job: Job) -> None:
     require("n", job.config["n"], Count)
     path = job.outputs.path("suggestions.csv", _require_absent)
     page = job.outputs.path("suggestions.html")
-    classifier = job.sources.checkpoint()
+    classifier = job.sources.checkpoint_as(ReadOnlyClassifier)
     recordings, picks = job.sources.sequences(classifier), []
     for subject in dict.fromkeys(recordings.subjects):
         pool = np.flatnonzero((recordings.subjects == subject) & (recordings.labels == ""))

@@ -16,13 +16,14 @@ def paths(frames, start=(0, 0), met=1):
             yield from ([start, *rest] for rest in paths(frames, (i + down, j + right), now))
 
 
-def test_the_distance_is_the_least_over_all_warping_paths():
-    queries, templates = torch.randn(3, 5, 3), torch.randn(4, 5, 3)
+@pytest.mark.parametrize("frames", [2, 4, 6])
+def test_the_distance_is_the_least_over_all_warping_paths(frames):
+    queries, templates = torch.randn(3, frames, 3), torch.randn(4, frames, 3)
     found = alignment.distances(queries, templates)
     for a, b, (kind, values) in product(range(3), range(4), enumerate([[0, 1], [2]])):
         cost = torch.cdist(queries[a][:, values], templates[b][:, values]).square()
-        least = min(sum(cost[cell] for cell in path) for path in paths(5))
-        assert float(found[a, b, kind]) == pytest.approx(float(least) / 5, rel=1e-4)
+        least = min(sum(cost[cell] for cell in path) for path in paths(frames))
+        assert float(found[a, b, kind]) == pytest.approx(float(least) / frames, rel=1e-4)
 
 
 def stroke(turns, frames=60, power=1.0):
@@ -42,3 +43,8 @@ def test_a_trajectory_does_not_depend_on_its_batch():
     scales = alignment.fit(takes)
     alone = torch.cat([alignment.trajectories(scales, [x]) for x in takes])
     torch.testing.assert_close(alignment.trajectories(scales, takes), alone, atol=1e-3, rtol=0)
+
+
+def test_rest_has_no_path_wherever_it_lies():
+    takes = [torch.randn(1, 3).double().expand(length, 3) for length in (1, 7, 50)]
+    assert alignment.trajectories(alignment.fit(takes), takes).abs().max() < 1e-4
