@@ -1,17 +1,13 @@
-"""Time an epoch of the HBNN at the MSRC-12 shape, beside a plain MLP and stock Pyro, on one thread.
+"""Time an epoch of the HBNN at the MSRC-12 shape, beside a plain MLP and stock Pyro. `speed.py hbnn` runs it."""
 
-python benchmarks/hbnn_speed.py
-"""
-
-import resource
 import statistics
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
 import pyro
 import torch
 from pyro.infer.autoguide import AutoNormal
+from timing import heading, show, timed, written
 
 from gesturezoo import Classifier
 from gesturezoo.inference.runtime.program import Program
@@ -56,7 +52,7 @@ def stock(examples: Examples, subsample: bool) -> Epoch:
 
     Out of the box, a minibatch mixes all subjects. With `subsample` it is one subject's, which needs `create_plates`.
     """
-    model = Classifier(model={"name": "hbnn", "hidden": HIDDEN}).assemble()[1]["model"]
+    model = Classifier(model={"name": "hbnn", "hidden": HIDDEN}).assemble().parts["model"]
     whole = examples.batch()
 
     def plates(batch: Batch) -> pyro.plate:
@@ -76,40 +72,26 @@ def stock(examples: Examples, subsample: bool) -> Epoch:
     return epoch
 
 
-def seconds(epoch: Epoch) -> float:
-    start = time.process_time()
-    epoch()
-    return time.process_time() - start
-
-
 def race(reference: Epoch, epoch: Epoch) -> tuple[float, float]:
     """The median time of an epoch, and its median ratio to the reference's, timed alternately after one warm-up."""
-    pairs = [(seconds(reference), seconds(epoch)) for _ in range(ROUNDS + 1)][1:]
+    pairs = [(timed(reference)[0], timed(epoch)[0]) for _ in range(ROUNDS + 1)][1:]
     return statistics.median(b for _, b in pairs), statistics.median(b / a for a, b in pairs)
 
 
-def main() -> None:
-    torch.set_num_threads(1)
+def hbnn() -> None:
     torch.manual_seed(0)
-    n = SUBJECTS * EACH
-    examples = Examples(
-        torch.randn(n, FEATURES), torch.randint(CLASSES, (n,)), torch.arange(n) // EACH, SUBJECTS, CLASSES
-    )
+    subject = torch.arange(SUBJECTS).repeat_interleave(EACH)
+    x, y = torch.randn(len(subject), FEATURES), torch.randint(CLASSES, subject.shape)
+    examples = Examples(x, y, subject, SUBJECTS, CLASSES)
     plain = mlp(examples)
-    print("| epoch | seconds | × plain MLP | × `local_reparam` |\n|---|---|---|---|")
-    local, ratio = race(plain, ours(examples, name="local_reparam"))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"| plain MLP | {local / ratio:.3f} | 1 | |\n| `local_reparam` | {local:.3f} | {ratio:.1f} | 1 |", flush=True)
-    for label, guide in (
-        ("`local_reparam`, centred", {"name": "local_reparam", "centred": True}),
-        ("`mean_field`", {"name": "mean_field"}),
-    ):
-        print("| {} | {:.3f} | {:.1f} | |".format(label, *race(plain, ours(examples, **guide))), flush=True)
+    heading("an epoch of the HBNN", "time", "× plain MLP")
+    for label, guide in {
+        "`local_reparam`": {"name": "local_reparam"},
+        "`local_reparam`, centred": {"name": "local_reparam", "centred": True},
+        "`mean_field`": {"name": "mean_field"},
+    }.items():
+        time, ratio = race(plain, ours(examples, **guide))
+        show(label, written(time), f"{ratio:.1f}")
     for label, subsample in (("stock `AutoNormal`", False), ("stock `AutoNormal`, one subject a step", True)):
-        slow = seconds(stock(examples, subsample))
-        print(f"| {label} | {slow:.1f} | {slow / local * ratio:.0f} | {slow / local:.0f} |", flush=True)
-    print(f"\nThe process had peaked at {peak:.2f} GB after local_reparam.")
-
-
-if __name__ == "__main__":
-    main()
+        slow, _ = timed(stock(examples, subsample))
+        show(label, written(slow), f"{slow / time * ratio:.0f}")

@@ -1,143 +1,161 @@
-"""Time the default model beside the peers, in CPU seconds of one thread. Needs aeon.
+"""Time each feature through each interface, beside its peer, in CPU seconds of one thread. Needs aeon.
 
-    GESTUREZOO_DATA=FOLDER python benchmarks/speed.py
+    GESTUREZOO_DATA=FOLDER python benchmarks/speed.py [shapes] [features] [commands] [hbnn] [spotter] [growth]
 
-FOLDER holds msrc12.h5, natops6.h5, pendigits.h5 and shoulder.h5. The last line needs 6 GB of free memory.
+FOLDER holds the sets that are named below. `growth` needs 4 GB of free memory.
 """
 
-import multiprocessing
 import os
-import resource
-import statistics
 import sys
-import time
-from collections.abc import Callable
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+os.environ["NUMBA_NUM_THREADS"] = "1"  # before any import, or aeon would raise the number of torch's threads too
+
+import hbnn_speed
 import numpy as np
+import onnxruntime
+import pandas as pd
 import protocol
+import streams
 import torch
-from peers import FineTunedMLP, RocketRidge
+from peers import FineTunedMLP, RocketRidge, SmallRocket
+from sliding_windows import SlidingWindows
+from speed_growth import growth
 from threadpoolctl import threadpool_limits
+from timing import columns, heading, path_of, process, seconds, show, timed, written
 
-from gesturezoo import Classifier
-from gesturezoo.runs import options
+from gesturezoo import Classifier, Spotter, load
+from gesturezoo.data import store
 
-SETS = ("msrc12", "natops6", "pendigits", "shoulder")
-EACH = 100  # sequences of a made-up subject
-
-
-def seconds(*jobs: Callable[[], Any], rounds: int) -> list[float]:
-    """Each job's median time. They take turns, so that all meet the same load."""
-
-    def once(job: Callable[[], Any]) -> float:
-        start = time.process_time()
-        job()
-        return time.process_time() - start
-
-    return [
-        statistics.median(times) for times in zip(*([once(job) for job in jobs] for _ in range(rounds)), strict=True)
-    ]
+SHAPES = ("shoulder", "natops6", "myodisco", "dsads_arms", "utd_inertial", "utd_skeleton", "airwriting")
+STREAMS = ("machete_mouse", "actrectut", "uci_emg", "msrc12_streams")
+BODY = "msrc12_streams, 132 channels"
 
 
-def show(*row: str) -> None:
-    print("|", " | ".join(row), "|", flush=True)
+def compare(task: str, peer: str, ours: float, theirs: float) -> None:
+    show(task, written(ours), f"{written(theirs)}, {peer}", f"{ours / theirs:.2f}")
 
 
-def compare(task: str, peer: str, times: list[float]) -> None:
-    ours, theirs = (f"{time:.1f} s" if time >= 1 else f"{1000 * time:.0f} ms" for time in times)
-    show(task, ours, f"{theirs}, {peer}", f"{times[0] / times[1]:.2f}")
+def splits(data: protocol.Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """About 100 rows of three people; those of all but every third subject; and 200 rows of those subjects."""
+    names, classes, rng = list(dict.fromkeys(data.subjects)), np.unique(data.labels), np.random.default_rng(0)
+    held_out = np.isin(data.subjects, names[::3])
+    few = np.isin(data.subjects, [name for name in names if name not in names[::3]][:3])
+    small = [rng.permutation(np.flatnonzero(few & (data.labels == c)))[: max(2, 100 // len(classes))] for c in classes]
+    return np.sort(np.concatenate(small)), np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))[:200]
 
 
-def training(data: protocol.Data) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """What the accuracy protocol trains on."""
-    rows = np.flatnonzero(~np.isin(data.subjects, list(dict.fromkeys(data.subjects))[::3][:10]))
-    return data.take(rows), data.labels[rows], data.subjects[rows]
+def measure(make: Any, data: protocol.Data, train: np.ndarray, test: np.ndarray) -> list[float]:
+    """The seconds of a fit, of a batch of predictions, and of one."""
+    fit, model = timed(partial(make().fit, *columns(data, train)))
+    twenty, _ = timed(lambda: [model.predict_proba([x], "new") for x in data.take(test[:20])])
+    return [fit, timed(partial(model.predict_proba, data.take(test), "new"))[0], twenty / 20]
 
 
-def fitting(name: str, data: protocol.Data) -> None:
-    train, peer = training(data), RocketRidge()
-    compare(
-        f"`fit`, {name}",
-        "MiniRocket ridge",
-        seconds(partial(Classifier().fit, *train), partial(peer.fit, *train), rounds=1),
-    )
-    rocket, few = options.packaged("features", "rocket").build(), train[0][:1000]
-    state = rocket.fit([torch.from_numpy(x).double() for x in few])
-
-    def ours() -> None:
-        rocket.transform(state, [torch.from_numpy(x).double() for x in few])
-
-    compare(f"`rocket` of {len(few):,} sequences, {name}", "aeon", seconds(ours, partial(peer.encode, few), rounds=3))
-
-
-def using(data: protocol.Data) -> None:
-    train, rows = (
-        training(data),
-        np.random.default_rng(0).permutation(np.flatnonzero(data.subjects == data.subjects[0])),
-    )
-    ours = Classifier().fit(*train)
-    mlp = FineTunedMLP().fit(*(part[::10] for part in train))  # its time to adapt does not depend on its training set
-
-    def adapt(fitted: Any) -> Any:
-        adapted = fitted.personalize(data.take(rows[:12]), data.labels[rows[:12]], "new")
-        adapted.suggest(data.take(rows[12:96]), 1, "new")
-        return adapted
-
-    task = "`personalize` on 12 labels, then `suggest` from 84, msrc12"
-    compare(task, "fine-tuned MLP", seconds(partial(adapt, ours), partial(adapt, mlp), rounds=15))
-    adapted = adapt(ours)
-    for who, fitted, subject in (("a personalized subject", adapted, "new"), ("an unknown subject", ours, None)):
-        times = seconds(*(partial(fitted.predict_proba, [x], subject) for x in data.take(rows[96:136])), rounds=3)
-        show(f"`predict_proba` of one sequence, {who}, msrc12", f"{1000 * statistics.median(times):.1f} ms", "", "")
+def shapes() -> None:
+    """Beside the faster of two MiniRocket ridges, by the better of two turns."""
+    heading("set", "classes", "trained on", "`fit`", "200 predictions", "one")
+    ratios = []
+    for name in SHAPES:
+        *sizes, test = splits(data := protocol.read(path_of(name)))
+        for train in sizes:
+            makers = [Classifier, RocketRidge, *[SmallRocket] * (len(train) < 2000)]
+            turns = [[measure(make, data, train, test) for make in makers] for _ in range(2 if ratios else 3)]
+            ours, *peers = np.min(turns, axis=0)
+            ratios.append(ours / np.min(peers, axis=0))
+            cells = (f"{written(time)}, {ratio:.1f}" for time, ratio in zip(ours, ratios[-1], strict=True))
+            show(name, len(set(data.labels)), f"{len(train):,}", *cells)
+    show("overall", "", "", *(f"**{ratio:.2f}**" for ratio in np.exp(np.log(ratios).mean(0))))
 
 
-def crowd(data: protocol.Data, subjects: int) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Made-up subjects: each is some of a real one's sequences, with channel gains and noise of their own."""
-    rng, names = np.random.default_rng(0), np.unique(data.subjects)
-    sequences, labels = [], []
-    for subject in range(subjects):
-        rows = rng.choice(np.flatnonzero(data.subjects == names[subject % len(names)]), EACH)
-        gain = rng.normal(1, 0.1, data.sequences[0].shape[1]).astype(np.float32)
-        sequences += [gain * x + 0.01 * rng.standard_normal(x.shape, np.float32) for x in data.take(rows)]
-        labels.append(data.labels[rows])
-    return sequences, np.concatenate(labels), np.arange(subjects).repeat(EACH)
+def features() -> None:
+    """Of a fitted default, in Python and as an exported file."""
+    heading("task", "gesturezoo", "beside", "ratio")
+    for name in ("shoulder", "msrc12"):
+        data = protocol.read(path_of(name))
+        train, rng = splits(data)[1], np.random.default_rng(0)
+        rows = rng.permutation(np.flatnonzero(data.subjects == data.subjects[0]))
+        (X, y, _), pool = columns(data, rows[:12]), data.take(rows[12:96])
+        ours, mlp = Classifier().fit(*columns(data, train)), FineTunedMLP().fit(*columns(data, train[::10]))
+
+        def adapt(fitted: Any, X: Any = X, y: Any = y, pool: Any = pool) -> None:
+            fitted.personalize(X, y, "new").suggest(pool, 1, "new")
+
+        times = seconds(partial(adapt, ours), partial(adapt, mlp), rounds=15)
+        compare(f"{name}: `personalize` on 12 labels, then `suggest` from 84", "fine-tuned MLP", *times)
+        mine = ours.personalize(X, y, "new")
+        jobs = {
+            "`personalize` on 84 without labels": partial(ours.personalize, pool, None, "new"),
+            "`familiarity` of those": partial(mine.familiarity, pool, "new"),
+            "predicting them with no subject": partial(mine.predict_proba, pool),
+        }
+        usual, *others = seconds(partial(mine.predict_proba, pool, "new"), *jobs.values(), rounds=5)
+        for task, time in zip(jobs, others, strict=True):
+            compare(f"{name}: {task}", "predicting them", time, usual)
+        with tempfile.TemporaryDirectory() as folder:
+            files(name, mine, pool[0], Path(folder))
 
 
-def fit_crowd(path: Path, subjects: int) -> tuple[float, float]:
-    """The time and, in a process of its own, the peak memory in GB, the recordings included."""
-    torch.set_num_threads(1)
-    data = protocol.read(path)
-    Classifier().fit(*crowd(data, 1))  # pays for the imports
-    [taken] = seconds(partial(Classifier().fit, *crowd(data, subjects)), rounds=1)
-    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+def files(name: str, mine: Classifier, x: np.ndarray, folder: Path) -> None:
+    mine.save(folder / "model.h5")
+    for task, job in {
+        "`load`": partial(load, folder / "model.h5"),
+        "`export`": partial(mine.export, folder / "m.onnx", "new"),
+    }.items():
+        show(f"{name}: {task}", written(timed(job)[0]), "", "")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    exported = partial(onnxruntime.InferenceSession(folder / "m.onnx", options).run, None, {"frames": x})
+    times = seconds(exported, partial(mine.predict_proba, [x], "new"), rounds=50)
+    compare(f"{name}: one answer from the exported file", "the package", *times)
 
 
-def scaling(path: Path) -> None:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        (few, _), (many, memory) = (pool.apply(fit_crowd, (path, subjects)) for subjects in (30, 1000))
-    compare(f"`fit`, 1,000 subjects × {EACH} made from msrc12", "ours for 30", [many, few])
-    show("its peak memory, with the recordings", f"{memory:.1f} GB", "", "")
+def commands() -> None:
+    """Each in a new process."""
+    heading("command", "gesturezoo", "beside", "ratio")
+    data = store.shoulder()
+    with tempfile.TemporaryDirectory() as name:
+        Classifier().fit(data).save((folder := Path(name)) / "model.h5")
+        pd.DataFrame(data.sequences[0], columns=data.channels).to_csv(folder / "one.csv", index=False)
+        store.write(folder / "all.h5", data)
+
+        def command(line: str) -> Any:
+            return process([sys.executable, "-m", "gesturezoo", *line.split()], folder)
+
+        predict = "task=predict checkpoint=model.h5 data=file data.path="
+        importing = process([sys.executable, "-c", "import torch, pyro"], folder)
+        least, one, many = seconds(importing, command(predict + "one.csv"), command(predict + "all.h5"), rounds=5)
+        compare("`task=predict` on one recording", "importing torch and Pyro", one, least)
+        compare(f"`task=predict` on {len(data):,}", "the same", many, least)
+        fit = "task=fit data=synthetic data.sequences=60"
+        times = seconds(command(f"-m {fit} seed=range(8)"), command(fit), rounds=1)
+        compare("a sweep of eight small fits", "one of them", *times)
 
 
-def main() -> None:
-    if "GESTUREZOO_DATA" not in os.environ:
-        sys.exit("set GESTUREZOO_DATA to the folder of data sets")
-    paths = {name: Path(os.environ["GESTUREZOO_DATA"]) / f"{name}.h5" for name in SETS}
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-    few = [part[::5] for part in training(protocol.read(paths["shoulder"]))]
-    for classifier in (RocketRidge(), Classifier()):  # aeon compiles and torch imports on first use
-        classifier.fit(*few)
-    show("task", "gesturezoo", "beside", "ratio")
-    show(*["---"] * 4)
-    for name, path in paths.items():
-        fitting(name, protocol.read(path))
-    using(protocol.read(paths["msrc12"]))
-    scaling(paths["msrc12"])
+def spotter() -> None:
+    heading("`Spotter.fit`", "gesturezoo", "beside", "ratio")
+    RocketRidge().fit(*columns(data := protocol.read(path_of("shoulder")), splits(data)[0]))  # aeon compiles
+    for name in (*STREAMS, BODY):
+        found, rate = streams.read(path_of(f"streams/{name.partition(',')[0]}"))
+        held_out = list(dict.fromkeys(stream.subject for stream in found))[::3][:10]
+        X, events, subjects = zip(*((s.frames, s.events, s.subject) for s in found if s.subject not in held_out))
+        if name == BODY:  # 24 more points, between the recorded ones
+            between = np.kron(np.random.default_rng(0).dirichlet(np.full(20, 0.1), 24).T, np.eye(3)).astype("f4")
+            X = tuple(np.c_[x, x @ between] for x in X)
+        both = (Spotter(settings={"progress": False}), SlidingWindows())
+        times = seconds(*(partial(model.fit, [*X], [*events], [*subjects], rate=rate) for model in both), rounds=1)
+        compare(name, "sliding MiniRocket ridge", *times)
 
+
+PARTS = {part.__name__: part for part in (shapes, features, commands, hbnn_speed.hbnn, spotter, growth)}
 
 if __name__ == "__main__":
-    main()
+    if "GESTUREZOO_DATA" not in os.environ or set(sys.argv[1:]) - PARTS.keys():
+        sys.exit(__doc__)
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

@@ -4,6 +4,8 @@ name: two_stage
 _target_: gesturezoo.spotting.grid.SpotterSettings
 false_alarms: null  # a minute, to expect of a new person; null takes the threshold with the best F1
 folds: 3            # groups of training subjects that are held out in turn, to choose that threshold
+fold_share: 0.4     # of `segments` and `steps`, that the spotter of each such fold is trained with
+progress: true      # show the stages of a fit
 
 before: 0.6   # the classifier sees this much before a candidate,
 reach: 2.0    # the proposal network this much,

@@ -44,6 +44,8 @@ class SpotterSettings(Settings):
     dropout: Share
     warp: Share
     gain: Share
+    fold_share: Fraction = 0.4
+    progress: bool = True
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,8 @@ def held_out(training: ScorerTraining, classifier: Classifier, dealt: list[list[
         rest = [one for other in dealt if other is not fold for one in other]
         if fold and any(one.events for one in rest) and not all(one.is_cut for one in rest):
             log.info("Holding out part %d of %d, to choose the threshold", index + 1, len(dealt))
-            scorer = training.scorer(classifier, rest)
+            scorer = training.for_folds().scorer(classifier, rest)
+            training.begin("held-out recordings")
             scored += [Scored.by(scorer, one) for one in spliced(fold, training.grid.room, rng)]
     if not any(one.recording.events for one in scored):
         raise DataError("too few gestures are marked to hold any out: mark several, in the recordings of each subject")

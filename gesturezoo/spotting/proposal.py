@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import dropout, linear, pad
+from torch.nn.functional import linear, pad
 
 from gesturezoo.inference.base import State
 from gesturezoo.spotting.grid import CandidateGrid
@@ -87,6 +87,13 @@ def describe(state: State, means: Tensor, lengths: Tensor) -> Tensor:
     return torch.cat([part.flatten(1) for part in parts], 1)
 
 
+def dropout(x: Tensor, share: float) -> Tensor:
+    """From one random byte for each value, which is ten times as fast as torch's. `share` is cut to 256ths."""
+    words, least = torch.empty(-(-x.numel() // 8), dtype=torch.long).random_(-(2**63), None), int(256 * share)
+    kept = words.view(torch.uint8)[: x.numel()].view_as(x).to(x.dtype).sub_(least - 1).clamp_(0, 1)
+    return x * kept.mul_(256 / (256 - least))
+
+
 def network(state: State, x: Tensor, dropped: float = 0.0) -> Tensor:
     """Log probabilities `[candidates, classes + 1]`."""
     for layer in range(LAYERS):
@@ -96,7 +103,10 @@ def network(state: State, x: Tensor, dropped: float = 0.0) -> Tensor:
     return x.log_softmax(1)
 
 
-def scores(state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
-    """`network` on these candidates, in float64, so that their number makes no difference to speak of."""
-    blocks = zip(starts.split(BLOCK), stops.split(BLOCK), strict=True)
-    return torch.cat([network(state, describe(state, bin_means(sums, edges(state, a, b)), b - a)) for a, b in blocks])
+def scores(state: State, sums: Tensor, starts: Tensor, stops: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+    """`network` on these candidates. In float64, their number makes no difference to speak of."""
+    weights, found = {name: x.to(dtype) for name, x in state.items()}, []
+    for start, stop in zip(starts.split(BLOCK), stops.split(BLOCK), strict=True):
+        means = bin_means(sums, edges(state, start, stop)).to(dtype)
+        found.append(network(weights, describe(state, means, stop - start)))
+    return torch.cat(found)

@@ -53,8 +53,8 @@ class SegmentPool:
         chances = torch.zeros(len(chosen), dtype=torch.float64)
         if chosen.any():
             sums = proposal.running_sums(proposer, self.frames)
-            nothing = proposal.scores(proposer, sums, self.starts[chosen], self.stops[chosen])[:, -1]
-            chances[chosen] = 1e-9 - nothing.expm1()
+            nothing = proposal.scores(proposer, sums, self.starts[chosen], self.stops[chosen], torch.float32)[:, -1]
+            chances[chosen] = 1e-9 - nothing.double().expm1()
         return chances / chances.sum().clamp(min=1e-9)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from tqdm import tqdm
 
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.classifier.people import original
@@ -89,9 +90,15 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
         if subjects is None and not isinstance(recordings, Recordings):
             warnings.warn(f"no subjects were given, so all recordings count as one subject, {UNNAMED!r}", stacklevel=2)
         grid = CandidateGrid.of(known, given.rate, settings)
-        training = ScorerTraining(settings, grid, given.channels, classifier.setting("seed"))
-        rule, operating_point = operating.choose(training, classifier, known)
-        scorer = training.scorer(classifier, known)
+        with tqdm(total=3 * settings.folds + 2, unit="stage", disable=not settings.progress, leave=False) as bar:
+
+            def begin(stage: str) -> None:
+                bar.update()
+                bar.set_description(stage)
+
+            training = ScorerTraining(settings, grid, given.channels, classifier.setting("seed"), begin)
+            rule, operating_point = operating.choose(training, classifier, known)
+            scorer = training.scorer(classifier, known)
         trained: dict[str, dict[str, list]] = {}
         for identifier, one in zip(given.ids(), known, strict=True):
             trained.setdefault(str(names.key(one.subject)), {})[original(identifier)] = _stored_events(one)

@@ -1,6 +1,7 @@
 """Training a scorer: first the proposal network, then the classifier on events and on that network's hard negatives."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +27,7 @@ from gesturezoo.validation.names import Name
 SOFT_IOU = (0.3, 0.75)  # between which a segment's target rises from nothing to its event's label, so scores peak
 BATCH, BATCHES = 128, 8  # segments in a step, and steps whose segments are described at once
 STEPS_AN_EVENT, FEWEST_STEPS = 6, 1 / 4  # few events overfit sooner; the latter is a share of spotter.steps
+FEWEST_SEGMENTS, FEWEST_FOLD_STEPS = 1500, 300  # below which a fold's training is not shortened
 WARMUP, WEIGHT_DECAY = 0.1, 0.05  # AdamW's rate rises over this share of the steps, and then falls linearly
 MINED = 1 / 4  # the weight of hard negatives, beside 1 each for the segments near events and anywhere
 MOST_WARP = 0.45  # of each of two sine waves; below a half, time never turns back
@@ -45,16 +47,26 @@ class ScorerTraining:
     grid: CandidateGrid
     channels: tuple[str, ...] | None
     seed: int
+    begin: Callable[[str], None] = lambda stage: None  # is told of each stage
+
+    def for_folds(self) -> "ScorerTraining":
+        """A shorter one, for scorers that only choose the threshold."""
+        settings = self.settings
+        segments = max(round(settings.fold_share * settings.segments), min(settings.segments, FEWEST_SEGMENTS))
+        steps = max(round(settings.fold_share * settings.steps), min(settings.steps, FEWEST_FOLD_STEPS))
+        return replace(self, settings=replace(settings, segments=segments, steps=steps))
 
     def scorer(self, classifier: Classifier, recordings: list[AnnotatedRecording]) -> Scorer:
         settings, rng = self.settings, np.random.default_rng(self.seed)
         labels = [label for one in recordings for *_, label in one.events]
         classes = names.distinct(labels, "label")
         steps = int(np.clip(STEPS_AN_EVENT * len(labels), FEWEST_STEPS * settings.steps, settings.steps))
+        self.begin("proposal network")
         pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, classes, rng)
         with isolated(self.seed, STREAM, CPU):
             state = proposal.begin([one.frames for one in pool.recordings], self.grid, len(classes), settings.width)
             state = self._train(state, pool, steps, settings.learning_rate, mining=True)
+        self.begin("classifier")
         X, y, sources = self._examples(pool, state, settings.segments, rng)
         if NOTHING not in y:
             raise DataError("the recordings are all gestures; add some in which people do other things")
