@@ -8,7 +8,9 @@ FOLDER holds the sets that are named below. `growth` needs 4 GB of free memory.
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +73,10 @@ def shapes() -> None:
     show("overall", "", "", *(f"**{ratio:.2f}**" for ratio in np.exp(np.log(ratios).mean(0))))
 
 
+def adapt(fitted: Any, X: list[np.ndarray], y: np.ndarray, pools: Iterator[list[np.ndarray]]) -> None:
+    fitted.personalize(X, y, "new").suggest(next(pools), 1, "new")
+
+
 def features() -> None:
     """Of a fitted default, in Python and as an exported file."""
     heading("task", "gesturezoo", "beside", "ratio")
@@ -81,11 +87,10 @@ def features() -> None:
         (X, y, _), pool = columns(data, rows[:12]), data.take(rows[12:96])
         ours, mlp = Classifier().fit(*columns(data, train)), FineTunedMLP().fit(*columns(data, train[::10]))
 
-        def adapt(fitted: Any, X: Any = X, y: Any = y, pool: Any = pool) -> None:
-            fitted.personalize(X, y, "new").suggest(pool, 1, "new")
-
-        times = seconds(partial(adapt, ours), partial(adapt, mlp), rounds=15)
-        compare(f"{name}: `personalize` on 12 labels, then `suggest` from 84", "fine-tuned MLP", *times)
+        pools = {"84 new sequences": [pool, data.take(rows[11:95])], "the same 84 again": [pool]}
+        for which, turns in pools.items():
+            times = seconds(*(partial(adapt, model, X, y, cycle(turns)) for model in (ours, mlp)), rounds=15)
+            compare(f"{name}: `personalize` on 12 labels, then `suggest` from {which}", "fine-tuned MLP", *times)
         mine = ours.personalize(X, y, "new")
         jobs = {
             "`personalize` on 84 without labels": partial(ours.personalize, pool, None, "new"),
@@ -101,11 +106,8 @@ def features() -> None:
 
 def files(name: str, mine: Classifier, x: np.ndarray, folder: Path) -> None:
     mine.save(folder / "model.h5")
-    for task, job in {
-        "`load`": partial(load, folder / "model.h5"),
-        "`export`": partial(mine.export, folder / "m.onnx", "new"),
-    }.items():
-        show(f"{name}: {task}", written(timed(job)[0]), "", "")
+    show(f"{name}: `load`", written(*seconds(partial(load, folder / "model.h5"), rounds=3)), "", "")
+    show(f"{name}: `export`", written(*seconds(partial(mine.export, folder / "m.onnx", "new"), rounds=1)), "", "")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     exported = partial(onnxruntime.InferenceSession(folder / "m.onnx", options).run, None, {"frames": x})
@@ -141,12 +143,13 @@ def spotter() -> None:
     for name in (*STREAMS, BODY):
         found, rate = streams.read(path_of(f"streams/{name.partition(',')[0]}"))
         held_out = list(dict.fromkeys(stream.subject for stream in found))[::3][:10]
-        X, events, subjects = zip(*((s.frames, s.events, s.subject) for s in found if s.subject not in held_out))
+        train = [stream for stream in found if stream.subject not in held_out]
+        X, events, subjects = ([getattr(one, part) for one in train] for part in ("frames", "events", "subject"))
         if name == BODY:  # 24 more points, between the recorded ones
             between = np.kron(np.random.default_rng(0).dirichlet(np.full(20, 0.1), 24).T, np.eye(3)).astype("f4")
-            X = tuple(np.c_[x, x @ between] for x in X)
+            X = [np.c_[x, x @ between] for x in X]
         both = (Spotter(settings={"progress": False}), SlidingWindows())
-        times = seconds(*(partial(model.fit, [*X], [*events], [*subjects], rate=rate) for model in both), rounds=1)
+        times = seconds(*(partial(model.fit, X, events, subjects, rate=rate) for model in both), rounds=1)
         compare(name, "sliding MiniRocket ridge", *times)
 
 

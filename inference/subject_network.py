@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy, pad, softplus
 WIDTH, EPOCHS, FEWEST_STEPS, BATCH = 64, 8, 250, 128
 FIRST_RATE, OUTPUT_RATE = 0.1, 0.02  # Adam's; the first layer's is in units of its weights' scale, 1/√inputs
 KEPT_EACH, KEPT_IN_ALL = 16, 2048  # hidden activations kept as negatives: of one subject, and of the training set
-NEGATIVES = 1024  # the most of those that a new output is fitted against
+NEGATIVES = 512  # the most of those that a new output is fitted against
 RIDGE = 1e-4  # on a new output's weights: enough to keep them finite when the newcomer is separable
 NEWTON_STEPS, NEWTON_DECREMENT = 15, 1e-4  # at most so many, until a step would gain less than this
 

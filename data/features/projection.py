@@ -120,6 +120,9 @@ class _RidgePCAFit(CrossFit):
         landmarks = torch.as_tensor(stratified_sample(labels[rows], settings.rank, rng), device=y.device)
         weight = relevance(x, self.y, settings.relevance)
         basis = Nystroem(x, weight, landmarks)
+        directions, offset = self._random_projections(x, weight, max(wanted - len(rows), 0))
+        self.random = torch.addmm(offset, x, directions)
+        del x  # the largest array of a fit
         self.z, self.ridge = basis.z, Ridge(basis.z, self.y, n_classes, settings.penalty)
         # Holding out one of few examples takes away much of what the ridge knows of their class.
         scores = self.ridge.leave_group_out(self.group).lerp(self.ridge.fitted, 1 / self.y.bincount()[self.y, None])
@@ -127,15 +130,13 @@ class _RidgePCAFit(CrossFit):
         self.scores = self._standardised(scores)
 
         axes, centre = self._components(np.arange(len(rows)))
-        directions, offset = self._random_projections(x, weight, max(wanted - len(rows), 0))
         learned = basis.on_features(torch.cat([self.gain * self.ridge.weights[:-1], axes], 1))
         self.state = {
             "matrix": torch.cat([learned, directions], 1),
             "offset": torch.cat([self._standardised(INTERCEPT * self.ridge.weights[-1]), -centre @ axes, offset]),
             "n_scores": torch.tensor(n_classes),
         }
-        self.random = torch.addmm(offset, x, directions)
-        values = x.new_empty(len(y), len(self.state["offset"]))
+        values = self.z.new_empty(len(y), len(self.state["offset"]))
         values[self.rows] = torch.cat([self.scores, (self.z - centre) @ axes, self.random], 1)
         others = np.setdiff1d(originals := groups.originals(labels), rows)
         for block in (others[start : start + BLOCK].tolist() for start in range(0, len(others), BLOCK)):

@@ -12,6 +12,7 @@ from torch import Tensor
 from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.encoding import Encoded, encode, in_blocks
 from gesturezoo.classifier.people import Person, original
+from gesturezoo.classifier.recent import RecentPool
 from gesturezoo.classifier.sensing import FittedSensor
 from gesturezoo.data.features import Features, alignment, quality
 from gesturezoo.data.features.projection import Projection
@@ -62,6 +63,7 @@ class Fitted:
     invariant: "Fitted | None" = None  # the same pipeline on the sensor's invariants, where placements are inferred
     invariant_share: float = 0.0  # its weight where the placement is certain
     history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit
+    recent_pool: RecentPool = field(default_factory=RecentPool)  # renewed when the classes or the templates change
 
     def encode(self, sequences: Sequences) -> Encoded:
         """The projected features of sequences in the usual placement, and what calibration measures beside them."""
@@ -144,7 +146,8 @@ class Fitted:
                 posterior = self.posterior.add_class(given, who, model)
         people = [*self.people[:index], person, *self.people[index + 1 :]]
         history = [*self.history, revision("personalize")]
-        return replace(self, classes=classes, model=model, people=people, posterior=posterior, history=history)
+        changed = replace(self, classes=classes, model=model, people=people, posterior=posterior, history=history)
+        return changed if added is None else replace(changed, recent_pool=RecentPool())
 
     def without(self, subject: Name, seed: int) -> "Fitted":
         if not self.posterior.adapts:
@@ -171,6 +174,7 @@ class Fitted:
             expected=self.expected.without(str(key(subject))),
             invariant=self.invariant and self.invariant.without(subject, seed),
             history=[*self.history, revision(FORGET)],
+            recent_pool=RecentPool(),
         )
 
     @cached_property

@@ -5,20 +5,32 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from gesturezoo.classifier import decision
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
+from gesturezoo.data.features.derived import once_for
 from gesturezoo.inference.base import Support, Who
-from gesturezoo.inference.calibration.templates import similarity
+from gesturezoo.inference.calibration.templates import Templates, similarity
+
+
+@once_for(lambda templates: templates.trajectories)
+def _known_distances(templates: Templates, n_classes: int) -> WeakTensorKeyDictionary:
+    """To these templates, by trajectory, so that one more label does not align all the earlier ones again."""
+    return WeakTensorKeyDictionary()
 
 
 def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
     if fitted.templates is None:
         return Encoded(support.x, {})
-    trajectories = torch.stack(person.measured("trajectory"))
-    return Encoded(support.x, {"trajectory": trajectories, "distance": fitted.distances(trajectories)})
+    trajectories, known = person.measured("trajectory"), _known_distances(fitted.templates, len(fitted.classes))
+    if new := [one for one in trajectories if one not in known]:
+        for one, distance in zip(new, fitted.distances(torch.stack(new)), strict=True):
+            known[one] = distance
+    distances = torch.stack([known[one] for one in trajectories])
+    return Encoded(support.x, {"trajectory": torch.stack(trajectories), "distance": distances})
 
 
 def _label_probabilities(fitted: Fitted, support: Support, encoded: Encoded, who: Who) -> Tensor:

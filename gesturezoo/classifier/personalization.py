@@ -38,9 +38,9 @@ def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, se
         return np.arange(0)
     seen = {original(name) for person in fitted.people for name in person.labels()}
     seen |= fitted.training_labels(who.name, anyones=not pool.plain).keys()
-    encoded = (
-        fitted.encode(support.placed_pool(fitted, pool, who.name, session, seed)) if strategy == "active" else None
-    )
+    encoded = None
+    if strategy == "active":
+        encoded = fitted.recent_pool.encoded(support.placed_pool(fitted, pool, who.name, session, seed), fitted.encode)
 
     def picked(rows: np.ndarray) -> np.ndarray:
         with fitted.running(seed, "predict"), torch.no_grad():

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, pad
+from torch.nn.functional import dropout, linear, pad
 
 from gesturezoo.inference.base import State
 from gesturezoo.spotting.grid import CandidateGrid
@@ -85,13 +85,6 @@ def describe(state: State, means: Tensor, lengths: Tensor) -> Tensor:
     duration = DURATION_GAIN * (lengths / state["usual"]).log().to(means.dtype)[:, None]
     parts = (shape, direction, log_speed - mean_log_speed, place, mean_log_speed, size.log(), duration)
     return torch.cat([part.flatten(1) for part in parts], 1)
-
-
-def dropout(x: Tensor, share: float) -> Tensor:
-    """From one random byte for each value, which is ten times as fast as torch's. `share` is cut to 256ths."""
-    words, least = torch.empty(-(-x.numel() // 8), dtype=torch.long).random_(-(2**63), None), int(256 * share)
-    kept = words.view(torch.uint8)[: x.numel()].view_as(x).to(x.dtype).sub_(least - 1).clamp_(0, 1)
-    return x * kept.mul_(256 / (256 - least))
 
 
 def network(state: State, x: Tensor, dropped: float = 0.0) -> Tensor:

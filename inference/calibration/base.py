@@ -19,7 +19,7 @@ from gesturezoo.inference.terms import ClassTerms, jitter, log_mean_exp, with_me
 Prior = Annotated[list[Positive], Field(min_length=2, max_length=2)]  # a log-normal's median and log deviation
 
 # The held-out predictions that the parameters are fitted to: so many probabilities, within this range of examples.
-PROBABILITIES, SCORED = 48_000, (1000, 4000)
+PROBABILITIES, SCORED = 48_000, (500, 4000)
 PAIR_WORTH, TAKE_WORTH = 20, 0.05  # in examples: each pair of people shows how they differ, and a take only little
 LEAST_PROBABILITY = 1e-5  # added to each label's in the fit, so that one wrong label cannot decide it
 

@@ -67,8 +67,9 @@ class Cues(NamedTuple):
         average, nearest = (distance * (1 - out)).sum(1) / (1 - out).sum(), (distance + FAR * out).amin(1)
         by_block = [(density - FAR * out).amax(1), ((average + 1) / (nearest + 1)).log()]
         plain = torch.zeros_like(distance[..., :1])
-        if terms.scores.shape[1]:
-            plain = (terms.scores[:, None] - terms.score_means).square().sum(-1, keepdim=True)
+        if (scores := terms.scores).shape[1]:
+            squares = scores.square().sum(1, keepdim=True) + terms.score_means.square().sum(1)
+            plain = (squares - 2 * scores @ terms.score_means.T.to(scores)).relu()[..., None]
         values = [*(cue.expand(-1, 2) for cue in by_block), -((plain + FAR * out).amin(1) + 1).log()]
         return cls(torch.cat(values, 1), terms.epistemic.sum(1).mean() / terms.size.sum())
 

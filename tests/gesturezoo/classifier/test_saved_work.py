@@ -1,0 +1,109 @@
+"""What is remembered, deferred or taken in blocks to save time must change no answer, and leave nothing behind."""
+
+import gc
+import pickle
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+from gesturezoo import Classifier
+from gesturezoo.classifier.deferred import Deferred
+from gesturezoo.classifier.recent import RecentPool
+from gesturezoo.data import store
+from gesturezoo.data.features.derived import once_for
+from gesturezoo.data.folds import Groups
+from gesturezoo.validation import inputs
+from tests import toys, worn
+
+DATA, NEW = worn.movements("imu"), worn.movements("imu", "n", seed=1)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return worn.small("any").fit(DATA)
+
+
+def test_a_pool_is_encoded_again_only_if_it_has_a_sequence_that_the_latest_lacked(fitted):
+    recent, sizes, X = RecentPool(), [], [x.copy() for x in NEW.sequences]
+
+    def encode(pool):
+        sizes.append(len(pool))
+        return fitted.fitted_.encode(pool)
+
+    whole = recent.encoded(inputs.sequences(X), encode)
+    assert recent.encoded(inputs.sequences(X[::-3]), encode).x.equal(whole.x.flip(0)[::3])
+    X[0] += 1
+    assert not recent.encoded(inputs.sequences(X[:2]), encode).x.equal(whole.x[:2]) and sizes == [16, 2]
+
+
+def test_suggestions_are_those_of_a_classifier_that_has_seen_no_pool(fitted):
+    X = NEW.sequences
+    for step in (
+        lambda model: model.personalize(X[:2], NEW.labels[:2], "n"),
+        lambda model: model.add_class([X[3][::-1]], "back", "n"),
+        lambda model: model.forget("a"),
+    ):
+        fitted.suggest(X, 1, "n")
+        fitted = step(fitted)
+        anew = pickle.loads(pickle.dumps(fitted))
+        assert fitted.suggest(X[2:], 6, "n").tolist() == anew.suggest(X[2:], 6, "n").tolist()
+
+
+def test_the_subject_network_is_the_same_whenever_it_is_first_needed(fitted):
+    later = worn.small("any").fit(DATA).personalize(NEW, NEW.labels, "n").forget("n")
+    with torch.inference_mode():
+        np.testing.assert_array_equal(later.predict_proba(NEW.sequences), fitted.predict_proba(NEW.sequences))
+
+
+def test_a_pickle_of_something_deferred_has_its_value_and_not_its_ingredients():
+    secret = "a recording"
+    pickled = pickle.dumps(Deferred(lambda: len(secret)))
+    assert pickle.loads(pickled)() == 11 and secret.encode() not in pickled
+
+
+def test_what_is_derived_from_a_tensor_goes_with_it():
+    doubled, x = once_for(lambda x: x)(lambda x, times: x * times), torch.ones(2)
+    result = weakref.ref(doubled(x, 2))
+    assert doubled(x, 2) is result() and doubled(x, 3).tolist() == [3, 3] and doubled(x + 1, 2).tolist() == [4, 4]
+    del x
+    gc.collect()
+    assert result() is None
+
+
+@pytest.mark.slow
+def test_a_dropped_classifier_frees_its_state():
+    model = Classifier().fit(DATA).personalize(NEW, NEW.labels, "n")
+    model.predict(NEW.sequences[:1], "n")
+    held = [weakref.ref(x) for x in (model.fitted_.feature_state["peaks"], *model.fitted_.templates)]
+    del model
+    gc.collect()
+    assert [x() for x in held] == [None] * 4
+
+
+def test_a_projection_of_a_sample_never_asks_for_all_the_features_at_once():
+    x, y, asked = torch.randn(300, 20), torch.arange(300) % 3, []
+    groups = Groups(np.arange(300) % 5, np.zeros(300, int), np.arange(300))
+
+    def features_of(rows):
+        asked.append(len(rows))
+        return x[rows]
+
+    projection = toys.part("projection", "ridge_pca", examples=100)
+    fit = projection.fit_lazily(features_of, y, 3, groups)
+    others = np.setdiff1d(np.arange(300), fit.rows)
+    torch.testing.assert_close(fit.x[others], projection.transform(fit.state, x[others]))
+    assert asked == [100, 200]
+
+
+@pytest.mark.slow
+def test_a_prediction_from_the_command_line_imports_nothing_that_only_a_fit_needs(fitted, tmp_path):
+    fitted.save(tmp_path / "model.h5")
+    store.write(tmp_path / "new.h5", NEW)
+    line = "-X importtime -m gesturezoo task=predict checkpoint=model.h5 data=file data.path=new.h5"
+    run = subprocess.run([sys.executable, *line.split()], cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "torch" in imported and not imported & {"sklearn", "numba", "scipy.optimize", "matplotlib", "torch._dynamo"}
