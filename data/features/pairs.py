@@ -4,7 +4,7 @@ A correlation plus its mirror image says that two channels move together. Their 
 which way a path turns.
 """
 
-from functools import partial
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -43,14 +43,16 @@ def fit(x: Tensor, sizes: dict[str, int]) -> State:
 
 def correlations(state: State, x: Tensor) -> list[Tensor]:
     """For each of VIEWS, the chosen lagged correlations of `x`, plus or minus their mirror images."""
-    x, frames, matrices = x.float(), x.shape[1], []
-    for channels, (start, end, lag) in zip(state["channels"], MATRICES, strict=True):
-        own = x[:, start * frames // 4 : end * frames // 4].index_select(0, channels)
-        own -= own.mean(1, keepdim=True)
-        own /= own.square().mean(1, keepdim=True).sqrt_() + QUIET
-        own, shift = own.permute(2, 1, 0).contiguous(), max(1, int(lag * frames))
-        matrices.append((own[:, shift:].mT @ own[:, :-shift]).flatten(1).T / (own.shape[1] - shift))
-    flat = torch.cat(matrices)
-    chosen = (state[name] for name in VIEWS)
-    taken = partial(flat.index_select, 0)
-    return [(taken(there) + sign[:, None] * taken(back)).T for there, back, sign in chosen]
+    x, frames, matrices = x.permute(2, 0, 1).float().contiguous(), x.shape[1], []
+    for (start, end), alike in groupby(enumerate(MATRICES), key=lambda matrix: matrix[1][:2]):
+        rows, shifts = zip(*((row, max(1, int(lag * frames))) for row, (*_, lag) in alike), strict=True)
+        channels = state["channels"][rows[0] : rows[-1] + 1]
+        stretch = x[..., start * frames // 4 : end * frames // 4].index_select(1, channels.flatten())
+        stretch -= stretch.mean(2, keepdim=True)
+        stretch /= stretch.square().mean(2, keepdim=True).sqrt_() + QUIET
+        for own, shift in zip(stretch.split(channels.shape[1], 1), shifts, strict=True):
+            matrices.append((own[..., shift:] @ own[..., :-shift].mT).flatten(1) / (own.shape[2] - shift))
+    there, back, sign = torch.cat([state[name] for name in VIEWS], 1)
+    flat = torch.cat(matrices, 1).T.contiguous()
+    found = flat.index_select(0, there) + sign[:, None] * flat.index_select(0, back)
+    return [*found.T.split([state[name].shape[1] for name in VIEWS], 1)]

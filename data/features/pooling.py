@@ -47,15 +47,22 @@ class Pooling(NamedTuple):
     extreme_order: Tensor
 
     @classmethod
-    def of(cls, kernels: Sequence[State], peaks: Tensor, frames: int, together: bool) -> "Pooling":
-        """Of each signal's `kernels`, and the `peaks` among their extremes: in one stage, or in one a dilation."""
+    def of(cls, kernels: Sequence[State], peaks: Tensor, frames: int) -> "Pooling":
+        """Of each signal's `kernels`, and the `peaks` among their extremes, with a stage for each dilation."""
         groups = [(signal, index) for signal, own in enumerate(kernels) for index in range(len(own["dilations"]))]
         firsts = [0, *accumulate(len(KERNELS) * int(kernels[signal]["counts"][index]) for signal, index in groups)]
         stages = [
             _stage(kernels[signal], signal, index, frames, first, peaks - 2 * len(KERNELS) * number)
             for number, ((signal, index), first) in enumerate(zip(groups, firsts, strict=False))
         ]
-        stages = [_joined(stages)] if together else stages
+        return cls._of_stages(stages)
+
+    def in_one_stage(self) -> "Pooling":
+        """The same, for so few sequences that the number of calls decides the time."""
+        return self._of_stages([_joined(self.stages)])
+
+    @classmethod
+    def _of_stages(cls, stages: list[Stage]) -> "Pooling":
         means = torch.cat([reading.columns for stage in stages for reading in stage[2:4]])
         extremes = torch.cat([reading.columns for stage in stages for reading in stage[4:]])
         return cls(stages, means.argsort(), extremes.argsort())
@@ -65,9 +72,9 @@ class Pooling(NamedTuple):
         signals, means, extremes = [rocket.quantized(x) for x in signals], [], []
         for stage in self.stages:
             response = stage.convolutions([signals[index] for index in stage.signals])
-            for reading, most in ((stage.proportions, LEAST_EXCESS), (stage.excesses, None)):
+            for reading, most in ((stage.proportions, LEAST_EXCESS), (stage.excesses, OUT_OF_REACH)):
                 if len(reading.rows):
-                    means.append(reading.of(response).clamp_(0, most).sum(1) * reading.scale)
+                    means.append(reading.of(response).clamp_(0.0, most).sum(1) * reading.scale)
             for reading, extreme in ((stage.maxima, torch.amax), (stage.minima, torch.amin)):
                 if len(reading.rows):
                     extremes.append(extreme(*for_extremes(reading.of(response))))

@@ -55,12 +55,15 @@ def part(state: State, name: str) -> State:
 
 
 @once_for(itemgetter("peaks"))
-def _prepared(state: State, together: bool) -> tuple[Pooling, list[int], dict[str, State]]:
-    """The pooling of the STREAMS, the number of each one's means, and the other views' states."""
-    kernels = [part(state, name) for name in STREAMS]
-    pooling = Pooling.of(kernels, state["peaks"], int(state["frames"]), together)
-    sizes = [own["thresholds"].numel() for own in kernels]
-    return pooling, sizes, {name: part(state, name) for name in ("shapelets", "pairs", "raw")}
+def _parts(state: State) -> dict[str, State]:
+    return {name: part(state, name) for name in (*STREAMS, "shapelets", "pairs", "raw")}
+
+
+@once_for(itemgetter("peaks"))
+def _pooling(state: State, of_few: bool) -> Pooling:
+    if of_few:
+        return _pooling(state, False).in_one_stage()
+    return Pooling.of([_parts(state)[name] for name in STREAMS], state["peaks"], int(state["frames"]))
 
 
 def signed_root(quantized: Tensor) -> Tensor:
@@ -70,16 +73,16 @@ def signed_root(quantized: Tensor) -> Tensor:
 
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
     """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES, then any `raw`."""
+    parts = _parts(state)
     step = shapelets.LANES * max(1, BLOCK // (shapelets.LANES * int(state["frames"])))
     for start in range(0, len(sequences), step):
         block = sequences[start : start + step]
         spare = -len(block) % shapelets.LANES if len(block) > shapelets.LANES / 2 else 0  # full lanes are quicker
         made = streams(state, rocket.standardise(state, [*block, *block[:spare]]))
-        pooling, sizes, parts = _prepared(state, len(block) <= rocket.FEW)
-        means, peaks = pooling([made[name] for name in STREAMS])
+        means, peaks = _pooling(state, len(block) <= rocket.FEW)([made[name] for name in STREAMS])
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
         found = [
-            *signed_root(means).split(sizes, 1),
+            *signed_root(means).split([parts[name]["thresholds"].numel() for name in STREAMS], 1),
             signed_root(peaks),
             shapelets.least_distances(parts["shapelets"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),

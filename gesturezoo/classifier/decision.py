@@ -44,11 +44,11 @@ def class_offsets(fitted: Fitted, who: Who) -> Tensor:
     """Added to the logit of a class that fewer people recorded, until the subject has examples of it."""
     person = Person("") if who.subject is None else fitted.people[who.subject]
     theirs = {*person.trained.values(), *(one.y for one in person.believed(labelled=True).values())}
-    offsets = torch.zeros(len(fitted.classes))
+    offsets, most = [0.0] * len(fitted.classes), max(fitted.class_subjects, default=1)
     for y, subjects in enumerate(fitted.class_subjects):
         if subjects and y not in theirs:
-            offsets[y] = fitted.calibration.lone_class_offset * (1 / subjects - 1 / max(fitted.class_subjects))
-    return offsets.to(fitted.device)
+            offsets[y] = fitted.calibration.lone_class_offset * (1 / subjects - 1 / most)
+    return torch.tensor(offsets, device=fitted.device)
 
 
 def familiarity(fitted: Fitted, encoded: Encoded, who: Who, terms: ClassTerms | None = None) -> Tensor:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,16 @@ def usable_device(name: Any) -> torch.device:
     return device
 
 
+@lru_cache(maxsize=64)
+def _stream(seed: int, purpose: str) -> int:
+    return int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
+
+
 @contextmanager
 def isolated(seed: int, purpose: str, device: torch.device) -> Iterator[None]:
     """Seed torch for one purpose, in an empty parameter store and float32, and put all that back afterwards."""
     require("seed", seed, Whole)
-    stream = int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
-    with _TURN, seeded(stream, device), pyro.get_param_store().scope():
+    with _TURN, seeded(_stream(seed, purpose), device), pyro.get_param_store().scope():
         dtype = torch.get_default_dtype()
         torch.set_default_dtype(torch.float32)
         try:
