@@ -17,7 +17,7 @@ from gesturezoo.data.features import State, raw
 from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.features.resample import by_padded_blocks
 
-FRAMES = 16  # of a trajectory; 24 are hardly more accurate, at twice the cost
+FRAMES = 16  # of a trajectory, and even; 24 are hardly more accurate, at twice the cost
 QUIET = 0.25  # of a channel's usual step, added to its speed so that rest has a logarithm
 STILL = 1e-4  # added to a squared size, in deviations, so that stillness is not magnified
 NEVER = 1e6  # the cost of a pair of frames that cannot be reached
@@ -26,9 +26,9 @@ BLOCK = 2**19  # pairs of frames whose costs are in memory at once
 
 def fit(sequences: Sequence[Tensor]) -> State:
     """Each channel's scales, and the recipe, so that a model file does not depend on the constants."""
-    scales = raw.scales(sequences)
-    like = scales["step_gain"]
-    return scales | {"places": torch.arange(FRAMES).to(like), "quiet": like.new_tensor(QUIET)}
+    scales = raw.fit(sequences)
+    recipe = {"places": torch.arange(FRAMES).to(scales["low"]), "quiet": scales["low"].new_tensor(QUIET)}
+    return {name: scales[name] for name in ("centre", "gain", "step_gain")} | recipe
 
 
 def _unit(x: Tensor) -> Tensor:

@@ -22,20 +22,14 @@ LOW = 1000  # one frame in so many lies below a channel's baseline, from which m
 LIMIT = 1e6  # standard deviations; keeps a wild value's square finite in float32
 
 
-def scales(sequences: Sequence[Tensor]) -> State:
-    """Each channel's mean, and the inverses of its standard deviation and of its usual step."""
+def fit(sequences: Sequence[Tensor]) -> State:
+    """Each channel's scales. The constants are stored too, so that a model file does not depend on them."""
     frames = torch.cat(list(sequences))
     centre, gain = centre_and_gain(frames)
     squares = frames.diff(dim=0).square_()
     squares[torch.tensor([len(sequence) for sequence in sequences]).cumsum(0)[:-1] - 1] = 0  # from one to the next
     step = (squares.sum(0) / len(frames)).sqrt() * gain
-    return {"centre": centre, "gain": gain, "step_gain": torch.where(step > 0, 1 / step, 0).float()}
-
-
-def fit(sequences: Sequence[Tensor]) -> State:
-    """Each channel's scales. The constants are stored too, so that a model file does not depend on them."""
-    state, frames = scales(sequences), torch.cat(list(sequences))
-    gain, some = state["gain"], frames[torch.randperm(len(frames))[:MOST_FRAMES]].T.contiguous()
+    some = frames[torch.randperm(len(frames))[:MOST_FRAMES]].T.contiguous()
     low = some.topk(1 + some.shape[1] // LOW, largest=False).values[:, -1]
     paired = (torch.rand(len(gain)) - (gain > 0).float().cpu()).argsort()[:MOST_CHANNELS]
     recipe = {
@@ -46,8 +40,12 @@ def fit(sequences: Sequence[Tensor]) -> State:
         "step_lags": torch.tensor(STEP_LAGS),
         "lags": torch.tensor(LAGS),
     }
-    recipe = {key: value.to(gain.device) for key, value in recipe.items()}
-    return recipe | state | {"low": ((low - state["centre"]) * gain).float()}
+    return {key: value.to(gain.device) for key, value in recipe.items()} | {
+        "centre": centre,
+        "gain": gain,
+        "low": ((low - centre) * gain).float(),
+        "step_gain": torch.where(step > 0, 1 / step, 0).float(),
+    }
 
 
 def standardised(state: State, frames: Tensor) -> Tensor:
