@@ -6,7 +6,7 @@ An effect is a Normal site about 0: everyone's, a subject's or a session's, and 
 The effects' scales and the noise may be any functions of further sites that everyone shares.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from gesturezoo.inference.effects.algebra import Variances
 from gesturezoo.inference.runtime.matching import Matcher, same
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value
-from gesturezoo.inference.runtime.run import PER_EXAMPLE, Run, is_factor, level, stop
+from gesturezoo.inference.runtime.run import PER_EXAMPLE, Answer, Run, is_factor, level, stop
 from gesturezoo.models.batch import LABEL, Batch
 
 match = Matcher("effects")
@@ -68,7 +68,7 @@ class Form:
         effects = tuple(name for name, slope in zip(structure.sites, slopes, strict=True) if slope is not None)
         return cls(program, batch, observed, effects, tuple(s.name for s in structure.at(0) if s.name not in effects))
 
-    def run(self, values: Mapping[str, Tensor], answer: Callable[[Any], Tensor] | None = None) -> Run:
+    def run(self, values: Mapping[str, Tensor], answer: Answer | None = None) -> Run:
         """At these `values`. Other sites get the `answer`, or else any value: they were shown to move no scale."""
 
         def anything(msg: Any) -> Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -176,7 +176,7 @@ class EffectsPosterior(Posterior):
             sizes = state[f"{name}/sessions"].tolist()
             return list(map(Statistics, state[f"{name}/count"].split(sizes), state[f"{name}/total"].split(sizes)))
 
-        parts = {name: kind(**part(state, name)) for name, kind in PARTS.items()}
+        parts: dict[str, Any] = {name: kind(**part(state, name)) for name, kind in PARTS.items()}
         parts["shared"] = ClassMeans(state["shared/mean"], LowRank(**part(state, "shared/covariance")))
         subjects = tuple(map(Subject, each("pooled"), each("trained"), each("given"), state["labels"]))
         return cls(model, annealing, discount, **parts, sites=part(state, "sites"), subjects=subjects)
@@ -227,4 +227,4 @@ class EffectsPosterior(Posterior):
         ]
 
 
-PARTS = {"variances": Variances, "added": AddedClasses, "constants": Constants}
+PARTS: dict[str, Any] = {"variances": Variances, "added": AddedClasses, "constants": Constants}
