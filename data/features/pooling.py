@@ -23,7 +23,7 @@ class Reading(NamedTuple):
 
     rows: Tensor  # [features]: the response that each reads
     shift: Tensor  # [features, frames, 1]: added to it
-    scale: Tensor  # [features, 1]: the factor on what is pooled
+    scale: Tensor  # [features, 1]: the factor from a sum over the frames to a mean
     columns: Tensor  # [features]: the place of each among the means, or among the extremes
 
     def of(self, responses: Tensor) -> Tensor:
@@ -63,8 +63,8 @@ class Pooling(NamedTuple):
 
     @classmethod
     def _of_stages(cls, stages: list[Stage]) -> "Pooling":
-        means = torch.cat([reading.columns for stage in stages for reading in stage[2:4]])
-        extremes = torch.cat([reading.columns for stage in stages for reading in stage[4:]])
+        means = torch.cat([reading.columns for stage in stages for reading in (stage.proportions, stage.excesses)])
+        extremes = torch.cat([reading.columns for stage in stages for reading in (stage.maxima, stage.minima)])
         return cls(stages, means.argsort(), extremes.argsort())
 
     def __call__(self, signals: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -106,7 +106,7 @@ def _stage(kernels: State, signal: int, index: int, frames: int, first: int, pea
     def extremes(kind: int, sign: float) -> Reading:
         columns = ((peaks >= 0) & (peaks < 2 * len(KERNELS)) & (peaks // halves.shape[1] % 2 == kind)).nonzero()[:, 0]
         rows = halves[peaks[columns] // len(KERNELS), peaks[columns] % halves.shape[1]]
-        return Reading(rows, sign * barred[rows], counted[rows], columns)
+        return Reading(rows, sign * barred[rows], 1 / counted[rows], columns)
 
     convolutions = Convolutions(kernels["channels"][index, None], (dilation,))
     proportions = proportions._replace(scale=rocket.STEPS / LEAST_EXCESS * proportions.scale)  # in the responses' units

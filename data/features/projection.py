@@ -92,9 +92,11 @@ class RidgePCA(Projection):
     shrinkage: Positive
 
     def fit(self, x: Any, y: Tensor, n_classes: int, groups: Groups) -> CrossFit:
-        return self.fit_lazily(lambda rows: x[rows], y, n_classes, groups)
+        return _RidgePCAFit(self, lambda rows: x[rows], y, n_classes, groups)
 
     def fit_lazily(self, features_of: FeaturesOf, y: Tensor, n_classes: int, groups: Groups) -> CrossFit:
+        if type(self).fit is not RidgePCA.fit:  # a subclass's own must not be passed over
+            return super().fit_lazily(features_of, y, n_classes, groups)
         return _RidgePCAFit(self, features_of, y, n_classes, groups)
 
     def transform(self, state: State, x: Any) -> Tensor:
@@ -120,8 +122,8 @@ class _RidgePCAFit(CrossFit):
         landmarks = torch.as_tensor(stratified_sample(labels[rows], settings.rank, rng), device=y.device)
         weight = relevance(x, self.y, settings.relevance)
         basis = Nystroem(x, weight, landmarks)
-        directions, offset = self._random_projections(x, weight, max(wanted - len(rows), 0))
-        self.random = torch.addmm(offset, x, directions)
+        n_random = max(wanted - len(rows), 0)
+        few = x if n_random else None
         del x  # the largest array of a fit
         self.z, self.ridge = basis.z, Ridge(basis.z, self.y, n_classes, settings.penalty)
         # Holding out one of few examples takes away much of what the ridge knows of their class.
@@ -130,6 +132,10 @@ class _RidgePCAFit(CrossFit):
         self.scores = self._standardised(scores)
 
         axes, centre = self._components(np.arange(len(rows)))
+        directions, offset, self.random = weight[:, None][:, :0], weight[:0], self.z[:, :0]
+        if few is not None:
+            directions, offset = self._random_projections(few, weight, n_random)
+            self.random = torch.addmm(offset, few, directions)
         learned = basis.on_features(torch.cat([self.gain * self.ridge.weights[:-1], axes], 1))
         self.state = {
             "matrix": torch.cat([learned, directions], 1),

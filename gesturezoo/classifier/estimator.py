@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from gesturezoo.classifier import class_rates, personalization
@@ -100,7 +101,7 @@ class Classifier(replacing.SaveMixin, ReadOnlyClassifier, ClassifierMixin, BaseE
         """Accuracy."""
         predicted = names.keys(self.predict(X, subjects, sessions, rate).tolist(), "label")
         truth = names.keys(names.column(y, len(predicted), "label"), "label")
-        return float(np.average([a == b for a, b in zip(truth, predicted, strict=True)], weights=sample_weight))
+        return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def log_likelihood(
         self, X: Any, y: Any = None, subjects: Any = ..., sessions: Any = ..., rate: float | None = None

@@ -123,7 +123,7 @@ class ReadOnlyClassifier(Estimator):
     def query(
         self, X: Any, subjects: Any = ..., sessions: Any = ..., rate: float | None = None, units: bool = True
     ) -> Query:
-        """These sequences, encoded once for several questions. Unless `units`, none is refused for its values."""
+        """These sequences, encoded once for several questions. `units=False` leaves out the check of units."""
         fitted, sequences = self._fitted, self._sequences(X, rate)
         if not len(sequences):
             raise DataError("there are no sequences to predict")

@@ -115,9 +115,6 @@ class Information(NamedTuple):
     def summed(self) -> "Information":
         return Information(self.precision.summed(), self.info_vec.sum(0), self.constant.sum(0))
 
-    def negated(self) -> "Information":
-        return Information(self.precision.negated(), -self.info_vec, -self.constant)
-
 
 class Cells(NamedTuple):
     """How each session's examples bear on its effects, given the subject's means."""
@@ -174,7 +171,12 @@ def cavity(shared: ClassMeans, statistics: Statistics, variances: Variances) -> 
     """Everyone's class means without one subject's examples, which must not count twice in that subject's own."""
     if not len(statistics.count):
         return shared
-    return shared.given(information_of(statistics, variances).through(variances.covariance(SUBJECT)).negated())
+    theirs = information_of(statistics, variances).through(variances.covariance(SUBJECT))
+    diagonal, left, right = theirs.precision
+    # Their low rank is negative, so it is taken out first: the diagonal alone would take too much on the way.
+    shared = shared.given(theirs._replace(precision=LowRank(0 * diagonal, left, -right), info_vec=0 * diagonal))
+    only_diagonal = LowRank(-diagonal, left[:, :0], right[:, :0])
+    return shared.given(theirs._replace(precision=only_diagonal, info_vec=-theirs.info_vec))
 
 
 def subject_means(shared: ClassMeans, statistics: Statistics, variances: Variances) -> ClassMeans:

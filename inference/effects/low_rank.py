@@ -34,9 +34,6 @@ class LowRank(NamedTuple):
         left, right = (factor.movedim(0, -3).flatten(-3, -2) for factor in self[1:])
         return LowRank.of(self.diagonal.sum(0), left, right)
 
-    def negated(self) -> "LowRank":
-        return LowRank(-self.diagonal, self.left, -self.right)
-
     def diag(self) -> Tensor:
         return self.diagonal + (self.left * self.right).sum(-2)
 
@@ -53,7 +50,8 @@ class LowRank(NamedTuple):
     def damped(self, other: "LowRank") -> tuple["LowRank", Tensor]:
         """(A⁻¹ + B)⁻¹ and log |I + AB|, for this A and the `other` B. Neither need have an inverse.
 
-        B's diagonal is taken in first, and then its low rank.
+        That is a covariance A given a precision B, or a precision A through a covariance B. Woodbury's identity takes
+        in B's diagonal and then its low rank, so A must stay definite under that diagonal alone.
         """
         kept = 1 / (1 + self.diagonal * other.diagonal)
         left, right = self.left * kept[..., None, :], self.right * kept[..., None, :]

@@ -75,7 +75,7 @@ class EffectsPosterior(Posterior):
             if session in lone.nonzero()[0].tolist() and (self.constants.sessions_name_classes or lone.sum() > 1):
                 session = None
             if len(self._cache) * self.variances.noise.numel() > MOST_CACHED:
-                self._cache.popitem()
+                self._cache.popitem()  # the newest, so that a pass over everyone finds the others again
             [found] = self._predictives(own, who.subject, [session])
             self._cache[key] = found
         return found

@@ -15,6 +15,7 @@ from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.recent import RecentPool
 from gesturezoo.data import store
 from gesturezoo.data.features.derived import once_for
+from gesturezoo.data.features.projection import RidgePCA
 from gesturezoo.data.folds import Groups
 from gesturezoo.validation import inputs
 from tests import toys, worn
@@ -107,3 +108,14 @@ def test_a_prediction_from_the_command_line_imports_nothing_that_only_a_fit_need
     run = subprocess.run([sys.executable, *line.split()], cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "torch" in imported and not imported & {"sklearn", "numba", "scipy.optimize", "matplotlib", "torch._dynamo"}
+
+
+def test_a_subclass_of_the_projection_keeps_its_own_fit():
+    class Doubled(RidgePCA):
+        def fit(self, x, *others):
+            sizes.append(len(x))
+            return super().fit(2 * x, *others)
+
+    sizes = []
+    worn.small("any", projection=Doubled(**vars(toys.part("projection", "ridge_pca")))).fit(DATA)
+    assert sizes == [len(DATA)]

@@ -127,3 +127,14 @@ def test_the_scales_of_simulated_people_are_recovered():
     assert noise.sqrt().mean() == pytest.approx(0.7, rel=0.1)
     assert common[algebra.SUBJECT].sqrt().tolist() == pytest.approx([2, 0.1], abs=0.5)
     assert own[algebra.SESSION].sqrt().mean(0).tolist() == pytest.approx([0.1, 1], abs=0.25)
+
+
+@pytest.mark.parametrize("classes, common, count, own", [(4, 0.25, 1, 2.0), (3, 0.7, 5, 23 / 105), (9, 1.0, 100, 0.5)])
+def test_without_its_only_subject_the_posterior_is_the_prior(classes, common, count, own):
+    """At the first two, taking out the diagonal of the subject's precision alone would leave a singular matrix."""
+    ones = torch.ones(classes, 1).double()
+    levels = ones.new_tensor([[0.0], [common], [0.0]]), torch.stack([own * ones, 0 * ones, 0 * ones])
+    variances, theirs = algebra.Variances(*levels, ones), Statistics(count * ones.T, count * torch.randn(1, classes, 1))
+    mean, covariance = algebra.cavity(algebra.shared_means([theirs], variances), theirs, variances)
+    torch.testing.assert_close(mean, 0 * ones.T, atol=1e-6, rtol=0)
+    torch.testing.assert_close(covariance.dense(), variances.covariance(algebra.EVERYONE).dense(), atol=1e-6, rtol=0)

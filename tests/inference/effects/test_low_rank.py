@@ -19,7 +19,6 @@ def test_every_operation_is_that_of_the_dense_matrices(ranks, size):
     damped, log_det = a.damped(b)
     torch.testing.assert_close(damped.dense(), torch.linalg.solve(inflation, a.dense()))
     torch.testing.assert_close(log_det, inflation.logdet())
-    torch.testing.assert_close(damped.damped(b.negated())[0].dense(), a.dense())
     torch.testing.assert_close(damped.diag(), damped.dense().diagonal(dim1=-2, dim2=-1))
     torch.testing.assert_close(damped.times(vector), (damped.dense() @ vector[..., None])[..., 0])
     torch.testing.assert_close(a.summed().plus(b).dense(), a.dense().sum(0) + b.dense())
