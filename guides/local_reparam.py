@@ -65,7 +65,7 @@ class LocalReparam(MeanField):
         # A small site's diagonal Gaussian may locate a dense one, which cannot take on its variance.
         passes_on = isinstance(q, DenseGaussian) or site.shape.numel() > self.dense
         if site.only_locates and not site.local and passes_on and not self.centred:
-            mean = q.mean.view_as(q.mean)
+            mean = q.mean.clone()
             _UNDRAWN[mean] = q
             return mean, q.kl(prior)
         if not site.only_linear:

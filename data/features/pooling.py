@@ -18,7 +18,7 @@ LEAST_EXCESS = 0.5  # of a whole response over a threshold, which lies halfway b
 OUT_OF_REACH = 2.0**40  # beyond any response: it rules out the frames at which a kernel overhangs the sequence
 
 
-class Reading(NamedTuple):
+class Readout(NamedTuple):
     """Some features of one kind."""
 
     rows: Tensor  # [features]: the response that each reads
@@ -35,10 +35,10 @@ class Stage(NamedTuple):
 
     signals: list[int]  # that each convolves
     convolutions: Convolutions
-    proportions: Reading  # of positive values
-    excesses: Reading
-    maxima: Reading
-    minima: Reading
+    proportions: Readout  # of positive values
+    excesses: Readout
+    maxima: Readout
+    minima: Readout
 
 
 class Pooling(NamedTuple):
@@ -63,8 +63,8 @@ class Pooling(NamedTuple):
 
     @classmethod
     def _of_stages(cls, stages: list[Stage]) -> "Pooling":
-        means = torch.cat([reading.columns for stage in stages for reading in (stage.proportions, stage.excesses)])
-        extremes = torch.cat([reading.columns for stage in stages for reading in (stage.maxima, stage.minima)])
+        means = torch.cat([readout.columns for stage in stages for readout in (stage.proportions, stage.excesses)])
+        extremes = torch.cat([readout.columns for stage in stages for readout in (stage.maxima, stage.minima)])
         return cls(stages, means.argsort(), extremes.argsort())
 
     def __call__(self, signals: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -72,12 +72,12 @@ class Pooling(NamedTuple):
         signals, means, extremes = [rocket.quantized(x) for x in signals], [], []
         for stage in self.stages:
             response = stage.convolutions([signals[index] for index in stage.signals])
-            for reading, most in ((stage.proportions, LEAST_EXCESS), (stage.excesses, OUT_OF_REACH)):
-                if len(reading.rows):
-                    means.append(reading.of(response).clamp_(0.0, most).sum(1) * reading.scale)
-            for reading, extreme in ((stage.maxima, torch.amax), (stage.minima, torch.amin)):
-                if len(reading.rows):
-                    extremes.append(extreme(*for_extremes(reading.of(response))))
+            for readout, most in ((stage.proportions, LEAST_EXCESS), (stage.excesses, OUT_OF_REACH)):
+                if len(readout.rows):
+                    means.append(readout.of(response).clamp_(0.0, most).sum(1) * readout.scale)
+            for readout, extreme in ((stage.maxima, torch.amax), (stage.minima, torch.amin)):
+                if len(readout.rows):
+                    extremes.append(extreme(*for_extremes(readout.of(response))))
         found = torch.cat(means).index_select(0, self.mean_order)
         return found.T, torch.cat(extremes).index_select(0, self.extreme_order).T
 
@@ -101,12 +101,12 @@ def _stage(kernels: State, signal: int, index: int, frames: int, first: int, pea
     turn = torch.arange(len(thresholds), device=peaks.device)[:, None].expand(2, -1, halves.shape[1]).flatten()
     shift = -thresholds[turn, rows, None, None] - barred[rows]
     means = (rows, shift, 1 / counted[rows], first + torch.arange(len(rows), device=peaks.device))
-    proportions, excesses = (Reading(*(column[turn % 2 == kind] for column in means)) for kind in (0, 1))
+    proportions, excesses = (Readout(*(column[turn % 2 == kind] for column in means)) for kind in (0, 1))
 
-    def extremes(kind: int, sign: float) -> Reading:
+    def extremes(kind: int, sign: float) -> Readout:
         columns = ((peaks >= 0) & (peaks < 2 * len(KERNELS)) & (peaks // halves.shape[1] % 2 == kind)).nonzero()[:, 0]
         rows = halves[peaks[columns] // len(KERNELS), peaks[columns] % halves.shape[1]]
-        return Reading(rows, sign * barred[rows], 1 / counted[rows], columns)
+        return Readout(rows, sign * barred[rows], 1 / counted[rows], columns)
 
     convolutions = Convolutions(kernels["channels"][index, None], (dilation,))
     proportions = proportions._replace(scale=rocket.STEPS / LEAST_EXCESS * proportions.scale)  # in the responses' units
@@ -114,11 +114,11 @@ def _stage(kernels: State, signal: int, index: int, frames: int, first: int, pea
 
 
 def _joined(stages: list[Stage]) -> Stage:
-    def joined(readings: Sequence[Reading]) -> Reading:
-        moved = [own._replace(rows=own.rows + len(KERNELS) * number) for number, own in enumerate(readings)]
-        return Reading(*map(torch.cat, zip(*moved, strict=True)))
+    def joined(readouts: Sequence[Readout]) -> Readout:
+        moved = [own._replace(rows=own.rows + len(KERNELS) * number) for number, own in enumerate(readouts)]
+        return Readout(*map(torch.cat, zip(*moved, strict=True)))
 
-    signals, convolutions, *readings = zip(*stages, strict=True)
+    signals, convolutions, *readouts = zip(*stages, strict=True)
     channels = torch.cat([each.channels for each in convolutions])
     together = Convolutions(channels, tuple(each.dilations[0] for each in convolutions))
-    return Stage([own for [own] in signals], together, *map(joined, readings))
+    return Stage([own for [own] in signals], together, *map(joined, readouts))

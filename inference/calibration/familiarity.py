@@ -116,7 +116,7 @@ class Familiarity(NamedTuple):
         low, high = quantiles[:-1], quantiles[1:]
         below = ((score - low) / (high - low + 1e-9)).clamp(0, 1).sum(1)
         tail = TAIL / (1 + (low[0] - score[:, 0]).relu())
-        return (self.least + (1 - self.least) * (below + tail) / (len(low) + TAIL)).float()
+        return (self.least + (1 - self.least) * (below + tail) / (len(low) + TAIL)).float().clamp(max=1)
 
 
 def _quantiles(scores: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from gesturezoo.inference.effects.low_rank import LowRank
+from gesturezoo.inference.effects.low_rank import LowRankMatrix
 from gesturezoo.models.batch import Examples
 
 EVERYONE, SUBJECT, SESSION = range(3)
@@ -28,11 +28,11 @@ class Variances(NamedTuple):
     own: Tensor  # [levels, classes, features]
     noise: Tensor  # [classes, features]
 
-    def covariance(self, level: int) -> LowRank:
+    def covariance(self, level: int) -> LowRankMatrix:
         """Q, for each feature."""
         own = self.own[level].T.contiguous()
         ones = torch.ones_like(own[:, None])
-        return LowRank(own, ones, self.common[level, :, None, None] * ones)
+        return LowRankMatrix(own, ones, self.common[level, :, None, None] * ones)
 
     def with_class(self) -> "Variances":
         """With one more class, which varies as much as the others do on average."""
@@ -79,13 +79,13 @@ class ClassMeans(NamedTuple):
     """A Gaussian over the vector of class means, in each feature."""
 
     mean: Tensor  # [features, classes]
-    covariance: LowRank
+    covariance: LowRankMatrix
 
     @classmethod
-    def about_zero(cls, covariance: LowRank) -> "ClassMeans":
+    def about_zero(cls, covariance: LowRankMatrix) -> "ClassMeans":
         return cls(torch.zeros_like(covariance.diagonal), covariance)
 
-    def plus(self, covariance: LowRank) -> "ClassMeans":
+    def plus(self, covariance: LowRankMatrix) -> "ClassMeans":
         return ClassMeans(self.mean, self.covariance.plus(covariance))
 
     def given(self, information: "Information") -> "ClassMeans":
@@ -97,11 +97,11 @@ class ClassMeans(NamedTuple):
 class Information(NamedTuple):
     """A likelihood of class means a in information form: exp(constant + info_vecᵀa − aᵀ precision a / 2)."""
 
-    precision: LowRank
+    precision: LowRankMatrix
     info_vec: Tensor  # [..., features, classes]
     constant: Tensor  # [...]
 
-    def through(self, covariance: LowRank) -> "Information":
+    def through(self, covariance: LowRankMatrix) -> "Information":
         """The likelihood of the means one level up, with effects of this covariance integrated out."""
         precision, log_det = self.precision.damped(covariance)
         moved = covariance.times(self.info_vec)
@@ -141,7 +141,7 @@ def information_of(statistics: Statistics, variances: Variances) -> Information:
     # First as if a session had no common effect; the Sherman-Morrison formula then takes its part away.
     taken, net = weight * common, info_vec.sum(-2, keepdim=True)
     factors = (factor.movedim(-1, -3).contiguous() for factor in (weight, -taken))
-    precision = LowRank.of(weight.sum(-3).mT.contiguous(), *factors)
+    precision = LowRankMatrix.of(weight.sum(-3).mT.contiguous(), *factors)
     each = statistics.total * info_vec * (variances.own[SESSION] / variances.noise) - (spread / variances.noise).log()
     together = common * net.square() + (1 - taken.sum(-2, keepdim=True)).log()
     constant = (each.sum((-3, -2, -1)) + together.sum((-3, -2, -1))) / 2
@@ -174,8 +174,8 @@ def cavity(shared: ClassMeans, statistics: Statistics, variances: Variances) -> 
     theirs = information_of(statistics, variances).through(variances.covariance(SUBJECT))
     diagonal, left, right = theirs.precision
     # Their low rank is negative, so it is taken out first: the diagonal alone would take too much on the way.
-    shared = shared.given(theirs._replace(precision=LowRank(0 * diagonal, left, -right), info_vec=0 * diagonal))
-    only_diagonal = LowRank(-diagonal, left[:, :0], right[:, :0])
+    shared = shared.given(theirs._replace(precision=LowRankMatrix(0 * diagonal, left, -right), info_vec=0 * diagonal))
+    only_diagonal = LowRankMatrix(-diagonal, left[:, :0], right[:, :0])
     return shared.given(theirs._replace(precision=only_diagonal, info_vec=-theirs.info_vec))
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 
-class LowRank(NamedTuple):
+class LowRankMatrix(NamedTuple):
     """diag(diagonal) + leftᵀ right."""
 
     diagonal: Tensor  # [size]
@@ -17,7 +17,7 @@ class LowRank(NamedTuple):
     right: Tensor
 
     @classmethod
-    def of(cls, diagonal: Tensor, left: Tensor, right: Tensor) -> "LowRank":
+    def of(cls, diagonal: Tensor, left: Tensor, right: Tensor) -> "LowRankMatrix":
         """With a rank of at most the size, beyond which a dense matrix is the smaller."""
         rank, size = left.shape[-2:]
         if rank <= size:
@@ -25,14 +25,14 @@ class LowRank(NamedTuple):
         dense = left.mT @ right
         return cls(diagonal, torch.eye(size, dtype=dense.dtype, device=dense.device).expand_as(dense), dense)
 
-    def plus(self, other: "LowRank") -> "LowRank":
+    def plus(self, other: "LowRankMatrix") -> "LowRankMatrix":
         left, right = torch.cat([self.left, other.left], -2), torch.cat([self.right, other.right], -2)
-        return LowRank.of(self.diagonal + other.diagonal, left, right)
+        return LowRankMatrix.of(self.diagonal + other.diagonal, left, right)
 
-    def summed(self) -> "LowRank":
+    def summed(self) -> "LowRankMatrix":
         """Over the first batch dimension."""
         left, right = (factor.movedim(0, -3).flatten(-3, -2) for factor in self[1:])
-        return LowRank.of(self.diagonal.sum(0), left, right)
+        return LowRankMatrix.of(self.diagonal.sum(0), left, right)
 
     def diag(self) -> Tensor:
         return self.diagonal + (self.left * self.right).sum(-2)
@@ -47,7 +47,7 @@ class LowRank(NamedTuple):
     def times(self, vector: Tensor) -> Tensor:
         return self.times_rows(vector[..., None, :])[..., 0, :]
 
-    def damped(self, other: "LowRank") -> tuple["LowRank", Tensor]:
+    def damped(self, other: "LowRankMatrix") -> tuple["LowRankMatrix", Tensor]:
         """(A⁻¹ + B)⁻¹ and log |I + AB|, for this A and the `other` B. Neither need have an inverse.
 
         That is a covariance A given a precision B, or a precision A through a covariance B. Woodbury's identity takes
@@ -56,11 +56,11 @@ class LowRank(NamedTuple):
         kept = 1 / (1 + self.diagonal * other.diagonal)
         left, right = self.left * kept[..., None, :], self.right * kept[..., None, :]
         right, first_log_det = _solve(_product(self.right * other.diagonal[..., None, :], left.mT), right)
-        first = LowRank(self.diagonal * kept, left, right)
+        first = LowRankMatrix(self.diagonal * kept, left, right)
 
         reached, returned = first.times_rows(other.left), first.times_rows(other.right)
         taken, second_log_det = _solve(_product(other.right, reached.mT), returned)
-        both = LowRank.of(first.diagonal, torch.cat([left, reached], -2), torch.cat([right, -taken], -2))
+        both = LowRankMatrix.of(first.diagonal, torch.cat([left, reached], -2), torch.cat([right, -taken], -2))
         return both, first_log_det + second_log_det - kept.abs().log().sum(-1)
 
 

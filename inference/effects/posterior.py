@@ -15,7 +15,7 @@ from gesturezoo.inference.base import Posterior, State, Support, Who, nest, part
 from gesturezoo.inference.effects import algebra, sampling, unlabelled
 from gesturezoo.inference.effects.algebra import EVERYONE, SUBJECT, ClassMeans, Statistics, Variances
 from gesturezoo.inference.effects.form import Form
-from gesturezoo.inference.effects.low_rank import LowRank
+from gesturezoo.inference.effects.low_rank import LowRankMatrix
 from gesturezoo.inference.effects.predictive import Predictive
 from gesturezoo.inference.runtime.program import Program, blank_batch
 from gesturezoo.inference.terms import ClassTerms
@@ -119,7 +119,9 @@ class EffectsPosterior(Posterior):
 
     def add_class(self, given: Support, who: Who, model: Model) -> "EffectsPosterior":
         variances, normals = self.variances.with_class(), self.constants.normals
-        shared = ClassMeans(pad(self.shared.mean, (0, 1)), LowRank(*(pad(x, (0, 1)) for x in self.shared.covariance)))
+        shared = ClassMeans(
+            pad(self.shared.mean, (0, 1)), LowRankMatrix(*(pad(x, (0, 1)) for x in self.shared.covariance))
+        )
         shared.covariance.diagonal[:, -1] = variances.own[EVERYONE, -1] + variances.common[EVERYONE]
         added = AddedClasses(*(pad(values, (0, 1)) for values in self.added))
         added.teacher[-1] = who.subject  # type: ignore[assignment]
@@ -177,7 +179,7 @@ class EffectsPosterior(Posterior):
             return list(map(Statistics, state[f"{name}/count"].split(sizes), state[f"{name}/total"].split(sizes)))
 
         parts: dict[str, Any] = {name: kind(**part(state, name)) for name, kind in PARTS.items()}
-        parts["shared"] = ClassMeans(state["shared/mean"], LowRank(**part(state, "shared/covariance")))
+        parts["shared"] = ClassMeans(state["shared/mean"], LowRankMatrix(**part(state, "shared/covariance")))
         subjects = tuple(map(Subject, each("pooled"), each("trained"), each("given"), state["labels"]))
         return cls(model, annealing, discount, **parts, sites=part(state, "sites"), subjects=subjects)
 

@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from gesturezoo.inference.effects.low_rank import LowRank
+from gesturezoo.inference.effects.low_rank import LowRankMatrix
 
 
 def drawn(rank, size, *batch):
     factor = torch.randn(*batch, rank, size).double()
-    return LowRank.of(torch.rand(*batch, size).double() * (torch.arange(size) > 0), factor, factor)
+    return LowRankMatrix.of(torch.rand(*batch, size).double() * (torch.arange(size) > 0), factor, factor)
 
 
 @pytest.mark.parametrize("size", [2, 7])
