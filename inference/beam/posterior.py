@@ -17,7 +17,7 @@ from gesturezoo.inference.beam.paths import Counts, Data
 from gesturezoo.inference.beam.personal import SparseCounts, personal_counts
 from gesturezoo.inference.driver import stacked
 from gesturezoo.inference.runtime.hierarchy import Path, packed, without
-from gesturezoo.inference.runtime.run import Run, chain_of
+from gesturezoo.inference.runtime.run import Run, chain_of, validated_once
 from gesturezoo.models.batch import Batch, Examples, Inputs, Model, Ragged
 from gesturezoo.models.chain import Weights
 from gesturezoo.models.sticks import TINY
@@ -44,8 +44,8 @@ class BeamPosterior(Posterior):
 
     def runs(self, x: Inputs, who: Who) -> Iterator[Run]:
         """One for each draw: states permute, so weights cannot be averaged."""
-        batch, indices = self._batch(x), range(self.samples["states"].numel())
-        return (Run(self.model, batch, self._values(index, who)) for index in indices)
+        batch, n = self._batch(x), self.samples["states"].numel()
+        return validated_once(lambda index: Run(self.model, batch, self._values(index, who)), n)
 
     @torch.no_grad()
     def predict(self, x: Inputs, who: Who) -> Tensor:

@@ -15,7 +15,7 @@ from gesturezoo.guides.base import Block
 from gesturezoo.inference.base import Posterior, State, Unsupported, Who, nest, part
 from gesturezoo.inference.runtime import enumeration
 from gesturezoo.inference.runtime.program import Program
-from gesturezoo.inference.runtime.run import Run, chain_of
+from gesturezoo.inference.runtime.run import Run, chain_of, validated_once
 from gesturezoo.inference.terms import ClassTerms
 from gesturezoo.models.batch import UNLABELLED, Inputs, Ragged, n_scores
 from gesturezoo.models.chain import CHAIN, Weights
@@ -106,7 +106,11 @@ class Hierarchy(Posterior):
     def runs(self, x: Inputs, who: Who) -> Iterator[Run]:
         unknown = torch.full((len(x),), UNLABELLED, device=x.device) if self.generative else None
         lineage, batch = self.lineage(who), self.program.batch(x, unknown, who)
-        return (self.program.draw(batch, self.params, self.blocks(lineage, i)) for i in range(self.n_draws(who)))
+
+        def drawn(index: int) -> Run:
+            return self.program.draw(batch, self.params, self.blocks(lineage, index))
+
+        return validated_once(drawn, self.n_draws(who))
 
     @torch.no_grad()
     def predict(self, x: Inputs, who: Who) -> Tensor:

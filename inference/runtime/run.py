@@ -1,7 +1,7 @@
 """Run a model function once, at given values, and keep what it did."""
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 
 import pyro
@@ -110,6 +110,14 @@ class Run(Messenger):
             real = torch.zeros(len(self.batch.mask), self.batch.n_sessions, dtype=torch.bool, device=terms.device)
             return terms.where(real.scatter(1, self.batch.session, True), 0.0)
         return terms
+
+
+def validated_once(run: Callable[[int], Run], n: int) -> Iterator[Run]:
+    """`n` runs that differ only in their draws, of which Pyro need check no more than the first."""
+    for index in range(n):
+        with pyro.validation_enabled(False) if index else nullcontext():
+            found = run(index)
+        yield found
 
 
 def level(site: Any) -> int:

@@ -113,6 +113,7 @@ def test_a_sticky_prior_makes_states_last(use):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_encoder_learns_from_frames(use):
     settings = ["inference.fewest_steps=160", "inference.draws=8", "inference.learning_rate=0.1", "model.width=16"]
     assert use("model=encoder", "encoder.encoder", *settings).score(TRAIN, TRAIN.labels) > 0.9
@@ -147,6 +148,7 @@ def test_a_new_left_hander_needs_no_labels(command, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::UserWarning:arviz")
+@pytest.mark.exhaustive
 def test_loo_prefers_the_hierarchy_where_people_differ(monkeypatch):
     pytest.importorskip("arviz")
     monkeypatch.syspath_prepend(EXAMPLES)

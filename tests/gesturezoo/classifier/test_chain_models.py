@@ -126,6 +126,7 @@ def test_chains_have_their_own_streams_and_leave_the_global_ones_alone():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_parallel_chains_inside_a_worker_equal_those_in_sequence():
     parallel = Classifier(model="ihcrf", inference=SHORT | {"jobs": 2})
     [parallel] = Parallel(2)([delayed(parallel.fit)(TRAIN)])

@@ -135,6 +135,7 @@ def test_optuna_minimizes_the_validation_nll(command, toy_file):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("objective", "direction", "best"), [("f1", "maximize", max), further("nll", "minimize", min)])
+@pytest.mark.exhaustive
 def test_a_failed_job_does_not_end_a_search(command, toy_file, objective, direction, best):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     search = ["-m", "hydra/sweeper=optuna", *RIDGE[:2], RIDGE[3], *toy_file, "features.size=choice(1,84)"]

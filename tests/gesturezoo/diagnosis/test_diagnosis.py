@@ -41,6 +41,7 @@ def narrow(model):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_page_catches_a_guide_that_is_too_narrow(command, toy_file, tmp_path, monkeypatch):
     (tmp_path / "guide").mkdir()
     (tmp_path / "narrow_guide.py").write_text(NARROW)

@@ -119,7 +119,7 @@ def test_a_frame_that_is_no_number_gives_no_answer(default, value):
     assert all(np.isnan(answer).all() for answer in answers(default, [frames]).values())
 
 
-@pytest.mark.parametrize("model", ["hgauss", "hridge", further("hbnn")])
+@pytest.mark.parametrize("model", [further("hgauss"), "hridge", further("hbnn")])
 def test_a_file_is_the_same_whatever_other_people_the_model_holds(model, path):
     mine = small(model).personalize(ANN, ANN.labels, "annabel", "tuesday")
     assert_exports(mine, path, "annabel", "tuesday")

@@ -23,7 +23,7 @@ def probabilities(path, X):
     [
         ("imu", PLAIN),
         further("armband", {"model": "hbmr", "inference": BRIEF}),
-        ("landmarks", {"model": "hridge", "class_rates": {"g0": 0.7}}),
+        further("landmarks", {"model": "hridge", "class_rates": {"g0": 0.7}}),
     ],
 )
 def test_a_file_has_the_persons_placement(sensor, settings, tmp_path):

@@ -8,7 +8,7 @@ from gesturezoo.inference.base import Who
 from gesturezoo.models.batch import Examples
 from gesturezoo.models.errors import ModelError
 from tests import toys
-from tests.toys import further, support
+from tests.toys import support
 
 GAMMAS = [0.1, 0.1, 0.1, 1.5, 1.5, 0.1]
 TRAINED = 5
@@ -89,7 +89,8 @@ def exact_personalized(data, exact):
     return personalized(exact, data)
 
 
-@pytest.mark.parametrize("scheme, guide", [("svi", "flow"), further("svi", "low_rank"), further("laplace", "none")])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("scheme, guide", [("svi", "flow"), ("svi", "low_rank"), ("laplace", "none")])
 def test_other_guides_and_schemes_agree_under_defaults(data, exact, exact_personalized, scheme, guide):
     torch.manual_seed(1)
     inference = toys.part("inference", scheme, draws=200, progress=False)
