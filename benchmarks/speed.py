@@ -145,8 +145,8 @@ def spotter() -> None:
         held_out = list(dict.fromkeys(stream.subject for stream in found))[::3][:10]
         train = [stream for stream in found if stream.subject not in held_out]
         X, events, subjects = ([getattr(one, part) for one in train] for part in ("frames", "events", "subject"))
-        if name == BODY:  # 24 more points, between the recorded ones
-            between = np.kron(np.random.default_rng(0).dirichlet(np.full(20, 0.1), 24).T, np.eye(3)).astype("f4")
+        if name == BODY:  # 36 more points, between the 8 recorded ones
+            between = np.kron(np.random.default_rng(0).dirichlet(np.full(8, 0.3), 36).T, np.eye(3)).astype("f4")
             X = [np.c_[x, x @ between] for x in X]
         both = (Spotter(settings={"progress": False}), SlidingWindows())
         times = seconds(*(partial(model.fit, X, events, subjects, rate=rate) for model in both), rounds=1)
