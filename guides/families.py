@@ -114,6 +114,12 @@ def support(prior: Distribution) -> Any:
     return constraint
 
 
+def free_shape(prior: Distribution) -> Any:
+    """That of a value in unconstrained space. Torch's `inverse_shape` imports sympy, which takes half a second."""
+    shape = prior.batch_shape + prior.event_shape
+    return shape if support(prior).event_dim == 0 else biject_to(prior.support).inverse_shape(shape)
+
+
 def is_positive(prior: Distribution) -> bool:
     """Whether the site is a scale, as γ is."""
     return isinstance(support(prior), constraints.greater_than | constraints.greater_than_eq)

@@ -93,7 +93,7 @@ class Spotter(replacing.SaveMixin, BaseEstimator):
         with tqdm(total=3 * settings.folds + 2, unit="stage", disable=not settings.progress, leave=False) as bar:
 
             def begin(stage: str) -> None:
-                bar.update()
+                bar.n += 1  # the stage that is under way
                 bar.set_description(stage)
 
             training = ScorerTraining(settings, grid, given.channels, classifier.setting("seed"), begin)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
-from gesturezoo.guides.families import support
+from gesturezoo.guides.families import free_shape, support
 from gesturezoo.inference.base import State
 from gesturezoo.inference.effects.algebra import Variances
 from gesturezoo.inference.runtime.matching import Matcher, same
@@ -72,8 +72,7 @@ class Form:
         """At these `values`. Other sites get the `answer`, or else any value: they were shown to move no scale."""
 
         def anything(msg: Any) -> Tensor:
-            transform = biject_to(msg["fn"].support)
-            return transform(torch.zeros(transform.inverse_shape(msg["fn"].shape())))
+            return biject_to(msg["fn"].support)(torch.zeros(free_shape(msg["fn"])))
 
         with pyro.validation_enabled(False):
             return Run(self.program.model, self.batch, self.program.constants | dict(values), sample=answer or anything)

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, biject_to, constraints
 
-from gesturezoo.guides.families import is_normal, is_positive, location_scale, origin, support
+from gesturezoo.guides.families import free_shape, is_normal, is_positive, location_scale, origin
 from gesturezoo.inference.runtime.modules import module_weight, modules_unchanged
 from gesturezoo.inference.runtime.run import NO_LABEL, PER_EXAMPLE, Run, is_factor, level
 from gesturezoo.models.batch import EXAMPLES, LABEL, SESSIONS, SUBJECTS, Batch, Model, Ragged
@@ -49,8 +49,7 @@ def fixed_value(msg: Any) -> Tensor:
         transform = biject_to(prior.support)
     except NotImplementedError as error:
         raise ModelError(f"site {msg['name']!r} has a support that torch cannot map onto: {prior.support}") from error
-    is_elementwise = support(prior).event_dim == 0  # `inverse_shape` would import sympy, which takes long
-    return transform(0.1 * fixed_noise(like.shape if is_elementwise else transform.inverse_shape(like.shape)).to(like))
+    return transform(0.1 * fixed_noise(free_shape(prior)).to(like))
 
 
 @contextmanager
