@@ -88,10 +88,8 @@ def _stage(kernels: State, signal: int, index: int, frames: int, first: int, pea
     Half of the kernels keep the frames where they overhang, and come first. The halves swap at each dilation. Within a
     half, thresholds give proportions and mean excesses by turns, and the maxima come before the minima.
     """
-    dilation, thresholds = (
-        int(kernels["dilations"][index]),
-        kernels["thresholds"].split(kernels["counts"].tolist())[index],
-    )
+    dilation = int(kernels["dilations"][index])
+    thresholds = kernels["thresholds"].split(kernels["counts"].tolist())[index]
     every, time = (torch.arange(n, device=peaks.device) for n in (len(KERNELS), frames))
     halves = every.view(-1, 2).T.roll(index % 2, 0)  # [2, kernels / 2]
     overhangs = (torch.minimum(time, time.flip(0)) < TAPS // 2 * dilation) & (every % 2 != index % 2)[:, None]

@@ -51,8 +51,8 @@ def begin(recordings: Sequence[np.ndarray], grid: CandidateGrid, n_classes: int,
 
 def running_sums(state: State, frames: Tensor) -> Tensor:
     """`[frames + 1, 2 × channels]`, of each channel's level and speed."""
-    both = torch.cat([frames - state["centre"], (frames - torch.cat([frames[:1], frames[:-1]])).abs()], 1)
-    return pad((both * state["gain"]).clamp(-LIMIT, LIMIT), (0, 0, 1, 0)).cumsum(0)
+    both = torch.cat([frames - state["centre"], (frames - torch.cat([frames[:1], frames[:-1]])).abs_()], 1)
+    return pad(both.mul_(state["gain"]).clamp_(-LIMIT, LIMIT), (0, 0, 1, 0)).cumsum(0)
 
 
 def edges(state: State, starts: Tensor, stops: Tensor, within: Tensor | None = None) -> Tensor:

@@ -115,7 +115,7 @@ class ScorerTraining:
         def trained() -> State:
             return state | {name: x.detach().double() for name, x in weights.items()}
 
-        sums = proposal.running_sums(state, pool.frames)
+        sums = pool.running_sums(state)
         share = ((pool.iou - SOFT_IOU[0]) / (SOFT_IOU[1] - SOFT_IOU[0])).clamp(0, 1).float()
         targets = one_hot(pool.label, len(state[f"bias/{proposal.LAYERS - 1}"])) * share[:, None]
         targets[:, -1] = 1 - share
