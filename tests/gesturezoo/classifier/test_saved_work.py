@@ -52,6 +52,8 @@ def test_suggestions_are_those_of_a_classifier_that_has_seen_no_pool(fitted):
         fitted = step(fitted)
         anew = pickle.loads(pickle.dumps(fitted))
         assert fitted.suggest(X[2:], 6, "n").tolist() == anew.suggest(X[2:], 6, "n").tolist()
+        pool, state = inputs.sequences(X[2:]), fitted.fitted_
+        torch.testing.assert_close(state.recent_pool.encoded(pool, state.encode).measures, state.encode(pool).measures)
 
 
 def test_the_subject_network_is_the_same_whenever_it_is_first_needed(fitted):
