@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
+from operator import itemgetter
 from typing import Annotated
 
 import torch
@@ -20,6 +21,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from gesturezoo.data.features import State
+from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.features.resample import blocks, centre_and_gain, median_length, resample, sample
 from gesturezoo.data.settings import Settings
 
@@ -96,18 +98,27 @@ class Convolutions:
         return [(own.nonzero()[:, 1], n.cumsum(0) - n) for own, n in zip(self.channels, counts, strict=True)]
 
 
-def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Responses `[42, frames, sequences]` and their thresholds `[thresholds, 42]`, twice for each dilation.
+def halves(index: int, dilation: int) -> list[tuple[slice, int]]:
+    """The two halves of the kernels at the dilation with this `index`, and the frames at each end that each leaves out.
 
-    Half of the kernels keep the frames where they overhang the sequence, and the halves swap at each dilation.
+    One half keeps the frames where it overhangs the sequence, and the halves swap at each dilation.
     """
+    return [(slice(index % 2, None, 2), 0), (slice(1 - index % 2, None, 2), TAPS // 2 * dilation)]
+
+
+@once_for(itemgetter("thresholds"))
+def _convolutions(state: State) -> list[Convolutions]:
+    each = zip(state["channels"], state["dilations"].tolist(), strict=True)
+    return [Convolutions(channels[None], (dilation,)) for channels, dilation in each]
+
+
+def responses(state: State, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Responses `[42, frames, sequences]` and their thresholds `[thresholds, 42]`, for each of the `halves`."""
     x, thresholds = quantized(x), state["thresholds"].split(state["counts"].tolist())
-    for index, dilation in enumerate(state["dilations"].tolist()):
-        response = Convolutions(state["channels"][index, None], (dilation,))([x])
-        padded, inner = slice(index % 2, None, 2), slice(1 - index % 2, None, 2)
-        margin = TAPS // 2 * dilation
-        yield response[padded], thresholds[index][:, padded]
-        yield response[inner, margin:-margin], thresholds[index][:, inner]
+    for index, convolutions in enumerate(_convolutions(state)):
+        response = convolutions([x])
+        for kernels, margin in halves(index, *convolutions.dilations):
+            yield response[kernels, margin : x.shape[1] - margin], thresholds[index][:, kernels]
 
 
 def proportions(state: State, sequences: Sequence[Tensor]) -> Tensor:

@@ -61,9 +61,7 @@ def _parts(state: State) -> dict[str, State]:
 
 @once_for(itemgetter("peaks"))
 def _pooling(state: State, of_few: bool) -> Pooling:
-    if of_few:
-        return _pooling(state, False).in_one_stage()
-    return Pooling.of([_parts(state)[name] for name in STREAMS], state["peaks"], int(state["frames"]))
+    return Pooling.of([_parts(state)[name] for name in STREAMS], state["peaks"], int(state["frames"]), of_few)
 
 
 def signed_root(quantized: Tensor) -> Tensor:
@@ -74,22 +72,22 @@ def signed_root(quantized: Tensor) -> Tensor:
 def views(state: State, sequences: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
     """For a block of sequences at a time, each view `[sequences, features]` in the order of SHARES, then any `raw`."""
     parts = _parts(state)
+    sizes = [*(parts[name]["thresholds"].numel() for name in STREAMS), len(state["peaks"])]
     step = shapelets.LANES * max(1, BLOCK // (shapelets.LANES * int(state["frames"])))
     for start in range(0, len(sequences), step):
         block = sequences[start : start + step]
         spare = -len(block) % shapelets.LANES if len(block) > shapelets.LANES / 2 else 0  # full lanes are quicker
         made = streams(state, rocket.standardise(state, [*block, *block[:spare]]))
-        means, peaks = _pooling(state, len(block) <= rocket.FEW)([made[name] for name in STREAMS])
+        pooled = _pooling(state, len(block) <= rocket.FEW)([made[name] for name in STREAMS])
         course = torch.nn.functional.adaptive_avg_pool1d(made["signal"].permute(2, 0, 1), int(state["stages"]))
         found = [
-            *signed_root(means).split([parts[name]["thresholds"].numel() for name in STREAMS], 1),
-            signed_root(peaks),
+            *signed_root(pooled).split(sizes, 1),
             shapelets.least_distances(parts["shapelets"], made["centred"]),
             *pairs.correlations(parts["pairs"], made["centred"]),
             course.flatten(1).float(),
         ]
         found += [raw.measures(parts["raw"], block)] if parts["raw"] else []
-        yield slice(start, start + step), [view[: len(block)] for view in found] if spare else found
+        yield slice(start, start + step), [view[: len(block)] for view in found]
 
 
 def choose_views(x: Tensor, size: int) -> State:

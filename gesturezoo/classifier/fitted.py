@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gesturezoo.classifier.cache import EncodingCache
 from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.encoding import Encoded, encode, in_blocks
 from gesturezoo.classifier.people import Person, original
-from gesturezoo.classifier.recent import RecentPool
 from gesturezoo.classifier.sensing import FittedSensor
 from gesturezoo.data.features import Features, alignment, quality
 from gesturezoo.data.features.projection import Projection
@@ -63,7 +63,7 @@ class Fitted:
     invariant: "Fitted | None" = None  # the same pipeline on the sensor's invariants, where placements are inferred
     invariant_share: float = 0.0  # its weight where the placement is certain
     history: list[str] = field(default_factory=list)  # a revision for each personal change since the fit
-    recent_pool: RecentPool = field(default_factory=RecentPool)  # renewed when the classes or the templates change
+    cache: EncodingCache = field(default_factory=EncodingCache)  # renewed when the classes or the templates change
 
     def encode(self, sequences: Sequences) -> Encoded:
         """The projected features of sequences in the usual placement, and what calibration measures beside them."""
@@ -147,7 +147,7 @@ class Fitted:
         people = [*self.people[:index], person, *self.people[index + 1 :]]
         history = [*self.history, revision("personalize")]
         changed = replace(self, classes=classes, model=model, people=people, posterior=posterior, history=history)
-        return changed if added is None else replace(changed, recent_pool=RecentPool())
+        return changed if added is None else replace(changed, cache=EncodingCache())
 
     def without(self, subject: Name, seed: int) -> "Fitted":
         if not self.posterior.adapts:
@@ -174,7 +174,7 @@ class Fitted:
             expected=self.expected.without(str(key(subject))),
             invariant=self.invariant and self.invariant.without(subject, seed),
             history=[*self.history, revision(FORGET)],
-            recent_pool=RecentPool(),
+            cache=EncodingCache(),
         )
 
     @cached_property

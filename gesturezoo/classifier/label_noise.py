@@ -5,27 +5,19 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakTensorKeyDictionary
 
 from gesturezoo.classifier import decision
 from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
-from gesturezoo.data.features.derived import once_for
 from gesturezoo.inference.base import Support, Who
-from gesturezoo.inference.calibration.templates import Templates, similarity
-
-
-@once_for(lambda templates: templates.trajectories)
-def _known_distances(templates: Templates, n_classes: int) -> WeakTensorKeyDictionary:
-    """To these templates, by trajectory, so that one more label does not align all the earlier ones again."""
-    return WeakTensorKeyDictionary()
+from gesturezoo.inference.calibration.templates import similarity
 
 
 def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
     if fitted.templates is None:
         return Encoded(support.x, {})
-    trajectories, known = person.measured("trajectory"), _known_distances(fitted.templates, len(fitted.classes))
+    trajectories, known = person.measured("trajectory"), fitted.cache.distances
     if new := [one for one in trajectories if one not in known]:
         for one, distance in zip(new, fitted.distances(torch.stack(new)), strict=True):
             known[one] = distance

@@ -13,7 +13,7 @@ from gesturezoo.classifier.encoding import Encoded
 from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.label_noise import with_doubts
 from gesturezoo.classifier.people import Person, original
-from gesturezoo.classifier.support import Takes, as_given
+from gesturezoo.classifier.support import RawSupport, as_given
 from gesturezoo.data.readers.text import is_letter
 from gesturezoo.data.recordings import listed
 from gesturezoo.data.settings import Whole, require
@@ -40,7 +40,7 @@ def suggest(fitted: Fitted, pool: Sequences, n: int, who: Who, strategy: str, se
     seen |= fitted.training_labels(who.name, anyones=not pool.plain).keys()
     encoded = None
     if strategy == "active":
-        encoded = fitted.recent_pool.encoded(support.placed_pool(fitted, pool, who.name, session, seed), fitted.encode)
+        encoded = fitted.cache.pool(support.placed_pool(fitted, pool, who.name, session, seed), fitted.encode)
 
     def picked(rows: np.ndarray) -> np.ndarray:
         with fitted.running(seed, "predict"), torch.no_grad():
@@ -98,7 +98,7 @@ def personalize(
     if added is not None and not rows:
         raise DataError(f"the class {added!r} needs at least one sequence that the model was not trained on")
     fitted = replace(fitted, expected=fitted.expected.with_examples(str(names.key(subject)), given))
-    new = Takes(
+    new = RawSupport(
         fitted.sensing.normalised(given.take(rows)), [labels[row] for row in rows], [sessions[row] for row in rows]
     )
     fitted = _learned(fitted, new, subject, seed, added)
@@ -108,7 +108,7 @@ def personalize(
     return fitted
 
 
-def _learned(fitted: Fitted, new: Takes, subject: Name, seed: int, added: Name | None) -> Fitted:
+def _learned(fitted: Fitted, new: RawSupport, subject: Name, seed: int, added: Name | None) -> Fitted:
     index = len(fitted.people) if (found := fitted.index(subject)) is None else found
     person = Person(subject) if found is None else fitted.people[index]
     if fitted.invariant is None:

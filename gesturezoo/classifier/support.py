@@ -16,31 +16,34 @@ from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
 
 
-class Takes(NamedTuple):
+class RawSupport(NamedTuple):
     """Some of one person's sequences, normalised."""
 
     sequences: Sequences
     y: list[int]
     sessions: list[str]
 
-    def labelled(self) -> "Takes":
+    def labelled(self) -> "RawSupport":
         rows = [row for row, y in enumerate(self.y) if y != UNLABELLED]
-        return Takes(self.sequences.take(rows), [self.y[row] for row in rows], [self.sessions[row] for row in rows])
+        return RawSupport(
+            self.sequences.take(rows), [self.y[row] for row in rows], [self.sessions[row] for row in rows]
+        )
 
 
-def as_given(fitted: Fitted, new: Takes) -> list[Given]:
+def as_given(fitted: Fitted, new: RawSupport) -> list[Given]:
     """Encoded, as they are in the usual placement."""
     if not new.y:
         return []
-    encoded = fitted.encode(new.sequences)
-    kept = {name: values for name, values in encoded.measures.items() if name != "distance"}
-    return [
-        Given(x, new.y[row], new.sessions[row], {name: values[row] for name, values in kept.items()})
-        for row, x in enumerate(split_rows(encoded.x))
-    ]
+    encoded, given = fitted.cache.look_up(new.sequences) or fitted.encode(new.sequences), []
+    for row, x in enumerate(split_rows(encoded.x)):
+        measures = {name: values[row] for name, values in encoded.measures.items()}
+        if "distance" in measures:  # which changes with the templates, so the person does not keep it
+            fitted.cache.distances[measures["trajectory"]] = measures.pop("distance")
+        given.append(Given(x, new.y[row], new.sessions[row], measures))
+    return given
 
 
-def _classes(fitted: Fitted, new: Takes, subject: str | None, seed: int) -> Tensor:
+def _classes(fitted: Fitted, new: RawSupport, subject: str | None, seed: int) -> Tensor:
     """`[sequences, classes]`: each one's label, or else what the model of invariants makes of it."""
     assert fitted.invariant is not None
     y = torch.tensor(new.y, device=fitted.device)
@@ -51,7 +54,7 @@ def _classes(fitted: Fitted, new: Takes, subject: str | None, seed: int) -> Tens
     return classes
 
 
-def _placements(fitted: Fitted, person: Person, given: Takes, classes: Tensor) -> dict[str, Beliefs]:
+def _placements(fitted: Fitted, person: Person, given: RawSupport, classes: Tensor) -> dict[str, Beliefs]:
     """The person's, with those of the `given` sessions inferred anew and last.
 
     A session is probably placed like the latest other one, or as in training. One class leaves a placement in doubt,
@@ -74,7 +77,7 @@ def _placements(fitted: Fitted, person: Person, given: Takes, classes: Tensor) -
     return placements
 
 
-def with_placements(fitted: Fitted, person: Person, new: Takes, seed: int) -> Person:
+def with_placements(fitted: Fitted, person: Person, new: RawSupport, seed: int) -> Person:
     """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew."""
     frames = Tensors(new.sequences.arrays, fitted.device)
     unplaced = [Given(x, y, session, {}, x) for x, y, session in zip(frames, new.y, new.sessions, strict=True)]
@@ -92,7 +95,7 @@ def with_placements(fitted: Fitted, person: Person, new: Takes, seed: int) -> Pe
         if person.given[name].session not in settled
     }
     y, sessions = [person.given[name].y for name in kept], [person.given[name].session for name in kept]
-    given = Takes(Sequences([x.cpu().numpy() for x in kept.values()], None, None, [*kept]), y, sessions)
+    given = RawSupport(Sequences([x.cpu().numpy() for x in kept.values()], None, None, [*kept]), y, sessions)
     believed = [UNLABELLED if name in person.doubted else label for name, label in zip(kept, y, strict=True)]
     classes = _classes(fitted, given._replace(y=believed), key(person.name), seed)
     placements = _placements(fitted, person, given, classes)
@@ -107,7 +110,7 @@ def placed_pool(fitted: Fitted, pool: Sequences, subject: str | None, session: s
     normal, index = fitted.sensing.normalised(pool), fitted.index(subject)
     if fitted.invariant is None:
         return normal
-    classes = _classes(fitted, Takes(normal, [UNLABELLED] * len(pool), [session] * len(pool)), subject, seed)
+    classes = _classes(fitted, RawSupport(normal, [UNLABELLED] * len(pool), [session] * len(pool)), subject, seed)
     known = {} if index is None else fitted.people[index].placements
     beliefs = known.get(session) or fitted.sensing.infer(normal, classes, next(reversed(known.values()), None))
     return fitted.sensing.place_each(normal, [beliefs] * len(pool), classes)[0]

@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 ONE_BLOCK, TWO_BLOCKS = ["inverse_temperature"], ["score_weight", "component_weight", "margin_weight"]
 ALIGNED = ["path_weight", "vigour_weight"]
-ITERATIONS = 10  # of L-BFGS; the mode is near the priors' medians
 UNALIGNED = 1.7  # on the densities of unlabelled examples, which are not aligned, for the weight that templates take
 # Deviations by which each prior lies higher after one or two people, whose habits the model and the ridge take for
 # signal. The shift gives way as one over their number.
@@ -68,7 +67,7 @@ class Stacking(Temperature):
         for name in FEW_PEOPLE if aligned else ():
             shift = FEW_PEOPLE[name] * 2 / max(people, 2)
             priors[name] = LogNormal(priors[name].loc + shift * priors[name].scale, priors[name].scale)
-        mode = fit_calibration(priors, likelihood, ITERATIONS).values
+        mode = fit_calibration(priors, likelihood).values
         flatter = {factor: mode | {name: factor * mode[name] for name in names} for factor in FALLBACKS}
         factor, at_mode, gain = 1.0, likelihood(mode), 0.0
         for trial in FALLBACKS:

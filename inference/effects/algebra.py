@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from gesturezoo.inference.effects.low_rank import LowRankMatrix
+from gesturezoo.inference.effects.low_rank import LowRankMatrix, Woodbury
 from gesturezoo.models.batch import Examples
 
 EVERYONE, SUBJECT, SESSION = range(3)
@@ -89,31 +89,44 @@ class ClassMeans(NamedTuple):
         return ClassMeans(self.mean, self.covariance.plus(covariance))
 
     def given(self, information: "Information") -> "ClassMeans":
-        covariance, _ = self.covariance.damped(information.precision)
+        covariance = self.covariance.woodbury(information.precision).matrix
         surprise = information.info_vec - information.precision.times(self.mean)
         return ClassMeans(self.mean + covariance.times(surprise), covariance)
 
 
 class Information(NamedTuple):
-    """A likelihood of class means a in information form: exp(constant + info_vecᵀa − aᵀ precision a / 2)."""
+    """A likelihood of class means a in information form: exp(info_vecᵀa − aᵀ precision a / 2), up to a factor."""
 
     precision: LowRankMatrix
     info_vec: Tensor  # [..., features, classes]
-    constant: Tensor  # [...]
 
     def through(self, covariance: LowRankMatrix) -> "Information":
         """The likelihood of the means one level up, with effects of this covariance integrated out."""
-        precision, log_det = self.precision.damped(covariance)
-        moved = covariance.times(self.info_vec)
-        info_vec = self.info_vec - precision.times(moved)
-        return Information(precision, info_vec, self.constant + ((moved * info_vec).sum(-1) - log_det).sum(-1) / 2)
+        return Integral.of(self, covariance).information
 
     def plus(self, other: "Information") -> "Information":
-        precision = self.precision.plus(other.precision)
-        return Information(precision, self.info_vec + other.info_vec, self.constant + other.constant)
+        return Information(self.precision.plus(other.precision), self.info_vec + other.info_vec)
 
     def summed(self) -> "Information":
-        return Information(self.precision.summed(), self.info_vec.sum(0), self.constant.sum(0))
+        return Information(self.precision.summed(), self.info_vec.sum(0))
+
+
+class Integral(NamedTuple):
+    """A likelihood with one level's effects integrated out."""
+
+    information: Information
+    woodbury: Woodbury
+    moved: Tensor  # the effects' covariance times the likelihood's `info_vec`
+
+    @classmethod
+    def of(cls, likelihood: Information, covariance: LowRankMatrix) -> "Integral":
+        woodbury, moved = likelihood.precision.woodbury(covariance), covariance.times(likelihood.info_vec)
+        info_vec = likelihood.info_vec - woodbury.matrix.times(moved)
+        return cls(Information(woodbury.matrix, info_vec), woodbury, moved)
+
+    def log_factor(self) -> Tensor:
+        """The logarithm of the factor that `information` leaves out, summed over all dimensions."""
+        return ((self.moved * self.information.info_vec).sum() - self.woodbury.log_det().sum()) / 2
 
 
 class Cells(NamedTuple):
@@ -131,28 +144,32 @@ class Cells(NamedTuple):
         weight = count / spread
         return cls(spread, weight, statistics.total / spread, prior / (1 + prior * weight.sum(-2, keepdim=True)))
 
+    def information(self) -> Information:
+        """First as if a session had no common effect; the Sherman-Morrison formula then takes its part away."""
+        taken, net = self.weight * self.common, self.info_vec.sum(-2, keepdim=True)
+        factors = (factor.movedim(-1, -3).contiguous() for factor in (self.weight, -taken))
+        precision = LowRankMatrix.of(self.weight.sum(-3).mT.contiguous(), *factors)
+        return Information(precision, (self.info_vec - taken * net).sum(-3).mT.contiguous())
+
 
 def information_of(statistics: Statistics, variances: Variances) -> Information:
-    """The likelihood of a subject's class means, with their sessions' effects integrated out.
-
-    It leaves out the scatter within cells, which does not depend on the means.
-    """
-    spread, weight, info_vec, common = Cells.of(statistics, variances)
-    # First as if a session had no common effect; the Sherman-Morrison formula then takes its part away.
-    taken, net = weight * common, info_vec.sum(-2, keepdim=True)
-    factors = (factor.movedim(-1, -3).contiguous() for factor in (weight, -taken))
-    precision = LowRankMatrix.of(weight.sum(-3).mT.contiguous(), *factors)
-    each = statistics.total * info_vec * (variances.own[SESSION] / variances.noise) - (spread / variances.noise).log()
-    together = common * net.square() + (1 - taken.sum(-2, keepdim=True)).log()
-    constant = (each.sum((-3, -2, -1)) + together.sum((-3, -2, -1))) / 2
-    return Information(precision, (info_vec - taken * net).sum(-3).mT.contiguous(), constant)
+    """The likelihood of a subject's class means, with their sessions' effects integrated out."""
+    return Cells.of(statistics, variances).information()
 
 
 def log_likelihood(statistics: Statistics, squares: Tensor, variances: Variances) -> Tensor:
-    """The marginal likelihood of some subjects' examples, whose `squares` are summed by class."""
-    information = information_of(statistics, variances).through(variances.covariance(SUBJECT)).summed()
-    scatter = squares / variances.noise + statistics.count.sum((0, 1))[:, None] * (2 * torch.pi * variances.noise).log()
-    return information.through(variances.covariance(EVERYONE)).constant - scatter.sum() / 2
+    """The marginal likelihood of some subjects' examples, whose `squares` are summed by class.
+
+    It is their density were all effects zero, times the factor that integrating out each kind of effect brings.
+    """
+    cells, noise = Cells.of(statistics, variances), variances.noise
+    at_zero = -squares / noise - statistics.count.sum((0, 1))[:, None] * (2 * torch.pi * noise).log()
+    own = statistics.total * cells.info_vec * (variances.own[SESSION] / noise) - (cells.spread / noise).log()
+    net, weight = (column.sum(-2, keepdim=True) for column in (cells.info_vec, cells.weight))
+    common = cells.common * net.square() - (variances.common[SESSION] * weight).log1p()
+    subjects = Integral.of(cells.information(), variances.covariance(SUBJECT))
+    everyone = Integral.of(subjects.information.summed(), variances.covariance(EVERYONE))
+    return (at_zero.sum() + own.sum() + common.sum()) / 2 + subjects.log_factor() + everyone.log_factor()
 
 
 def shared_means(people: list[Statistics], variances: Variances) -> ClassMeans:
@@ -210,6 +227,6 @@ def solve_cells(residuals: Tensor, count: Tensor, variances: Variances) -> Tenso
     def within(v: Tensor) -> Tensor:
         return weight * v - weight * common * (weight * v).sum(-2, keepdim=True)
 
-    covariance, _ = variances.covariance(SUBJECT).damped(information_of(blank, variances).precision)
+    covariance = variances.covariance(SUBJECT).woodbury(information_of(blank, variances).precision).matrix
     theirs = covariance.times_rows(within(residuals).sum(1).permute(2, 0, 1)).permute(1, 2, 0)
     return within(residuals - theirs[:, None])

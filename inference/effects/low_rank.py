@@ -47,21 +47,34 @@ class LowRankMatrix(NamedTuple):
     def times(self, vector: Tensor) -> Tensor:
         return self.times_rows(vector[..., None, :])[..., 0, :]
 
-    def damped(self, other: "LowRankMatrix") -> tuple["LowRankMatrix", Tensor]:
-        """(A⁻¹ + B)⁻¹ and log |I + AB|, for this A and the `other` B. Neither need have an inverse.
+    def woodbury(self, other: "LowRankMatrix") -> "Woodbury":
+        """(A⁻¹ + B)⁻¹, for this A and the `other` B. Neither need have an inverse.
 
         That is a covariance A given a precision B, or a precision A through a covariance B. Woodbury's identity takes
         in B's diagonal and then its low rank, so A must stay definite under that diagonal alone.
         """
         kept = 1 / (1 + self.diagonal * other.diagonal)
         left, right = self.left * kept[..., None, :], self.right * kept[..., None, :]
-        right, first_log_det = _solve(_product(self.right * other.diagonal[..., None, :], left.mT), right)
-        first = LowRankMatrix(self.diagonal * kept, left, right)
+        inner = _identity_plus(_product(self.right * other.diagonal[..., None, :], left.mT))
+        first = LowRankMatrix(self.diagonal * kept, left, _solve(inner, right))
 
         reached, returned = first.times_rows(other.left), first.times_rows(other.right)
-        taken, second_log_det = _solve(_product(other.right, reached.mT), returned)
-        both = LowRankMatrix.of(first.diagonal, torch.cat([left, reached], -2), torch.cat([right, -taken], -2))
-        return both, first_log_det + second_log_det - kept.abs().log().sum(-1)
+        outer = _identity_plus(_product(other.right, reached.mT))
+        left, right = torch.cat([left, reached], -2), torch.cat([first.right, -_solve(outer, returned)], -2)
+        return Woodbury(LowRankMatrix.of(first.diagonal, left, right), kept, (inner, outer))
+
+
+class Woodbury(NamedTuple):
+    """(A⁻¹ + B)⁻¹, and the factors that it was found with."""
+
+    matrix: LowRankMatrix
+    kept: Tensor  # [size]: 1 / (1 + the product of the two diagonals)
+    capacitances: tuple[Tensor, Tensor]  # [rank, rank]: the two small matrices that were inverted
+
+    def log_det(self) -> Tensor:
+        """log |I + AB|, by the matrix determinant lemma."""
+        inner, outer = map(_log_det, self.capacitances)
+        return inner + outer - self.kept.abs().log().sum(-1)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -73,9 +86,13 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-def _solve(matrix: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """(I + matrix)⁻¹ rows, and log |I + matrix|."""
-    matrix = matrix + torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
-    if matrix.shape[-1] == 1:
-        return rows / matrix, matrix[..., 0, 0].abs().log()
-    return torch.linalg.inv(matrix) @ rows, matrix.slogdet().logabsdet
+def _identity_plus(matrix: Tensor) -> Tensor:
+    return matrix + torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+
+
+def _solve(matrix: Tensor, rows: Tensor) -> Tensor:
+    return rows / matrix if matrix.shape[-1] == 1 else torch.linalg.inv(matrix) @ rows
+
+
+def _log_det(matrix: Tensor) -> Tensor:
+    return matrix[..., 0, 0].abs().log() if matrix.shape[-1] == 1 else matrix.slogdet().logabsdet

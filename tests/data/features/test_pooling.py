@@ -22,7 +22,6 @@ def test_the_features_are_those_of_a_plain_convolution(sequences, together):
                     means.append((excess if turn % 2 else rocket.STEPS * excess.sign()).mean(2))
                 extremes += [response.amax(2), response.amin(2)]
     peaks = torch.randperm(42 * len(extremes))[:100]
-    pooling = Pooling.of(kernels, peaks, 40)
-    found = (pooling.in_one_stage() if together else pooling)(signals)
-    torch.testing.assert_close(found[0], torch.cat(means, 1).float())
-    assert found[1].equal(torch.cat(extremes, 1)[:, peaks].float())
+    found = Pooling.of(kernels, peaks, 40, together)(signals)
+    torch.testing.assert_close(found[:, :-100], torch.cat(means, 1).float())
+    assert found[:, -100:].equal(torch.cat(extremes, 1)[:, peaks].float())

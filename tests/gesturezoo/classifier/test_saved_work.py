@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from gesturezoo import Classifier
+from gesturezoo.classifier.cache import EncodingCache
 from gesturezoo.classifier.deferred import Deferred
-from gesturezoo.classifier.recent import RecentPool
 from gesturezoo.data import store
 from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.features.projection import RidgePCA
@@ -29,16 +29,16 @@ def fitted():
 
 
 def test_a_pool_is_encoded_again_only_if_it_has_a_sequence_that_the_latest_lacked(fitted):
-    recent, sizes, X = RecentPool(), [], [x.copy() for x in NEW.sequences]
+    recent, sizes, X = EncodingCache(), [], [x.copy() for x in NEW.sequences]
 
     def encode(pool):
         sizes.append(len(pool))
         return fitted.fitted_.encode(pool)
 
-    whole = recent.encoded(inputs.sequences(X), encode)
-    assert recent.encoded(inputs.sequences(X[::-3]), encode).x.equal(whole.x.flip(0)[::3])
+    whole = recent.pool(inputs.sequences(X), encode)
+    assert recent.pool(inputs.sequences(X[::-3]), encode).x.equal(whole.x.flip(0)[::3])
     X[0] += 1
-    assert not recent.encoded(inputs.sequences(X[:2]), encode).x.equal(whole.x[:2]) and sizes == [16, 2]
+    assert not recent.pool(inputs.sequences(X[:2]), encode).x.equal(whole.x[:2]) and sizes == [16, 2]
 
 
 def test_suggestions_are_those_of_a_classifier_that_has_seen_no_pool(fitted):
@@ -53,7 +53,7 @@ def test_suggestions_are_those_of_a_classifier_that_has_seen_no_pool(fitted):
         anew = pickle.loads(pickle.dumps(fitted))
         assert fitted.suggest(X[2:], 6, "n").tolist() == anew.suggest(X[2:], 6, "n").tolist()
         pool, state = inputs.sequences(X[2:]), fitted.fitted_
-        torch.testing.assert_close(state.recent_pool.encoded(pool, state.encode).measures, state.encode(pool).measures)
+        torch.testing.assert_close(state.cache.pool(pool, state.encode).measures, state.encode(pool).measures)
 
 
 def test_the_subject_network_is_the_same_whenever_it_is_first_needed(fitted):

@@ -16,10 +16,10 @@ def drawn(rank, size, *batch):
 def test_every_operation_is_that_of_the_dense_matrices(ranks, size):
     a, b, vector = drawn(ranks[0], size, 3, 4), drawn(ranks[1], size, 4), torch.randn(4, size).double()
     inflation = torch.eye(size) + a.dense() @ b.dense()
-    damped, log_det = a.damped(b)
-    torch.testing.assert_close(damped.dense(), torch.linalg.solve(inflation, a.dense()))
-    torch.testing.assert_close(log_det, inflation.logdet())
-    torch.testing.assert_close(damped.diag(), damped.dense().diagonal(dim1=-2, dim2=-1))
-    torch.testing.assert_close(damped.times(vector), (damped.dense() @ vector[..., None])[..., 0])
+    found = (woodbury := a.woodbury(b)).matrix
+    torch.testing.assert_close(found.dense(), torch.linalg.solve(inflation, a.dense()))
+    torch.testing.assert_close(woodbury.log_det(), inflation.logdet())
+    torch.testing.assert_close(found.diag(), found.dense().diagonal(dim1=-2, dim2=-1))
+    torch.testing.assert_close(found.times(vector), (found.dense() @ vector[..., None])[..., 0])
     torch.testing.assert_close(a.summed().plus(b).dense(), a.dense().sum(0) + b.dense())
-    assert damped.left.shape[-2] == min(sum(ranks), size)
+    assert found.left.shape[-2] == min(sum(ranks), size)
