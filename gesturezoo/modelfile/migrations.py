@@ -275,6 +275,12 @@ def _training_events(old: Contents) -> None:
     old.header["trained"] = {"": dict.fromkeys(old.header["trained"])}
 
 
+def _proposal_axes(old: Contents) -> None:
+    """Up to version 2 of a spotter's file, a proposal network reads the channels themselves, however many."""
+    for name in [name for name in old.arrays if re.fullmatch(r"(proposer|own/\d+)/centre", name)]:
+        old.arrays[name.replace("centre", "axes")] = torch.ones_like(old.arrays[name]).diag()
+
+
 # The steps from each version to the next. Each changes the header and the arrays in place.
 # From version 6 on, a header's "invariant" is a whole model of its own, which a step must upgrade too.
 Steps = dict[int, list[Callable[[Contents], None]]]
@@ -286,7 +292,7 @@ STEPS: Steps = {
     5: [_sensor],
     6: [_low_rank],
 }
-SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events]}
+SPOTTER_STEPS: Steps = {1: [_spotter_words, _training_events], 2: [_proposal_axes]}
 VERSION, SPOTTER_VERSION = max(STEPS) + 1, max(SPOTTER_STEPS) + 1
 
 

@@ -1,7 +1,8 @@
 """The proposal network: a small MLP that scores every candidate, so that the classifier need see only a few.
 
 It reads the mean level and the mean speed of each channel in bins: some before the candidate, some that stretch with
-it, and some after. Every mean is the difference of two running sums, which all candidates share.
+it, and some after. Every mean is the difference of two running sums, which all candidates share. Many channels,
+such as a whole body's landmarks, are first reduced to their principal components.
 """
 
 from collections.abc import Sequence
@@ -21,19 +22,37 @@ FLOORS = (0.05, 0.1, 0.3)  # added to a candidate's size, to a move in units of 
 LIMIT = 1e3  # usual spreads or speeds; keeps a glitch from swamping the running sums
 SATURATION = 3  # sizes, at which a bin's shape levels off, so that a large move nearby cannot drown the candidate
 DURATION_GAIN = 2  # brings the log of a length to about the spread of the other features
+MOST_CHANNELS = 32  # beyond which it reads that many principal components
+PCA_FRAMES = 20_000  # about so many show those components
 LAYERS = 3
 BLOCK = 512  # candidates that are described at once
 
 
+def _principal_axes(frames: Tensor, centre: Tensor, gain: Tensor) -> Tensor:
+    """`[channels, MOST_CHANNELS]`: those of the standardised channels."""
+    some = (frames[:: len(frames) // PCA_FRAMES + 1] - centre) * gain
+    return gain[:, None] * torch.linalg.eigh(some.T @ some).eigenvectors[:, -MOST_CHANNELS:]
+
+
+def _channels(frames: Tensor) -> State:
+    """The frames' `centre`, the `axes` that give the network's channels, and the `gain` of their levels and speeds."""
+    centre, axes = frames.mean(0), torch.eye(frames.shape[1]).double()
+    scales = torch.cat([frames.std(0), frames.diff(dim=0).abs_().mean(0)])
+    gain = torch.where(scales > 1e-12 * centre.abs().repeat(2), 1 / scales, 0)
+    if len(centre) > MOST_CHANNELS:
+        axes = _principal_axes(frames, centre, gain[: len(centre)])
+        x = frames @ axes
+        scales = torch.stack([x.var(0).mean().sqrt(), x.diff(dim=0).abs_().mean()])  # shared, so noise stays small
+        gain = torch.where(scales > 0, 1 / scales, 0).repeat_interleave(MOST_CHANNELS)
+    return {"centre": centre, "axes": axes, "gain": gain}
+
+
 def begin(recordings: Sequence[np.ndarray], grid: CandidateGrid, n_classes: int, width: int) -> State:
     """An untrained network: the constants of its features, and random weights. The last output is for nothing."""
-    frames = torch.from_numpy(np.concatenate(recordings, dtype=np.float64))
-    scales = torch.cat([frames.std(0), frames.diff(dim=0).abs().mean(0)])
+    state = _channels(frames := torch.from_numpy(np.concatenate(recordings, dtype=np.float64)))
     usual = grid.lengths[len(grid.lengths) // 2]
-    bins = int(np.clip(min(BINNED // frames.shape[1], usual // 2), *BINS))
-    state = {
-        "centre": frames.mean(0),
-        "gain": torch.where(scales > 1e-12 * frames.mean(0).abs().repeat(2), 1 / scales, 0),
+    bins = int(np.clip(min(BINNED // state["axes"].shape[1], usual // 2), *BINS))
+    state |= {
         "before": grid.reach * torch.tensor(BEFORE if grid.reach else ()).double(),
         "within": torch.linspace(0, 1, bins + 1).double(),
         "after": grid.after * torch.tensor(AFTER if grid.after else ()).double(),
@@ -51,7 +70,8 @@ def begin(recordings: Sequence[np.ndarray], grid: CandidateGrid, n_classes: int,
 
 def running_sums(state: State, frames: Tensor) -> Tensor:
     """`[frames + 1, 2 × channels]`, of each channel's level and speed."""
-    both = torch.cat([frames - state["centre"], (frames - torch.cat([frames[:1], frames[:-1]])).abs_()], 1)
+    x = (frames - state["centre"]) @ state["axes"]
+    both = torch.cat([x, (x - torch.cat([x[:1], x[:-1]])).abs_()], 1)
     return pad(both.mul_(state["gain"]).clamp_(-LIMIT, LIMIT), (0, 0, 1, 0)).cumsum(0)
 
 

@@ -25,7 +25,7 @@ from gesturezoo.validation.names import NEW_PERSON, Name
 NOTHING = "(nothing)"  # the classifier's label for a segment that is no gesture
 GRAIN, TIE_MARGIN = 1 / 8, 1e-3
 LEAST = 1e-12  # probability that either opinion is taken to give
-WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so that the classifier can take it
+WILDEST = 1e6  # spreads from a channel's mean, to which a glitch is clipped so that nothing overflows
 BLOCK = 2048  # steps that are scored at once
 
 
@@ -59,7 +59,8 @@ class Scorer:
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        centre, gain = self.proposer["centre"].numpy(), self.proposer["gain"].chunk(2)[0].numpy()
+        centre, axes, gain = (self.proposer[name].numpy() for name in ("centre", "axes", "gain"))
+        gain = np.linalg.norm(axes * gain[: axes.shape[1]], axis=1)
         reach = WILDEST / np.where(gain > 0, gain, 1)
         return centre - reach, centre + reach
 
@@ -105,13 +106,13 @@ class Scorer:
 
     def candidates(self, frames: np.ndarray, stops: np.ndarray, first: int, floor: float) -> list[Candidate]:
         """Those that end at `stops` and score `floor` or more. `frames` begin at the stream's frame `first`."""
+        frames = frames.clip(*self._bounds)
         with torch.inference_mode():
             lengths, proposed, passes = map(Tensor.numpy, self.propose(*map(torch.from_numpy, (frames, stops - first))))
         rows = np.flatnonzero(passes & (stops > 0))
         if not len(rows):
             return []
         starts, stops, proposed = (stops - lengths)[rows].tolist(), stops[rows].tolist(), proposed[rows]
-        frames = frames.clip(*self._bounds)
         segments = [self.grid.segment(frames, a - first, b - first) for a, b in zip(starts, stops, strict=True)]
         odds = self._odds(segments, proposed)
         best = odds.max(1)

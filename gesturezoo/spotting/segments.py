@@ -25,7 +25,12 @@ class SegmentPool:
     """`frames` are the recordings end to end, each with its first and last frames held. The rest are `[segments]`."""
 
     def __init__(
-        self, recordings: list[AnnotatedRecording], grid: CandidateGrid, classes: list[Name], rng: np.random.Generator
+        self,
+        recordings: list[AnnotatedRecording],
+        grid: CandidateGrid,
+        classes: list[Name],
+        proposer: State,
+        rng: np.random.Generator,
     ) -> None:
         self.recordings = recordings
         density = min(ANYWHERE / sum(len(one.frames) for one in recordings), len(grid.lengths) / grid.step)
@@ -47,20 +52,14 @@ class SegmentPool:
         joined = (torch.from_numpy(np.concatenate(column)) for column in zip(*columns, strict=True))
         # `iou` and `label` are of the nearest event, and `near` says whether the segment was drawn near one.
         self.starts, self.stops, self.iou, self.label, self.near, self.recording = joined
-        self._sums: Tensor | None = None
-
-    def running_sums(self, proposer: State) -> Tensor:
-        """Of the frames. They are taken once, since training leaves the network's scales as they are."""
-        if self._sums is None:
-            self._sums = proposal.running_sums(proposer, self.frames)
-        return self._sums
+        self.sums = proposal.running_sums(proposer, self.frames)  # training leaves the network's scales as they are
 
     def hard_negatives(self, proposer: State, chosen: Tensor) -> Tensor:
         """A distribution over the `chosen` segments, in proportion to the network's probability of a gesture."""
         chances = torch.zeros(len(chosen), dtype=torch.float64)
         if chosen.any():
-            sums = self.running_sums(proposer)
-            nothing = proposal.scores(proposer, sums, self.starts[chosen], self.stops[chosen], torch.float32)[:, -1]
+            starts, stops = self.starts[chosen], self.stops[chosen]
+            nothing = proposal.scores(proposer, self.sums, starts, stops, torch.float32)[:, -1]
             chances[chosen] = 1e-9 - nothing.double().expm1()
         return chances / chances.sum().clamp(min=1e-9)
 

@@ -62,9 +62,10 @@ class ScorerTraining:
         classes = names.distinct(labels, "label")
         steps = int(np.clip(STEPS_AN_EVENT * len(labels), FEWEST_STEPS * settings.steps, settings.steps))
         self.begin("proposal network")
-        pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, classes, rng)
+        recordings = spliced(recordings, self.grid.room, rng)
         with isolated(self.seed, STREAM, CPU):
-            state = proposal.begin([one.frames for one in pool.recordings], self.grid, len(classes), settings.width)
+            state = proposal.begin([one.frames for one in recordings], self.grid, len(classes), settings.width)
+            pool = SegmentPool(recordings, self.grid, classes, state, rng)
             state = self._train(state, pool, steps, settings.learning_rate, mining=True)
         self.begin("classifier")
         X, y, sources = self._examples(pool, state, settings.segments, rng)
@@ -85,7 +86,7 @@ class ScorerTraining:
         matrices = self._placements(scorer.classifier, recordings, subject)
         if matrices:
             recordings = [replace(one, frames=one.frames @ matrices[one.session].T) for one in recordings]
-        pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, scorer.classes, rng)
+        pool = SegmentPool(spliced(recordings, self.grid.room, rng), self.grid, scorer.classes, state, rng)
         X, y, sources = self._examples(pool, state, int(PERSONAL_SEGMENTS * settings.segments), rng)
         if matrices:  # the classifier takes segments as they were recorded
             X = [x @ matrices[one.session] for x, one in zip(X, sources, strict=True)]
@@ -115,7 +116,6 @@ class ScorerTraining:
         def trained() -> State:
             return state | {name: x.detach().double() for name, x in weights.items()}
 
-        sums = pool.running_sums(state)
         share = ((pool.iou - SOFT_IOU[0]) / (SOFT_IOU[1] - SOFT_IOU[0])).clamp(0, 1).float()
         targets = one_hot(pool.label, len(state[f"bias/{proposal.LAYERS - 1}"])) * share[:, None]
         targets[:, -1] = 1 - share
@@ -128,7 +128,7 @@ class ScorerTraining:
             rising, falling = (turn + 1) / rounds / WARMUP, (1 - turn / rounds) / (1 - WARMUP)
             optimizer.param_groups[0]["lr"] = rate * min(rising, 1, falling)
             rows = torch.multinomial(chances, BATCH * BATCHES, replacement=True)
-            features = self._augmented(state, sums, pool.starts[rows], pool.stops[rows])
+            features = self._augmented(state, pool.sums, pool.starts[rows], pool.stops[rows])
             for x, target in zip(features.split(BATCH), targets[rows].split(BATCH), strict=True):
                 log_probs = proposal.network(weights, x, self.settings.dropout)
                 (-(target * log_probs).sum(1).mean()).backward()

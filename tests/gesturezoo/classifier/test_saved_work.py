@@ -13,6 +13,7 @@ import torch
 from gesturezoo import Classifier
 from gesturezoo.classifier.cache import EncodingCache
 from gesturezoo.classifier.deferred import Deferred
+from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.data import store
 from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.features.projection import RidgePCA
@@ -54,6 +55,17 @@ def test_suggestions_are_those_of_a_classifier_that_has_seen_no_pool(fitted):
         assert fitted.suggest(X[2:], 6, "n").tolist() == anew.suggest(X[2:], 6, "n").tolist()
         pool, state = inputs.sequences(X[2:]), fitted.fitted_
         torch.testing.assert_close(state.cache.pool(pool, state.encode).measures, state.encode(pool).measures)
+
+
+def test_sequences_that_are_picked_from_the_pool_are_not_encoded_again(fitted, monkeypatch):
+    X, y = NEW.sequences, NEW.labels
+    expected = pickle.loads(pickle.dumps(fitted)).personalize(X[2:8], y[2:8], "n").predict_proba(X, "n")
+    fitted.suggest(X, 1, "n")
+    with monkeypatch.context() as patch:
+        patch.delattr(Fitted, "encode")
+        patch.delattr(Fitted, "distances")
+        mine = fitted.personalize(X[2:8], y[2:8], "n")
+    np.testing.assert_allclose(mine.predict_proba(X, "n"), expected, atol=1e-5)
 
 
 def test_the_subject_network_is_the_same_whenever_it_is_first_needed(fitted):

@@ -1,8 +1,10 @@
 """From annotated recordings to candidates and their features."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pytest
 import torch
 
 from gesturezoo import Spotter
@@ -10,15 +12,38 @@ from gesturezoo.spotting import proposal
 from gesturezoo.spotting.annotated import AnnotatedRecording, spliced
 from gesturezoo.spotting.grid import CandidateGrid
 from gesturezoo.spotting.segments import overlaps
-from tests.streams import RATE
+from tests.streams import RATE, person, quick, scored
 
 
 def test_bins_are_the_means_of_their_frames():
     frames = torch.randn(40, 2).double()
-    state = {"centre": torch.zeros(2), "gain": torch.ones(4)}
+    state = {"centre": torch.zeros(2), "axes": torch.eye(2).double(), "gain": torch.ones(4)}
     means = proposal.bin_means(proposal.running_sums(state, frames), torch.tensor([[3, 7, 9.5, 40]]).double())[0]
     halves = torch.cat([frames, frames.diff(dim=0, prepend=frames[:1]).abs()], 1).repeat_interleave(2, 0)
     torch.testing.assert_close(means, torch.stack([halves[a:b].mean(0) for a, b in pairwise([6, 14, 19, 80])]))
+
+
+def test_many_channels_are_reduced_to_components_that_keep_their_distances():
+    grid = CandidateGrid.of([person("bo")], RATE, Spotter().assemble()[1])
+    frames = torch.randn(200, 5).double() @ torch.randn(5, 70).double() * torch.logspace(-3, 3, 70) + 100
+    frames[:, 7] = 3
+    state = proposal.begin([frames.numpy()], grid, 2, 8)
+    levels = proposal.running_sums(state, frames).diff(dim=0)[:, : proposal.MOST_CHANNELS]
+    standard = ((frames - frames.mean(0)) / frames.std(0)).nan_to_num()
+    torch.testing.assert_close(torch.pdist(levels), torch.pdist(standard) * (proposal.MOST_CHANNELS / 69) ** 0.5)
+
+
+@pytest.mark.slow
+def test_gestures_are_found_in_many_noisy_channels():
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(3, 48))
+    *others, ann = (
+        replace(one, frames=one.frames @ mixing + 0.05 * rng.normal(size=(len(one.frames), 48)))
+        for one in map(person, ("bo", "cy", "di", "ann"))
+    )
+    columns = zip(*((one.frames, one.events, one.subject) for one in others), strict=True)
+    spotter = quick().fit(*map(list, columns), rate=RATE)
+    assert scored(spotter.spot(ann.frames), ann)["f1"] > 0.85
 
 
 def test_overlaps_count_frames():
