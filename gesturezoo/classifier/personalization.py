@@ -87,8 +87,9 @@ def personalize(
         raise DataError("personalize needs the subject's name")
     classes = fitted.classes if added is None else [*fitted.classes, added]
     labels = names.codes(names.column(y, len(given), "label"), classes, "label").tolist()
-    sessions, ids = names.sessions(sessions, len(given)), given.ids()
     trained = fitted.training_labels(subject, anyones=not given.plain)
+    given = given.take(range(len(given)))  # which keeps their identifiers, so that they are hashed once
+    sessions, ids = names.sessions(sessions, len(given)), given.ids()
     for row, name in enumerate(map(original, ids)):
         if labels[row] != UNLABELLED and trained.get(name) not in (None, labels[row]):
             raise DataError(f"sequence {row} was in the training set with another label; to correct that, fit again")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.folds import holds_one_class
 from gesturezoo.inference import acquisition
 from gesturezoo.inference.base import Posterior, State, Support, Who, nest, part
@@ -68,8 +69,9 @@ class EffectsPosterior(Posterior):
 
     def predictive(self, who: Who) -> Predictive:
         """A session that holds one class counts as a fresh one, since its name would give that class away."""
-        key = who[:2] if who.subject is not None else (None, None)
-        if (found := self._cache.get(key)) is None:
+        if who.subject is None:
+            return self._fresh_predictive()
+        if (found := self._cache.get(key := who[:2])) is None:
             own, session = self._statistics(who.subject), who.session
             lone = holds_one_class(own.count.cpu().numpy())
             if session in lone.nonzero()[0].tolist() and (self.constants.sessions_name_classes or lone.sum() > 1):
@@ -182,6 +184,11 @@ class EffectsPosterior(Posterior):
         parts["shared"] = ClassMeans(state["shared/mean"], LowRankMatrix(**part(state, "shared/covariance")))
         subjects = tuple(map(Subject, each("pooled"), each("trained"), each("given"), state["labels"]))
         return cls(model, annealing, discount, **parts, sites=part(state, "sites"), subjects=subjects)
+
+    @once_for(lambda self: self.shared.mean)
+    def _fresh_predictive(self) -> Predictive:
+        """Nobody's personal examples change it, so the posteriors that differ only in those share one."""
+        return self._predictives(self._statistics(None), None, [None])[0]
 
     @cached_property
     def _cache(self) -> dict[tuple, Predictive]:
