@@ -15,7 +15,7 @@ from gesturezoo.inference.driver import TOLERANCE
 SEARCH_RADIUS = 6.0  # from the prior's median, in unconstrained space: a factor of 400 on a positive parameter
 SEARCH_TOLERANCE = 0.01  # likewise: 1%
 CALIBRATION_ITERATIONS = 20  # of L-BFGS, at most
-CALIBRATION_GRADIENT = 0.05  # nats a unit, within which the mode is far less than a standard error away
+CALIBRATION_GTOL = 0.05  # the gradient, in nats a unit, within which the mode is far less than a standard error away
 LAST_ITERATIONS = 2  # by whose gain a search is judged, since any one may be a short step
 FIRST_STEP, LONGEST_STEP = 0.5, 1.0  # of Quickprop, in any coordinate
 REACH = 10.0  # from its start, so that a scale which the data drive to zero cannot underflow
@@ -56,8 +56,8 @@ def _is_level(trace: list[float], n_observed: int) -> bool:
     return len(trace) > LAST_ITERATIONS and bool(np.ptp(trace[-1 - LAST_ITERATIONS :]) <= TOLERANCE * n_observed)
 
 
-def lbfgs(objective: Objective, start: State, iterations: int, n_observed: int = 0, gradient: float = 1e-5) -> Mode:
-    """Maximise over unconstrained tensors. It has converged once no `gradient` is larger, or once it is level."""
+def lbfgs(objective: Objective, start: State, iterations: int, n_observed: int = 0, gtol: float = 1e-5) -> Mode:
+    """Maximise over unconstrained tensors. It has converged once it is level, or no gradient exceeds `gtol`."""
     from scipy.optimize import minimize  # slow to import, and a prediction needs none of it
 
     loss = _Loss(objective, start)
@@ -68,7 +68,7 @@ def lbfgs(objective: Objective, start: State, iterations: int, n_observed: int =
         jac=True,
         method="L-BFGS-B",
         callback=lambda intermediate_result: trace.append(-intermediate_result.fun),
-        options={"maxiter": iterations, "gtol": gradient, "ftol": 1e-9},  # a looser ftol stops around a saddle
+        options={"maxiter": iterations, "gtol": gtol, "ftol": 1e-9},  # a looser ftol stops around a saddle
     )
     converged = result.nit < iterations or _is_level(trace, n_observed)
     return Mode(loss.unflatten(torch.tensor(result.x)), trace or [-result.fun], converged)
@@ -77,20 +77,25 @@ def lbfgs(objective: Objective, start: State, iterations: int, n_observed: int =
 def quickprop(objective: Objective, start: State, steps: int, n_observed: int) -> Mode:
     """Maximise by Quickprop (Fahlman, 1988), in at least so many `steps`: the secant method, in each coordinate alone.
 
-    It suits thousands of logarithms that hardly interact, where L-BFGS needs twice as many gradients.
+    It suits thousands of logarithms that hardly interact, where L-BFGS needs twice as many gradients. Should it leave
+    the objective's domain, it ends, unconverged, at the point before.
     """
     loss = _Loss(objective, start)
-    point, converged = loss.start(), False
-    bounds, before = (point - REACH, point + REACH), np.zeros_like(point)
+    point = last_valid = loss.start()
+    bounds, before, converged = (point - REACH, point + REACH), np.zeros_like(point), False
     trace: list[float] = []
     while not converged and len(trace) < PATIENCE * steps:
         value, gradient = loss.with_gradient(point)
-        if not trace:
+        if not np.isfinite(value + gradient.sum()):
+            point = last_valid
+            break
+        if not trace:  # shorter where the gradient is slight, but never zero, from which it could not grow
             size = FIRST_STEP * np.tanh(np.abs(gradient) / 2 + 1e-3)
-        else:
-            flattening = np.maximum((before - gradient) * np.sign(before), 1e-12)
-            size = np.minimum(size * np.clip(np.abs(gradient) / flattening, *GROWTH), LONGEST_STEP)
-        point, before = np.clip(point - size * np.sign(gradient), *bounds), gradient
+        else:  # to where the gradient would vanish, if it went on falling as it did over the last step
+            fall = np.maximum((before - gradient) * np.sign(before), 1e-12)
+            size = np.minimum(size * np.clip(np.abs(gradient) / fall, *GROWTH), LONGEST_STEP)
+        last_valid, before = point, gradient
+        point = np.clip(point - size * np.sign(gradient), *bounds)
         trace.append(-value)
         converged = len(trace) >= steps and _is_level(trace, n_observed)
     return Mode(loss.unflatten(torch.tensor(point)), trace, converged)
@@ -116,7 +121,7 @@ def fit_calibration(priors: Mapping[str, Distribution], log_likelihood: Callable
         return torch.as_tensor(log_prior + log_jacobian + log_likelihood(values))
 
     if len(start) > 1:
-        mode = lbfgs(log_posterior, start, CALIBRATION_ITERATIONS, gradient=CALIBRATION_GRADIENT)
+        mode = lbfgs(log_posterior, start, CALIBRATION_ITERATIONS, gtol=CALIBRATION_GTOL)
         return mode._replace(values=constrained(mode.values))
     [(name, middle)] = start.items()
     best = minimize_scalar(

@@ -4,6 +4,7 @@ Which response each feature reads, and at which frames, is tabulated once. A few
 """
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +40,14 @@ class FeatureTable(NamedTuple):
             for index, thresholds in enumerate(own["thresholds"].split(own["counts"].tolist())):
                 for members, margin in rocket.halves(index, int(own["dilations"][index])):
                     responses, levels = first + np.arange(len(KERNELS))[members], thresholds[:, members].cpu().numpy()
-                    means += [(turn % 2, responses, level, margin) for turn, level in enumerate(levels)]
+                    kinds = cycle([PROPORTION, EXCESS])
+                    means += [(next(kinds), responses, level, margin) for level in levels]
                     extremes += [(kind, responses, np.float32(0), margin) for kind in (MAXIMUM, MINIMUM)]
                 first += len(KERNELS)
-        rows = np.r_[: HALF * len(means), HALF * len(means) + peaks.cpu().numpy()]
-        columns = ([np.full(HALF, value) for value in column] for column in zip(*means, *extremes, strict=True))
-        return cls(*(np.concatenate(column)[rows] for column in columns))
+        n_means = HALF * len(means)  # each entry stands for a row for every kernel of its half
+        rows = np.concatenate([np.arange(n_means), n_means + peaks.cpu().numpy()])
+        columns = zip(*means, *extremes, strict=True)
+        return cls(*(np.concatenate([np.full(HALF, value) for value in column])[rows] for column in columns))
 
     def shifts(self, frames: int) -> np.ndarray:
         """`[features, frames, 1]`: added to a response, it takes away the threshold and rules out the margins."""
@@ -103,7 +106,7 @@ class Pooling(NamedTuple):
             own, kinds = slice(index * size, (index + 1) * size), np.unique(table.kind[stage == index]).tolist()
             convolutions = Convolutions(channels[own], tuple(dilations[own].tolist()))
             stages.append(Stage(signals[own], convolutions, [pool(index, kind) for kind in kinds]))
-        order = np.lexsort((table.kind, stage)).argsort()
+        order = np.lexsort((table.kind, stage)).argsort()  # the pools give their features by stage, and then by kind
         return cls(stages, *(torch.as_tensor(column, device=device) for column in (order, table.scales(frames))))
 
     def __call__(self, signals: Sequence[Tensor]) -> Tensor:

@@ -31,14 +31,18 @@ class RawSupport(NamedTuple):
 
 
 def as_given(fitted: Fitted, new: RawSupport) -> list[Given]:
-    """Encoded, as they are in the usual placement."""
+    """Encoded, as they are in the usual placement.
+
+    Their distances change with the templates, so those go into the cache, and the person does not keep them.
+    """
     if not new.y:
         return []
-    encoded, given = fitted.cache.look_up(new.sequences) or fitted.encode(new.sequences), []
+    encoded = fitted.cache.look_up(new.sequences) or fitted.encode(new.sequences)
+    given = []
     for row, x in enumerate(split_rows(encoded.x)):
         measures = {name: values[row] for name, values in encoded.measures.items()}
-        if "distance" in measures:  # which changes with the templates, so the person does not keep it
-            fitted.cache.distances[measures["trajectory"]] = measures.pop("distance")
+        if (distance := measures.pop("distance", None)) is not None:
+            fitted.cache.distances[measures["trajectory"]] = distance
         given.append(Given(x, new.y[row], new.sessions[row], measures))
     return given
 

@@ -1,8 +1,8 @@
 """The proposal network: a small MLP that scores every candidate, so that the classifier need see only a few.
 
 It reads the mean level and the mean speed of each channel in bins: some before the candidate, some that stretch with
-it, and some after. Every mean is the difference of two running sums, which all candidates share. Many channels,
-such as a whole body's landmarks, are first reduced to their principal components.
+it, and some after. Every mean is the difference of two running sums, which all candidates share. Many channels
+that move together, such as a whole body's landmarks, are first reduced to their principal components.
 """
 
 from collections.abc import Sequence
@@ -22,28 +22,37 @@ FLOORS = (0.05, 0.1, 0.3)  # added to a candidate's size, to a move in units of 
 LIMIT = 1e3  # usual spreads or speeds; keeps a glitch from swamping the running sums
 SATURATION = 3  # sizes, at which a bin's shape levels off, so that a large move nearby cannot drown the candidate
 DURATION_GAIN = 2  # brings the log of a length to about the spread of the other features
-MOST_CHANNELS = 32  # beyond which it reads that many principal components
+FEWEST_COMPONENTS = 32
+MOST_COMPONENTS = 2 / 3  # as a share of the channels, beyond which the network reads the channels themselves
+LEAST_KEPT = 0.9  # the share of each channel's variance that the components hold
 PCA_FRAMES = 20_000  # about so many show those components
 LAYERS = 3
 BLOCK = 512  # candidates that are described at once
 
 
 def _principal_axes(frames: Tensor, centre: Tensor, gain: Tensor) -> Tensor:
-    """`[channels, MOST_CHANNELS]`: those of the standardised channels."""
+    """`[channels, components]`: from centred frames to principal components of the standardised channels.
+
+    There are enough to keep most of every channel's variance, since a gesture may lie in any one of them.
+    """
     some = (frames[:: len(frames) // PCA_FRAMES + 1] - centre) * gain
-    return gain[:, None] * torch.linalg.eigh(some.T @ some).eigenvectors[:, -MOST_CHANNELS:]
+    variances, axes = (part.flip(-1) for part in torch.linalg.eigh(some.T @ some))
+    kept = (axes.square() * variances).cumsum(1)[gain > 0]  # of each channel, by the first so many components
+    too_few = int((kept < LEAST_KEPT * kept[:, -1:]).any(0).sum())
+    return gain[:, None] * axes[:, : max(too_few + 1, FEWEST_COMPONENTS)]
 
 
 def _channels(frames: Tensor) -> State:
     """The frames' `centre`, the `axes` that give the network's channels, and the `gain` of their levels and speeds."""
-    centre, axes = frames.mean(0), torch.eye(frames.shape[1]).double()
+    centre, n_channels = frames.mean(0), frames.shape[1]
     scales = torch.cat([frames.std(0), frames.diff(dim=0).abs_().mean(0)])
     gain = torch.where(scales > 1e-12 * centre.abs().repeat(2), 1 / scales, 0)
-    if len(centre) > MOST_CHANNELS:
-        axes = _principal_axes(frames, centre, gain[: len(centre)])
-        x = frames @ axes
-        scales = torch.stack([x.var(0).mean().sqrt(), x.diff(dim=0).abs_().mean()])  # shared, so noise stays small
-        gain = torch.where(scales > 0, 1 / scales, 0).repeat_interleave(MOST_CHANNELS)
+    axes = _principal_axes(frames, centre, gain[:n_channels])
+    if axes.shape[1] > MOST_COMPONENTS * n_channels:
+        return {"centre": centre, "axes": torch.eye(n_channels).double(), "gain": gain}
+    x = frames @ axes
+    scales = torch.stack([x.var(0).mean().sqrt(), x.diff(dim=0).abs_().mean()])  # shared, so that noise stays small
+    gain = torch.where(scales > 0, 1 / scales, 0).repeat_interleave(axes.shape[1])
     return {"centre": centre, "axes": axes, "gain": gain}
 
 

@@ -60,6 +60,11 @@ def test_quickprop_goes_on_until_it_is_level_and_says_if_it_never_is():
     assert (found.values["own"] + found.values["common"]).exp().tolist() == pytest.approx([0.01, 30], rel=0.1)
 
 
+def test_quickprop_ends_at_the_last_point_that_had_a_value():
+    found = quickprop(lambda at: at["x"] + 1e-3 * (1 - at["x"]).log(), {"x": torch.zeros(())}, steps=9, n_observed=1)
+    assert not found.converged and 0 < found.values["x"] < 1
+
+
 def test_a_scale_that_the_data_drive_to_zero_stays_within_reach():
     found = quickprop(*normal_likelihood(torch.zeros(3), 10), steps=50, n_observed=30)
     assert found.values["own"].tolist() == [-REACH] * 3

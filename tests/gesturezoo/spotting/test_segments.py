@@ -28,9 +28,20 @@ def test_many_channels_are_reduced_to_components_that_keep_their_distances():
     frames = torch.randn(200, 5).double() @ torch.randn(5, 70).double() * torch.logspace(-3, 3, 70) + 100
     frames[:, 7] = 3
     state = proposal.begin([frames.numpy()], grid, 2, 8)
-    levels = proposal.running_sums(state, frames).diff(dim=0)[:, : proposal.MOST_CHANNELS]
+    levels = proposal.running_sums(state, frames).diff(dim=0)[:, : proposal.FEWEST_COMPONENTS]
     standard = ((frames - frames.mean(0)) / frames.std(0)).nan_to_num()
-    torch.testing.assert_close(torch.pdist(levels), torch.pdist(standard) * (proposal.MOST_CHANNELS / 69) ** 0.5)
+    torch.testing.assert_close(torch.pdist(levels), torch.pdist(standard) * (proposal.FEWEST_COMPONENTS / 69) ** 0.5)
+
+
+@pytest.mark.parametrize("copies, channels_read", [(1, 63), (2, 33)])
+def test_three_moving_channels_are_kept_among_sixty_that_only_jitter(copies, channels_read):
+    one = person("bo")
+    frames = np.c_[one.frames, np.tile(0.01 * torch.randn(len(one.frames), 60 // copies), copies)]
+    state = proposal.begin([frames], CandidateGrid.of([one], RATE, Spotter().assemble()[1]), 2, 8)
+    read = (frames - frames.mean(0)) @ state["axes"].numpy()
+    moving = one.frames - one.frames.mean(0)
+    np.testing.assert_allclose(read @ np.linalg.lstsq(read, moving, rcond=None)[0], moving, atol=1e-8)
+    assert read.shape[1] == channels_read
 
 
 @pytest.mark.slow
