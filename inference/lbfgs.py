@@ -15,7 +15,7 @@ from tqdm import tqdm
 from gesturezoo.data.settings import Count, Positive, Several
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, Inference, Posterior, State, Who, nest, part
 from gesturezoo.inference.held_out import hold_out
-from gesturezoo.inference.optimize import lbfgs
+from gesturezoo.inference.optimize import maximize
 from gesturezoo.inference.runtime.matching import Matcher
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.read import fixed_value
@@ -99,7 +99,7 @@ class LBFGS(Inference):
             return torch.stack([run.log_density(name).double().sum() for name in run.sites]).sum()
 
         with pyro.validation_enabled(False):
-            mode = lbfgs(log_joint, start, self.iterations, batch.n_examples)
+            mode = maximize(log_joint, start, self.iterations, batch.n_examples)
         run = at(mode.values)
         for name in run.sites:
             if not run.log_density(name).sum().isfinite():

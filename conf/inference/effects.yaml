@@ -10,7 +10,7 @@ inference:
     guide: [none]
 
   subjects: 24  # the most that the scales are fitted to; fewer where there are over 16 classes
-  steps: 9      # of Quickprop, for the scales, and more if they have not converged
+  steps: 13     # of L-BFGS, for the scales, and more if they have not converged
   draws: 16     # that scatter a prediction by the uncertainty of the class means, for its epistemic part; even
 
   # Unlabelled examples get pseudo-labels by annealed EM

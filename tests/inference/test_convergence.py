@@ -11,7 +11,7 @@ from pyro.infer.autoguide import AutoDelta, AutoLaplaceApproximation
 from gesturezoo import Classifier, load
 from gesturezoo.errors import ModelError
 from gesturezoo.inference.driver import has_plateaued
-from gesturezoo.inference.optimize import lbfgs
+from gesturezoo.inference.optimize import maximize
 from gesturezoo.inference.svi.schedule import Schedule
 from tests import toys
 from tests.toys import further
@@ -50,13 +50,13 @@ def test_a_fit_that_is_level_only_as_its_rate_vanishes_has_not_converged(schedul
     assert schedule.plateau is None and len(rates) == epochs and rates[-1] < 0.03
 
 
-def test_a_search_that_ends_while_it_gains_has_not_converged():
+def test_a_search_goes_on_while_it_gains():
     def rosenbrock(values):
         return -100 * (values["x"][1] - values["x"][0] ** 2) ** 2 - (1 - values["x"][0]) ** 2
 
-    search = partial(lbfgs, rosenbrock, {"x": torch.tensor([-1.2, 1.0]).double()})
-    assert not search(5).converged and len(search(5).trace) == 5
-    assert search(100).converged and search(100).values["x"].tolist() == pytest.approx([1, 1], abs=1e-3)
+    search = partial(maximize, rosenbrock, {"x": torch.tensor([-1.2, 1.0]).double()}, 5)
+    assert not search().converged and len(search().trace) == 5
+    assert search(patience=20).converged and search(patience=20).values["x"].tolist() == pytest.approx([1, 1], abs=1e-3)
 
 
 @pytest.mark.parametrize(
