@@ -116,7 +116,8 @@ def alone(axis: str, size: int) -> tuple[float, float]:
 
 def growth() -> None:
     heading("axis", "sizes", "times", "ratio", "peak memory, GB")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+    # A spawned process would inherit this one's peak memory.
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
         for axis, (_, size) in AXES.items():
             (few, least), (many, most) = (pool.apply(alone, (axis, n)) for n in (size, 10 * size))
             times = f"{written(few)}, {written(many)}"
