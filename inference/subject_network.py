@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad, softplus
 
+from gesturezoo.inference.adam import Adam
+
 WIDTH, EPOCHS, FEWEST_STEPS, BATCH = 64, 8, 250, 128
 FIRST_RATE, OUTPUT_RATE = 0.1, 0.02  # Adam's; the first layer's is in units of its weights' scale, 1/√inputs
 KEPT_EACH, KEPT_IN_ALL = 16, 2048  # hidden activations kept as negatives: of one subject, and of the training set
@@ -43,21 +45,19 @@ class SubjectNetwork:
         rows = torch.cat([own[:each] for own in order.split(subject.bincount().tolist())])
         return replace(network, kept=network.hidden(x[rows]), kept_from=subject[rows])
 
+    @torch.enable_grad()
     def _train(self, x: Tensor, subject: Tensor) -> None:
-        weights = [self.first.requires_grad_(), self.outputs.requires_grad_()]
-        rates = [FIRST_RATE / math.sqrt(len(self.first)), OUTPUT_RATE]
-        optimizer = torch.optim.Adam([{"params": w, "lr": r} for w, r in zip(weights, rates, strict=True)], fused=True)
+        """By Adam, with a cosine decay of its rate."""
+        first, outputs = Adam({"first": self.first}), Adam({"outputs": self.outputs})
         steps = max(FEWEST_STEPS, EPOCHS * len(x) // BATCH)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        with torch.enable_grad():
-            for _ in range(steps):
-                rows = torch.randint(len(x), (min(BATCH, len(x)),))
-                cross_entropy(self.hidden(x[rows]) @ self.outputs, subject[rows]).backward()
-                optimizer.step()
-                optimizer.zero_grad()
-                schedule.step()
-        for w in weights:
-            w.requires_grad_(False)
+        for step in range(steps):
+            rows = torch.randint(len(x), (min(BATCH, len(x)),))
+            cross_entropy(self.hidden(x[rows]) @ self.outputs, subject[rows]).backward()
+            decay = (1 + math.cos(math.pi * step / steps)) / 2
+            first.step(decay * FIRST_RATE / math.sqrt(len(self.first)))
+            outputs.step(decay * OUTPUT_RATE)
+        self.first.requires_grad_(False)
+        self.outputs.requires_grad_(False)
 
     def hidden(self, x: Tensor) -> Tensor:
         return pad((pad(x, (0, 1), value=1.0) @ self.first).relu(), (0, 1), value=1.0)

@@ -26,7 +26,7 @@ from gesturezoo.runs.options import GROUPS
 log = logging.getLogger(__name__)
 
 SLURM = "hydra/launcher=submitit_slurm"
-NEW_OBJECTS = 200_000  # between two searches for garbage
+NEW_OBJECTS = 1_000_000  # between two searches for garbage
 REQUEUES = 20  # of a job that times out; it resumes each time
 
 

@@ -13,6 +13,7 @@ from torch.nn.functional import one_hot
 from gesturezoo.classifier.estimator import Classifier
 from gesturezoo.data.recordings import Recordings
 from gesturezoo.errors import DataError
+from gesturezoo.inference.adam import Adam
 from gesturezoo.inference.base import State
 from gesturezoo.inference.calibration.stacking import Stacking
 from gesturezoo.runs.isolation import isolated
@@ -111,7 +112,7 @@ class ScorerTraining:
     @torch.enable_grad()
     def _train(self, state: State, pool: SegmentPool, steps: int, rate: float, mining: bool = False) -> State:
         """With `mining`, the second half of the steps dwells on the hard negatives of the first half."""
-        weights = {name: x.float().requires_grad_() for name, x in state.items() if name.startswith(("weight", "bias"))}
+        weights = {name: x.float() for name, x in state.items() if name.startswith(("weight", "bias"))}
 
         def trained() -> State:
             return state | {name: x.detach().double() for name, x in weights.items()}
@@ -120,20 +121,18 @@ class ScorerTraining:
         targets = one_hot(pool.label, len(state[f"bias/{proposal.LAYERS - 1}"])) * share[:, None]
         targets[:, -1] = 1 - share
         chances = uniform(pool.near) + uniform(~pool.near)
-        optimizer = torch.optim.AdamW(weights.values(), weight_decay=WEIGHT_DECAY, fused=True)
+        optimizer = Adam(weights)
         rounds = math.ceil(steps / BATCHES)
         for turn in range(rounds):
             if mining and turn == rounds // 2:
                 chances += MINED * pool.hard_negatives(trained(), ~pool.near & (share == 0))
             rising, falling = (turn + 1) / rounds / WARMUP, (1 - turn / rounds) / (1 - WARMUP)
-            optimizer.param_groups[0]["lr"] = rate * min(rising, 1, falling)
             rows = torch.multinomial(chances, BATCH * BATCHES, replacement=True)
             features = self._augmented(state, pool.sums, pool.starts[rows], pool.stops[rows])
             for x, target in zip(features.split(BATCH), targets[rows].split(BATCH), strict=True):
                 log_probs = proposal.network(weights, x, self.settings.dropout)
                 (-(target * log_probs).sum(1).mean()).backward()
-                optimizer.step()
-                optimizer.zero_grad()
+                optimizer.step(rate * min(rising, 1, falling), weight_decay=WEIGHT_DECAY)
         return trained()
 
     def _augmented(self, state: State, sums: Tensor, starts: Tensor, stops: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gesturezoo.data.settings import Count, Fraction, Positive
 from gesturezoo.guides.base import Block
+from gesturezoo.inference.adam import BETA1, Adam
 from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State, nest, part
 from gesturezoo.inference.driver import drive
 from gesturezoo.inference.runtime.hierarchy import Path
@@ -18,7 +19,6 @@ from gesturezoo.inference.svi.elbo import ELBO
 from gesturezoo.inference.svi.schedule import Schedule
 from gesturezoo.models.errors import ModelError
 
-ADAM_BETA1 = 0.9  # Kingma and Ba's; at 0, Adam is RMSprop
 LOG_SCALE_HORIZON = 0.25  # a scale's gradient is forgotten by the time that its log has moved this far
 EARLY = 0.3  # of a fit: long enough for every component of a mixture to settle on the subjects dealt to it
 TEMPERING_POWER = 4  # the KL's default weight falls to a sixteenth at twice `untempered`, and soon meets its floor
@@ -66,35 +66,31 @@ class Optimizer:
     """Adam for one block alone, so that momentum never moves a subject who is not in the batch."""
 
     def __init__(self, block: Block, settings: TrainerSettings) -> None:
-        self.trained = {name: block.tensors[name].requires_grad_() for name in block.rates}
+        self.trained = {name: block.tensors[name] for name in block.rates}
         self.late = [self.trained[name] for name in block.late]
-        alike: dict[tuple[float, bool], list[Tensor]] = {}
+        alike: dict[tuple[float, bool], State] = {}
         for name, tensor in self.trained.items():
-            alike.setdefault((block.rates[name], name in block.log_scales), []).append(tensor)
-        groups = [{"params": params, "multiplier": rate, "log_scale": log} for (rate, log), params in alike.items()]
-        betas = {"adam": (ADAM_BETA1, settings.adam_beta2), "rmsprop": (0.0, settings.rmsprop_beta2)}
-        self.adam = torch.optim.Adam(groups, betas=betas[settings.optimizer], fused=True)
+            alike.setdefault((block.rates[name], name in block.log_scales), {})[name] = tensor
+        self.groups = {kind: Adam(tensors) for kind, tensors in alike.items()}
+        is_adam = settings.optimizer == "adam"  # with no momentum, Adam is RMSprop
+        self.betas = (BETA1, settings.adam_beta2) if is_adam else (0.0, settings.rmsprop_beta2)
 
     def step(self, learning_rate: float, early: bool) -> None:
         for tensor in self.late if early else ():
             tensor.grad = None
-        for group in self.adam.param_groups:
-            group["lr"] = learning_rate * group["multiplier"]
-            if group["log_scale"]:  # its gradient grows as a power of the scale, and a long memory would stall it
-                beta2 = min(self.adam.defaults["betas"][1], math.exp(-group["lr"] / LOG_SCALE_HORIZON))
-                group["betas"] = (0.0, beta2)
-        self.adam.step()
-        for tensor in self.trained.values():
-            tensor.grad = None
+        for (multiplier, is_log_scale), adam in self.groups.items():
+            rate, (beta1, beta2) = learning_rate * multiplier, self.betas
+            if is_log_scale:  # its gradient grows as a power of the scale, and a long memory would stall it
+                beta1, beta2 = 0.0, min(beta2, math.exp(-rate / LOG_SCALE_HORIZON))
+            adam.step(rate, beta1, beta2)
 
     def state(self) -> State:
-        moments = ((name, self.adam.state.get(tensor, {})) for name, tensor in self.trained.items())
-        return {f"{kind}/{name}": value for name, own in moments for kind, value in own.items()}
+        return {key: value for adam in self.groups.values() for key, value in adam.state.items()}
 
     def load(self, state: State) -> None:
+        own = self.state()
         for key, value in state.items():
-            kind, _, name = key.partition("/")
-            self.adam.state[self.trained[name]][kind] = value.clone()
+            own[key].copy_(value)
 
 
 class Trainer:

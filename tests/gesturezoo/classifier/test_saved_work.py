@@ -114,13 +114,23 @@ def test_a_projection_of_a_sample_never_asks_for_all_the_features_at_once():
     assert asked == [100, 200]
 
 
+def imported_by(command, folder):
+    line = [sys.executable, "-X", "importtime", "-m", "gesturezoo", *command.split()]
+    run = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+
+
+@pytest.mark.slow
+def test_a_fit_from_the_command_line_does_not_import_torchs_compiler(tmp_path):
+    imported = imported_by("task=fit data=synthetic data.sequences=60", tmp_path)
+    assert "gesturezoo.inference.adam" in imported and not imported & {"numba", "matplotlib", "torch._dynamo"}
+
+
 @pytest.mark.slow
 def test_a_prediction_from_the_command_line_imports_nothing_that_only_a_fit_needs(fitted, tmp_path):
     fitted.save(tmp_path / "model.h5")
     store.write(tmp_path / "new.h5", NEW)
-    line = "-X importtime -m gesturezoo task=predict checkpoint=model.h5 data=file data.path=new.h5"
-    run = subprocess.run([sys.executable, *line.split()], cwd=tmp_path, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    imported = imported_by("task=predict checkpoint=model.h5 data=file data.path=new.h5", tmp_path)
     assert "torch" in imported and not imported & {"sklearn", "numba", "scipy.optimize", "matplotlib", "torch._dynamo"}
 
 
