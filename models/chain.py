@@ -29,7 +29,8 @@ class Weights(NamedTuple):
 
     @property
     def plates(self) -> torch.Size:
-        return torch.broadcast_shapes(self.x.shape[:-2], self.y.shape[:-2], self.e.shape[:-3])
+        shapes = self.x.shape[:-2], self.y.shape[:-2], self.e.shape[:-3]
+        return torch.Size(np.broadcast_shapes(*shapes))  # torch's own imports SymPy, which is slow
 
     def at(self, *index: int) -> "Weights":
         """Those of one place in the plates, which are the last dimensions of `index`."""

@@ -8,8 +8,6 @@ from torch.nn.functional import normalize
 
 from gesturezoo.guides.families import LEAST_WEIGHT
 from gesturezoo.inference.base import Checkpointer
-from gesturezoo.inference.beam import form
-from gesturezoo.inference.beam.kernel import BeamKernel, resized
 from gesturezoo.inference.driver import drive, seeds
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.models.batch import Examples
@@ -24,6 +22,9 @@ def with_beam_start(
     """The states beyond the sampler's K start with next to no weight, and as copies of the mean frame."""
     if init is None:
         return program
+    from gesturezoo.inference.beam import form  # numba is slow to import, and only chain models need it
+    from gesturezoo.inference.beam.kernel import BeamKernel, resized
+
     kernel = BeamKernel(program.model, INITIAL_STATES)
     with threadpool_limits(1):
         kernel.begin(WARMUP, form.read(program.model, examples), examples, *seeds(1))

@@ -127,6 +127,18 @@ def test_a_fit_from_the_command_line_does_not_import_torchs_compiler(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_network_needs_no_numba_and_a_chain_no_sympy():
+    code = """
+import sys, torch
+import gesturezoo.inference.svi.scheme, gesturezoo.inference.nuts.scheme
+from gesturezoo.models.chain import Weights
+assert Weights(torch.ones(4, 1, 3, 2), torch.ones(5, 2), torch.ones(6, 5, 3, 2)).plates == (4, 6)
+print(*sys.modules.keys() & {"numba", "sympy"})
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@pytest.mark.slow
 def test_a_prediction_from_the_command_line_imports_nothing_that_only_a_fit_needs(fitted, tmp_path):
     fitted.save(tmp_path / "model.h5")
     store.write(tmp_path / "new.h5", NEW)
