@@ -60,9 +60,9 @@ def _fingerprints(frames: np.ndarray, starts: np.ndarray, columns: np.ndarray) -
     low, high = (each[:, columns] for each in extremes(frames, starts))
     span, edges = high - low, [*starts.tolist(), frames.shape[1]]
     heights, sizes = np.where(span > 0, span, 1), np.diff(edges) if len(starts) > 1 else 1
-    shapes = np.empty(frames.shape[::-1], dtype=np.uint8)
-    for at, column in enumerate(columns):
-        shapes[:, at] = (frames[column] - low[:, at].repeat(sizes)) / heights[:, at].repeat(sizes) * 251.37 + 0.41
+    levels = frames[columns] - low.T.repeat(sizes, axis=1)
+    levels /= heights.T.repeat(sizes, axis=1)
+    shapes = (levels * 251.37 + 0.41).astype(np.uint8).T
     places = _rounded(np.concatenate([low, span], axis=1), bits=14)
     for (start, stop), place, varies in zip(pairwise(edges), places, span.any(1), strict=True):
         if stop - start < 8 or not varies:  # too little shape to tell sequences apart by

@@ -21,7 +21,7 @@ from gesturezoo.validation.inputs import Sequences, Tensors
 log = logging.getLogger(__name__)
 
 Beliefs = tuple[Belief, ...]  # one session's, for each device
-BLOCK = 256  # sequences whose placements are searched at once
+BLOCK = 64  # sequences whose placements are searched at once; more would not stay in cache
 
 
 def placement_groups(subject: np.ndarray, session: np.ndarray, y: np.ndarray) -> np.ndarray:

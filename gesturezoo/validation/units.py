@@ -13,6 +13,7 @@ from numpy import ndarray
 
 FRAMES = 24  # read from a sequence
 LEARNED_FROM, JUDGED_BY = 2048, 16  # sequences
+BLOCK = 2**15  # values that are read at once, which keeps them in a core's cache
 BEYOND = 3.0  # times outside the training range; held-out people of the public sets stay within it
 LEAST_FACTOR = 5.0  # from the usual; m/s² for g, at 9.8, is the smallest common one
 ALONE = 30.0  # the same for a channel whose neighbours, the other axes of its sensor, are as usual
@@ -38,11 +39,17 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, arrays: Sequence[ndarray], most: int = LEARNED_FROM) -> "Profile":
         chosen = [arrays[row] for row in np.linspace(0, len(arrays) - 1, min(len(arrays), most)).astype(int)]
+        step = max(1, BLOCK // (FRAMES * chosen[0].shape[1]))
+        blocks = [cls._of_block(chosen[start : start + step]) for start in range(0, len(chosen), step)]
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    @classmethod
+    def _of_block(cls, chosen: Sequence[ndarray]) -> "Profile":
         places, pair = np.arange(FRAMES) * GOLDEN_RATIO % 1, np.array([[0], [1]])
         pairs = [x.take((places * (len(x) - 1)).astype(int) + pair, axis=0, mode="clip") for x in chosen]
         now, then = np.array(pairs, dtype=np.float64).transpose(1, 0, 3, 2).copy()
-        level = np.sort(now)[..., FRAMES // 2]
-        size, movement = (np.sort(np.abs(x))[..., -2] for x in (now, now - level[..., None]))
+        level = np.sort(now)[..., FRAMES // 2].copy()  # a view would keep all the frames
+        size, movement = (np.sort(np.abs(x))[..., -2].copy() for x in (now, now - level[..., None]))
         return cls(level, size, movement, _ratio(np.abs(then - now).mean(-1), movement))
 
 

@@ -42,14 +42,22 @@ def scales(found: Tensor, candidates: Tensor) -> Tensor:
     return squares @ candidates.square().mean(0) + 1e-30
 
 
+def _placed(rows: Tensor, matrices: Tensor) -> Tensor:
+    """`[sequences, placements, rows, n]`: each row times each matrix's transpose, in one product for all placements.
+
+    Broadcasting would copy every matrix for every sequence.
+    """
+    return (rows @ matrices.flatten(1, 2).mT).unflatten(2, matrices.shape[1:3]).transpose(1, 2).contiguous()
+
+
 def descriptors(found: Tensor, sizes: Tensor, matrices: Tensor) -> Tensor:
     """`[sequences, placements, descriptors]` under `[sequences or 1, placements, n, n]`. `sizes` are the `scales`."""
-    n, found, correlations = matrices.shape[-1], found[:, None], []
-    means = found[:, :, :STAGES] @ matrices.mT / sizes[0].sqrt()
+    n, correlations = matrices.shape[-1], []
+    means = _placed(found[:, :STAGES], matrices) / sizes[0].sqrt()
     if n > MOST_PAIRED:
-        variances = found[:, :, STAGES:] @ matrices.mT.square() + FLOOR * sizes[1:]
+        variances = _placed(found[:, STAGES:], matrices.square()) + FLOOR * sizes[1:]
     else:
-        covariances = matrices[:, :, None] @ (found[:, :, STAGES + 2 :] @ matrices.mT).unflatten(2, (3, n))
+        covariances = matrices[:, :, None] @ _placed(found[:, STAGES + 2 :], matrices).unflatten(2, (3, n))
         variances = (covariances[:, :, :2] * torch.eye(n).to(found)).sum(3) + FLOOR * sizes[1:]
         (level, step), (levels, steps, both) = variances.rsqrt()[..., None].unbind(2), covariances.unbind(2)
         both = both * level * step.mT

@@ -1,5 +1,6 @@
 """Other units are refused where that is sure, and are otherwise answered and unfamiliar."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from gesturezoo import Classifier, load
 from gesturezoo.data import store
 from gesturezoo.data.errors import DataError
 from gesturezoo.validation import inputs
-from gesturezoo.validation.units import Units
+from gesturezoo.validation.units import Profile, Units
 from tests import toys
 from tests.shoulder import FEW, NEW, small
 
@@ -108,3 +109,13 @@ def test_what_a_person_has_personalized_with_is_never_refused_later():
     assert len(mine.predict(strong)) == 24
     with pytest.raises(DataError, match="of subject eve"):
         mine.predict(strong.sequences, "eve")
+
+
+def test_a_wide_set_is_profiled_as_each_sequence_alone_is_in_less_memory_than_it_takes():
+    X = [*np.random.default_rng(0).normal(size=(400, 60, 300)).astype("f4")]
+    tracemalloc.start()
+    whole, (_, peak) = Profile.of(X), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < sum(x.nbytes for x in X) / 2
+    for row in (0, 201, 399):
+        np.testing.assert_array_equal(np.array(whole)[:, [row]], Profile.of([X[row]]))
