@@ -29,6 +29,15 @@ def part(state: State, prefix: str) -> State:
     return {name.removeprefix(f"{prefix}/"): tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
 
 
+def split(state: State) -> dict[str, State]:
+    """Every `part`, by its prefix, in one pass."""
+    parts: dict[str, State] = {}
+    for name, tensor in state.items():
+        prefix, _, own = name.partition("/")
+        parts.setdefault(prefix, {})[own] = tensor
+    return parts
+
+
 class Who(NamedTuple):
     """Whose examples these are."""
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 import torch
 
@@ -52,7 +53,11 @@ def write(path: str | Path, kind: str, contents: Contents, guard: Guard | None =
 def kind_of(path: str | Path) -> str:
     """The file's `format` attribute."""
     with hdf5.opened(path) as file:
-        kind = file.attrs.get("format", "gesturezoo data" if "frames" in file else "")
+        return _kind(file)
+
+
+def _kind(file: h5py.File) -> str:
+    kind = file.attrs.get("format", "gesturezoo data" if "frames" in file else "")
     return kind.decode(errors="replace") if isinstance(kind, bytes) else str(kind)
 
 
@@ -69,9 +74,9 @@ def parsing(path: str | Path) -> Iterator[None]:
 
 def read(path: str | Path, kind: str, newest: int, device: torch.device, signed_since: int = 1) -> Contents:
     """An undamaged file of this kind, of any version up to the `newest`. From `signed_since` it needs a checksum."""
-    if (found := kind_of(path)) != kind:
-        raise DataError(f"{path} {_KINDS.get(found, 'is not a model file')}")
     with hdf5.opened(path) as file:
+        if (found := _kind(file)) != kind:
+            raise DataError(f"{path} {_KINDS.get(found, 'is not a model file')}")
         if (version := file.attrs["version"]) not in range(1, newest + 1):
             raise DataError(
                 f"{path} has format version {version}, and this gesturezoo reads up to {newest}; upgrade it"

@@ -12,7 +12,7 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person
 from gesturezoo.classifier.sensing import Beliefs, FittedSensor
 from gesturezoo.errors import UsageError
-from gesturezoo.inference.base import State, nest, part
+from gesturezoo.inference.base import State, nest, part, split
 from gesturezoo.inference.calibration.familiarity import Familiarity
 from gesturezoo.inference.calibration.templates import Templates
 from gesturezoo.inference.driver import stacked, unstacked
@@ -136,6 +136,22 @@ def unpacked(
         return fitted, {name: header["settings"][name] for name in SETTINGS}
 
 
+def _people(described: list[dict[str, Any]], arrays: State) -> list[Person]:
+    all_measures, all_placements, people = split(part(arrays, "measures")), split(part(arrays, "placements")), []
+    for index, person in enumerate(described):
+        labelled = [name for name, y, _ in person["given"] if y != UNLABELLED]
+        measures = dict(zip(labelled, unstacked(all_measures.get(str(index), {})), strict=False))
+        given = {}
+        for row, (name, y, session) in enumerate(person["given"]):
+            x, frames = arrays[f"given/{index}/{row}"], arrays.get(f"frames/{index}/{row}")
+            given[name] = Given(x, y, session, measures.get(name, {}), frames)
+        beliefs = _unpacked_beliefs(all_placements.get(str(index), {}))
+        placements = dict(zip(person["placements"], beliefs, strict=True))
+        sessions, doubted = tuple(person["sessions"]), tuple(person["doubted"])
+        people.append(Person(person["name"], sessions, person["trained"], given, doubted, placements))
+    return people
+
+
 def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], device: torch.device) -> Fitted:
     options.check_device(chosen, device.type)
     parts = {group: option.build() for group, option in chosen.items()}
@@ -146,22 +162,6 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         migrations.upgrade_fingerprint(header, parts["model"], first)
         require_unchanged(header["fingerprint"], fingerprint(parts["model"], header["shapes"], first))
         posterior = parts["inference"].restore(model, parts["guide"], part(arrays, "posterior"))
-    people = []
-    for index, person in enumerate(header["people"]):
-        rows = enumerate(person["given"])
-        labelled = [name for name, y, _ in person["given"] if y != UNLABELLED]
-        measures = dict(zip(labelled, unstacked(part(arrays, f"measures/{index}")), strict=False))
-        given = {
-            name: Given(
-                arrays[f"given/{index}/{row}"], y, session, measures.get(name, {}), arrays.get(f"frames/{index}/{row}")
-            )
-            for row, (name, y, session) in rows
-        }
-        sessions, doubted = tuple(person["sessions"]), tuple(person["doubted"])
-        placements = dict(
-            zip(person["placements"], _unpacked_beliefs(part(arrays, f"placements/{index}")), strict=True)
-        )
-        people.append(Person(person["name"], sessions, person["trained"], given, doubted, placements))
     units = {name: value.cpu().numpy() for name, value in part(arrays, "units").items()}
     channels = header["expected"]["channels"]
     unstored = {"channels": channels and tuple(channels), "units": Units(**units) if units else None}
@@ -169,7 +169,7 @@ def _restore(header: dict[str, Any], arrays: State, chosen: dict[str, Option], d
         **{name: header[name] for name in PLAIN},
         options=chosen,
         device=device,
-        people=people,
+        people=_people(header["people"], arrays),
         unowned=frozenset(header["unowned"]),
         expected=Expected(**header["expected"] | unstored),
         model=model,

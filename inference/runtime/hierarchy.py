@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gesturezoo.data.seeding import seeded
 from gesturezoo.guides.base import Block
-from gesturezoo.inference.base import Posterior, State, Unsupported, Who, nest, part
+from gesturezoo.inference.base import Posterior, State, Unsupported, Who, nest, part, split
 from gesturezoo.inference.runtime import enumeration
 from gesturezoo.inference.runtime.program import Program
 from gesturezoo.inference.runtime.run import Run, chain_of, validated_once
@@ -36,8 +36,7 @@ def packed(prefix: str, parts: Mapping[Path, State]) -> State:
 
 def unpacked(state: State, prefix: str) -> dict[Path, State]:
     """What `packed` put in, less the parts that were empty."""
-    keys = dict.fromkeys(name.partition("/")[0] for name in part(state, prefix))
-    return {tuple(map(int, key.split("."))): part(state, f"{prefix}/{key}") for key in keys}
+    return {tuple(map(int, key.split("."))): own for key, own in split(part(state, prefix)).items()}
 
 
 def without(parts: Mapping[Path, Part], subject: int) -> dict[Path, Part]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from gesturezoo.data.settings import Count, Fraction, Positive
 from gesturezoo.guides.base import Block
 from gesturezoo.inference.adam import BETA1, Adam
-from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State, nest, part
+from gesturezoo.inference.base import NO_CHECKPOINTS, Checkpointer, State, nest, part, split
 from gesturezoo.inference.driver import drive
 from gesturezoo.inference.runtime.hierarchy import Path
 from gesturezoo.inference.runtime.program import Program
@@ -168,11 +168,12 @@ class Trainer:
     def load(self, saved: State) -> None:
         self.done, self.history = int(saved["done"]), saved["history"].clone()
         self.schedule.plateau = int(saved["plateau"]) or None
+        blocks, moments = split(part(saved, "blocks")), split(part(saved, "moments"))
         for key, block in self.blocks.items():
-            block.load(part(saved, f"blocks/{key}"))
+            block.load(blocks.get(key, {}))
         self.optimizers = self._new_optimizers()  # a block may have made its tensors anew
         for key, optimizer in self.optimizers.items():
-            optimizer.load(part(saved, f"moments/{key}"))
+            optimizer.load(moments.get(key, {}))
         if "batches" in saved:
             indices, sizes = saved["batches"].T.tolist()
             self.batches = list(zip(indices, saved["rows"].split(sizes), strict=True))
