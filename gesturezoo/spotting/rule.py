@@ -4,6 +4,7 @@ A candidate counts if its score reaches `threshold`, and at most the share `over
 last event. The best that counts is reported once `wait` more frames have brought no better one.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -86,20 +87,29 @@ def match(found: Sequence[Event], recording: AnnotatedRecording, rate: float) ->
 
     A hit has the right label, its middle lies in a true event that no other has hit, and it is decided within LATEST.
     """
-    waiting, outcome = list(recording.events), Outcome(recording, [], [], [])
-    for event in found:
-        if true := [mark for mark in _around(event, waiting) if event.decided <= mark[1] + LATEST * rate]:
+    marks, outcome = recording.events, Outcome(recording, [], [], [])
+    waiting = set(range(len(marks)))
+    for event, around, excuses in zip(found, _around(found, marks), _around(found, recording.excused), strict=True):
+        if true := [at for at in around if at in waiting and event.decided <= marks[at][1] + LATEST * rate]:
             waiting.remove(true[0])
-            outcome.hits.append((event, true[0]))
-        elif not _around(event, recording.excused):
+            outcome.hits.append((event, marks[true[0]]))
+        elif not excuses:
             recorded = event.stop > recording.padding and event.start < len(recording.frames) - recording.padding
             (outcome.false if recorded else outcome.in_padding).append(event)
     return outcome
 
 
-def _around(event: Event, marks: Sequence[Mark]) -> list[Mark]:
-    middle = (event.start + event.stop) / 2
-    return [mark for mark in marks if mark[0] <= middle <= mark[1] and key(mark[2]) == key(event.label)]
+def _around(found: Sequence[Event], marks: Sequence[Mark]) -> list[list[int]]:
+    """For each event, the positions of the marks that have its label and hold its middle, by binary search."""
+    middles = [(event.start + event.stop) / 2 for event in found]
+    order = sorted(range(len(found)), key=middles.__getitem__)
+    middles.sort()
+    around: list[list[int]] = [[] for _ in found]
+    for at, (start, stop, label) in enumerate(marks):
+        for row in order[bisect_left(middles, start) : bisect_right(middles, stop)]:
+            if key(found[row].label) == key(label):
+                around[row].append(at)
+    return around
 
 
 def scores(outcomes: Sequence[Outcome], rate: float) -> dict[str, float]:

@@ -44,3 +44,25 @@ def test_hits_false_alarms_and_excuses():
     outcome = match([hit, again, wrong, late, excused], truth, rate=10)
     assert outcome.false == [again, wrong, late]
     assert scores([outcome], 10) == {"f1": 2 / 7, "found": 1 / 3, "false_alarms": 3, "delay": 0.5, "overlap": 8 / 12}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_matching_agrees_with_trying_every_pair_though_marks_overlap_and_come_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+
+    def spans(n):
+        return [(start, start + rng.integers(1, 9), rng.choice(["a", "b"])) for start in rng.integers(0, 80, n)]
+
+    def holds(mark, event):
+        return mark[0] <= (event.start + event.stop) / 2 <= mark[1] and mark[2] == event.label
+
+    truth = AnnotatedRecording(np.zeros((90, 1)), spans(30), spans(6), "s")
+    found = [Event(*span, 0.5, span[1] + rng.integers(6)) for span in spans(60)]
+    waiting, hits, false = list(truth.events), [], []
+    for event in found:
+        if true := [mark for mark in waiting if holds(mark, event) and event.decided <= mark[1] + 2]:
+            waiting.remove(true[0])
+            hits.append((event, true[0]))
+        elif not any(holds(mark, event) for mark in truth.excused):
+            false.append(event)
+    assert hits and false and match(found, truth, rate=1)[1:] == (hits, false, [])
