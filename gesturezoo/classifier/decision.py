@@ -43,10 +43,9 @@ def own_templates(fitted: Fitted, who: Who) -> Templates | None:
 def class_offsets(fitted: Fitted, who: Who) -> Tensor:
     """Added to the logit of a class that fewer people recorded, until the subject has examples of it."""
     person = Person("") if who.subject is None else fitted.people[who.subject]
-    theirs = {*person.trained.values(), *(one.y for one in person.believed(labelled=True).values())}
     offsets, most = [0.0] * len(fitted.classes), max(fitted.class_subjects, default=1)
     for y, subjects in enumerate(fitted.class_subjects):
-        if subjects and y not in theirs:
+        if subjects and y not in person.classes:
             offsets[y] = fitted.calibration.lone_class_offset * (1 / subjects - 1 / most)
     return torch.tensor(offsets, device=fitted.device)
 
@@ -64,8 +63,9 @@ def familiarity(fitted: Fitted, encoded: Encoded, who: Who, terms: ClassTerms | 
 
 def quality_excess(fitted: Fitted, encoded: Encoded, who: Who) -> Tensor:
     """Above 1 for a poor signal. What a person has labelled is no poor signal for them."""
-    own = [] if who.subject is None else fitted.people[who.subject].measured("quality")
-    return quality.excess(encoded.measures["quality"], torch.stack([fitted.signals["usual_quality"], *own]).amax(0))
+    usual = fitted.signals["usual_quality"]
+    own = None if who.subject is None else fitted.people[who.subject].highest_quality
+    return quality.excess(encoded.measures["quality"], usual if own is None else usual.maximum(own))
 
 
 def has_outliers(fitted: Fitted) -> bool:

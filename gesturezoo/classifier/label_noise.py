@@ -1,5 +1,6 @@
 """Which of a person's labels are wrong, if each is with a small chance: Bayes' rule on leave-one-out predictions."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Person
 from gesturezoo.inference.base import Support, Who
 from gesturezoo.inference.calibration.templates import similarity
+
+LABELS_A_SLIP = 50  # a round sets aside one for so many of a class, so that more labels need no more rounds
 
 
 def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
@@ -46,7 +49,7 @@ def _is_habit(label: int, looks: int, pairs: Counter[tuple[int, int]]) -> bool:
 
 
 def _slips(fitted: Fitted, person: Person, who: Who) -> list[str]:
-    """The worst of each class, since a wrong label casts doubt on the right ones of its class too."""
+    """The worst few of each class, since a wrong label casts doubt on the right ones of its class too."""
     noise, support = fitted.calibration.label_noise, person.support(fitted.device, labelled=True)
     encoded, labels = _encoded(fitted, person, support), support.y.tolist()
     right = _label_probabilities(fitted, support, encoded, who)
@@ -56,11 +59,11 @@ def _slips(fitted: Fitted, person: Person, who: Who) -> list[str]:
     looks = decision.probabilities(fitted, encoded, Who(None, None, who.name)).mean(0).argmax(1).tolist()
     pairs, names = Counter(zip(labels, looks, strict=True)), list(person.believed(labelled=True))
     trained = {y for y, count in enumerate(fitted.class_counts) if count}  # no other class can be judged
-    worst: dict[int, str] = {}
+    worst: dict[int, list[str]] = {}
     for row in right.argsort().tolist():
         if wrong[row] and labels[row] in trained and not _is_habit(labels[row], looks[row], pairs):
-            worst.setdefault(labels[row], names[row])
-    return list(worst.values())
+            worst.setdefault(labels[row], []).append(names[row])
+    return [name for y, own in worst.items() for name in own[: math.ceil(labels.count(y) / LABELS_A_SLIP)]]
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,8 @@ class Person:
                 one = one._replace(y=y, session=one.session or earlier.session)
             given[name] = one._replace(measures={}) if one.y == UNLABELLED else one
         sessions = dict.fromkeys([*self.sessions, *(one.session for one in given.values())])
-        doubted = tuple(name for name in self.doubted if name not in ids)
+        again = set(ids)
+        doubted = tuple(name for name in self.doubted if name not in again)
         return replace(self, sessions=tuple(sessions), given=given, doubted=doubted)
 
     def beliefs(self, session: str, sensing: FittedSensor) -> Beliefs:
@@ -62,8 +64,13 @@ class Person:
 
     def believed(self, labelled: bool = False) -> dict[str, Given]:
         """What they have given, without the doubted, and perhaps only the `labelled`."""
-        names = self.labels() if labelled else self.given
-        return {name: self.given[name] for name in names if name not in self.doubted}
+        names, doubted = self.labels() if labelled else self.given, set(self.doubted)
+        return {name: self.given[name] for name in names if name not in doubted}
+
+    @cached_property
+    def classes(self) -> set[int]:
+        """Those of which they have labelled examples, in training or since."""
+        return {*self.trained.values(), *(one.y for one in self.believed(labelled=True).values())}
 
     def frames(self) -> list[Tensor]:
         """Those of all that they have given, if any are kept."""
@@ -73,8 +80,22 @@ class Person:
         """One of the `measures` of each believed label."""
         return [one.measures[name] for one in self.believed(labelled=True).values() if name in one.measures]
 
+    @cached_property
+    def highest_quality(self) -> Tensor | None:
+        """The highest of each signal quality index, among their believed labels."""
+        return torch.stack(found).amax(0) if (found := self.measured("quality")) else None
+
     def templates(self, each: int) -> Templates | None:
         """Their latest takes of each class."""
+        if each not in self._templates:
+            self._templates[each] = self._latest_takes(each)
+        return self._templates[each]
+
+    @cached_property
+    def _templates(self) -> dict[int, Templates | None]:
+        return {}
+
+    def _latest_takes(self, each: int) -> Templates | None:
         if not (trajectories := self.measured("trajectory")):
             return None
         y = np.array([one.y for one in self.believed(labelled=True).values()])

@@ -79,7 +79,8 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
             arrays |= {f"frames/{index}/{row}": x for row, x in enumerate(person.frames())}
             arrays |= nest(f"placements/{index}", _packed_beliefs([*person.placements.values()]))
         given = [[name, one.y, one.session] for name, one in person.given.items()]
-        people.append(vars(person) | {"given": given, "placements": [*person.placements]})
+        plain = {name: getattr(person, name) for name in ("name", "sessions", "trained", "doubted")}
+        people.append(plain | {"given": given, "placements": [*person.placements]})
     header = {name: getattr(fitted, name) for name in PLAIN} | {
         "people": people,
         "invariant": invariant and invariant.header,

@@ -28,7 +28,7 @@ class AnnotatedRecording:
     @property
     def is_cut(self) -> bool:
         """Whether it is one gesture, with nothing around it."""
-        return [event[:2] for event in self.events] == [(0, len(self.frames))]
+        return len(self.events) == 1 and self.events[0][:2] == (0, len(self.frames))
 
     def between(self, first: int, last: int) -> "AnnotatedRecording":
         def moved(events: list[marks.Event]) -> list[marks.Event]:

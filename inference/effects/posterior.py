@@ -72,13 +72,13 @@ class EffectsPosterior(Posterior):
         if who.subject is None:
             return self._fresh_predictive()
         if (found := self._cache.get(key := who[:2])) is None:
-            own, session = self._statistics(who.subject), who.session
+            (own, means), session = self._subject_means(who.subject), who.session
             lone = holds_one_class(own.count.cpu().numpy())
             if session in lone.nonzero()[0].tolist() and (self.constants.sessions_name_classes or lone.sum() > 1):
                 session = None
             if len(self._cache) * self.variances.noise.numel() > MOST_CACHED:
                 self._cache.popitem()  # the newest, so that a pass over everyone finds the others again
-            [found] = self._predictives(own, who.subject, [session])
+            [found] = self._of_sessions(own, means, [session])
             self._cache[key] = found
         return found
 
@@ -154,7 +154,7 @@ class EffectsPosterior(Posterior):
         """How far each subject's class means are from the shared ones, in standard deviations of the noise."""
         shared, distances = self._shared_for(None).mean, []
         for subject in range(len(self.subjects)):
-            own = algebra.subject_means(self._shared_for(subject), self._statistics(subject), self.variances).mean
+            own = self._subject_means(subject)[1].mean
             distances.append(((own - shared).square() / self.variances.noise.T).mean().sqrt())
         return {"subject/distance": torch.stack(distances)}
 
@@ -194,6 +194,19 @@ class EffectsPosterior(Posterior):
     def _cache(self) -> dict[tuple, Predictive]:
         return {}
 
+    @cached_property
+    def _latest(self) -> dict[int, tuple[Statistics, ClassMeans]]:
+        return {}
+
+    def _subject_means(self, subject: int) -> tuple[Statistics, ClassMeans]:
+        """A subject's statistics and class means. The latest subject's are kept, since each session needs them."""
+        if (found := self._latest.get(subject)) is None:
+            own = self._statistics(subject)
+            found = own, algebra.subject_means(self._shared_for(subject), own, self.variances)
+            self._latest.clear()
+            self._latest[subject] = found
+        return found
+
     @property
     def _n_classes(self) -> int:
         return len(self.variances.noise)
@@ -223,8 +236,10 @@ class EffectsPosterior(Posterior):
 
     def _predictives(self, own: Statistics, subject: int | None, sessions: list) -> list[Predictive]:
         """For each of these sessions, were `own` all that the subject has given."""
+        return self._of_sessions(own, algebra.subject_means(self._shared_for(subject), own, self.variances), sessions)
+
+    def _of_sessions(self, own: Statistics, subject_means: ClassMeans, sessions: list) -> list[Predictive]:
         concentrations, normals, _ = self.constants
-        subject_means = algebra.subject_means(self._shared_for(subject), own, self.variances)
         shares = unlabelled.expected_shares(own.count.sum(0).double(), concentrations)
         fresh = len(own.count)
         rows = [fresh if session is None else min(session, fresh) for session in sessions]

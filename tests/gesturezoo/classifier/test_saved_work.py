@@ -1,16 +1,19 @@
 """What is remembered, deferred or taken in blocks to save time must change no answer, and leave nothing behind."""
 
+import copy
 import gc
 import pickle
 import subprocess
 import sys
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 from gesturezoo import Classifier
+from gesturezoo.classifier import label_noise
 from gesturezoo.classifier.cache import EncodingCache
 from gesturezoo.classifier.deferred import Deferred
 from gesturezoo.classifier.fitted import Fitted
@@ -18,6 +21,7 @@ from gesturezoo.data import store
 from gesturezoo.data.features.derived import once_for
 from gesturezoo.data.features.projection import RidgePCA
 from gesturezoo.data.folds import Groups
+from gesturezoo.inference.effects import algebra
 from gesturezoo.validation import inputs
 from tests import toys, worn
 
@@ -66,6 +70,25 @@ def test_sequences_that_are_picked_from_the_pool_are_not_encoded_again(fitted, m
         patch.delattr(Fitted, "distances")
         mine = fitted.personalize(X[2:8], y[2:8], "n")
     np.testing.assert_allclose(mine.predict_proba(X, "n"), expected, atol=1e-5)
+
+
+def test_a_persons_sessions_share_their_class_means_and_answer_as_each_does_alone(fitted, monkeypatch):
+    X, sessions = NEW.sequences, np.arange(len(NEW)) // 4
+    mine = fitted.personalize(X, NEW.labels, "n", sessions)
+    alone = [copy.deepcopy(mine).predict_proba([X[row]], "n", sessions[row])[0] for row in (0, len(X) - 1)]
+    mine.predict_proba(X[:1], "a")
+    monkeypatch.setattr(algebra, "subject_means", solve := Mock(wraps=algebra.subject_means))
+    np.testing.assert_allclose(mine.predict_proba(X, "n", sessions)[[0, -1]], alone, atol=1e-5)
+    assert solve.call_count == 1 < len(set(sessions))
+
+
+def test_many_wrong_labels_are_set_aside_in_few_rounds(monkeypatch):
+    fitted, new = Classifier().fit(toys.gestures("abc")), toys.gestures(["new"], each=300, seed=1)
+    wrong, classes = np.random.default_rng(0).random(len(new)) < 0.1, np.unique(new.labels)
+    y = np.where(wrong, np.roll(classes, 1)[classes.searchsorted(new.labels)], new.labels)
+    monkeypatch.setattr(label_noise, "_slips", rounds := Mock(wraps=label_noise._slips))
+    assert fitted.personalize(new.sequences, y, "new").doubted(new.sequences).tolist() == wrong.tolist()
+    assert rounds.call_count < 10 < wrong.sum() / len(classes)
 
 
 def test_the_subject_network_is_the_same_whenever_it_is_first_needed(fitted):
