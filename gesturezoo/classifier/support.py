@@ -11,9 +11,12 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person, split_rows
 from gesturezoo.classifier.prediction import Query
 from gesturezoo.classifier.sensing import Beliefs, placement_groups
+from gesturezoo.inference.placement.posterior import MOST, Belief, evenly
 from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
+
+LEAST_MOVE = 0.3  # in an entry of a placement's matrix: a turn of about 20°
 
 
 class RawSupport(NamedTuple):
@@ -81,32 +84,68 @@ def _placements(fitted: Fitted, person: Person, given: RawSupport, classes: Tens
     return placements
 
 
+def _open_sessions(person: Person, new: set[str]) -> dict[str, list[str]]:
+    """The identifiers in each session whose placement the `new` ones bear on: their own, and any of one class."""
+    sessions: dict[str, list[str]] = {}
+    for name, one in person.given.items():
+        sessions.setdefault(one.session, []).append(name)
+
+    def is_open(names: list[str]) -> bool:
+        labels = {person.given[name].y for name in names}
+        return not new.isdisjoint(names) or (len(labels) == 1 and UNLABELLED not in labels)
+
+    return {session: names for session, names in sessions.items() if is_open(names)}
+
+
+def _raw(person: Person, names: list[str]) -> RawSupport:
+    """Some of what they have given. A doubted label counts as none."""
+    given, doubted = [person.given[name] for name in names], set(person.doubted)
+    arrays = [one.frames.cpu().numpy() for one in given if one.frames is not None]
+    y = [UNLABELLED if name in doubted else one.y for name, one in zip(names, given, strict=True)]
+    return RawSupport(Sequences(arrays, None, None, names), y, [one.session for one in given])
+
+
+def _has_moved(before: Beliefs, after: Beliefs) -> bool:
+    return any((old.matrix - new.matrix).abs().max() > LEAST_MOVE for old, new in zip(before, after, strict=True))
+
+
 def with_placements(fitted: Fitted, person: Person, new: RawSupport, seed: int) -> Person:
-    """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew."""
-    frames = Tensors(new.sequences.arrays, fitted.device)
-    unplaced = [Given(x, y, session, {}, x) for x, y, session in zip(frames, new.y, new.sessions, strict=True)]
-    person = person.plus(new.sequences.ids(), unplaced)
-    if not new.y:
+    """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew.
+
+    A long session keeps its matrix, and its earlier sequences their features, unless its placement has clearly moved.
+    Beside new labels, only earlier labels make it long.
+    """
+    frames, ids = Tensors(new.sequences.arrays, fitted.device), new.sequences.ids()
+    person = person.plus(ids, [Given(x, y, own, {}, x) for x, y, own in zip(frames, new.y, new.sessions, strict=True)])
+    if not ids:
         return person
-    labels: dict[str, set[int]] = {}
-    for one in person.given.values():
-        labels.setdefault(one.session, set()).add(one.y)
-    settled = {name for name, own in labels.items() if len(own) > 1 or UNLABELLED in own}  # need no others
-    settled -= {person.given[name].session for name in new.sequences.ids()}
-    kept = {
-        name: x
-        for name, x in zip(person.given, person.frames(), strict=True)
-        if person.given[name].session not in settled
-    }
-    y, sessions = [person.given[name].y for name in kept], [person.given[name].session for name in kept]
-    given = RawSupport(Sequences([x.cpu().numpy() for x in kept.values()], None, None, [*kept]), y, sessions)
-    believed = [UNLABELLED if name in person.doubted else label for name, label in zip(kept, y, strict=True)]
-    classes = _classes(fitted, given._replace(y=believed), key(person.name), seed)
-    placements = _placements(fitted, person, given, classes)
-    placed, _ = fitted.sensing.place_each(given.sequences, [placements[name] for name in sessions], classes)
-    encoded = as_given(fitted, given._replace(sequences=placed))
-    again = [one._replace(frames=x) for one, x in zip(encoded, kept.values(), strict=True)]
-    return replace(person.plus([*kept], again), placements=placements, doubted=person.doubted)
+    sessions, known = _open_sessions(person, {*ids}), dict[str, Tensor]()
+
+    def with_classes(chosen: set[str]) -> tuple[RawSupport, Tensor]:
+        names = [name for name in person.given if name in chosen]
+        if others := [name for name in names if name not in known]:
+            known.update(zip(others, _classes(fitted, _raw(person, others), key(person.name), seed), strict=True))
+        return _raw(person, names), torch.stack([known[name] for name in names])
+
+    sample = {names[row] for names in sessions.values() for row in evenly(len(names))}
+    placements, stale = _placements(fitted, person, *with_classes(sample)), {*ids}
+    earlier = (person.labels() if new.labelled().y else person.given).keys() - {*ids}
+    for session, names in sessions.items():
+        before, after = person.placements.get(session), placements[session]
+        if before is None or len(earlier.intersection(names)) <= MOST or _has_moved(before, after):
+            stale.update(names)
+        else:
+            placements[session] = tuple(Belief(old.matrix, one.probs) for old, one in zip(before, after, strict=True))
+    return _encoded_anew(fitted, replace(person, placements=placements), *with_classes(stale))
+
+
+def _encoded_anew(fitted: Fitted, person: Person, given: RawSupport, classes: Tensor) -> Person:
+    """With these of their sequences encoded in their sessions' placements."""
+    beliefs, names = [person.placements[session] for session in given.sessions], given.sequences.ids()
+    placed, _ = fitted.sensing.place_each(given.sequences, beliefs, classes)
+    encoded = as_given(fitted, RawSupport(placed, [person.given[name].y for name in names], given.sessions))
+    again = [one._replace(frames=person.given[name].frames) for name, one in zip(names, encoded, strict=True)]
+    return replace(person.plus(names, again), doubted=person.doubted)
 
 
 def placed_pool(fitted: Fitted, pool: Sequences, subject: str | None, session: str, seed: int) -> Sequences:

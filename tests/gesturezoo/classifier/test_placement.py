@@ -70,6 +70,24 @@ def test_sessions_keep_their_own_placements_and_their_order_does_not_matter():
 
 
 @pytest.mark.slow
+def test_a_long_session_is_encoded_again_only_if_its_placement_moves():
+    own = worn.movements("imu", "n", each=45, seed=1)
+    X, y = [*map(worn.MOVED["imu"][0], own.sequences)], own.labels
+    first = fitted("imu").personalize(own.sequences[:52], y[:52], "new")
+    more = first.personalize(own.sequences[52:54], y[52:54], "new")
+    moved = more.personalize(X[54:], y[54:], "new")
+
+    def kept(later):
+        before, after = (model.fitted_.people[-1].given for model in (first, later))
+        return {after[name].x is one.x for name, one in before.items()}
+
+    assert kept(more) == {True} and kept(moved) == {False}
+    assert [model.placement("new").description for model in (more, moved)] == ["as usual", worn.MOVED["imu"][1]]
+    once = fitted("imu").personalize(own.sequences[:54], y[:54], "new")
+    np.testing.assert_allclose(more.predict_proba(own, "new"), once.predict_proba(own, "new"), atol=0.01)
+
+
+@pytest.mark.slow
 def test_a_session_of_one_class_has_its_own_placement_and_one_without_evidence_keeps_the_latest():
     (X, y), usual = newcomer("imu"), worn.movements("imu", "n", seed=3).sequences
     mine = (
