@@ -3,15 +3,20 @@
 import multiprocessing
 import resource
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial, reduce
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import protocol
 import torch
 from timing import Columns, heading, path_of, show, timed, written
 
-from gesturezoo import Classifier
+from gesturezoo import Classifier, load
+
+Step = Callable[[Classifier, list[np.ndarray], int], Classifier]
 
 
 def invented(classes: int = 10, channels: int = 6, length: int = 60, people: int = 6, each: int = 2) -> Columns:
@@ -36,19 +41,24 @@ def crowd(subjects: int, each: int = 100) -> Columns:
     return sequences, np.concatenate(labels), np.arange(subjects).repeat(each)
 
 
-def use(X: list[np.ndarray], y: np.ndarray, subjects: np.ndarray, sessions: np.ndarray | None = None) -> float:
+def use(X: list[np.ndarray], y: np.ndarray, subjects: np.ndarray, sessions: Any = None, sensor: str = "any") -> float:
     """A fit, one person's labels, and some answers."""
 
     def job() -> None:
         own = np.flatnonzero(subjects == 0)[:100]
         theirs = [1.01 * X[row] for row in own]
-        Classifier().fit(X, y, subjects, sessions).personalize(theirs, y[own], "new").predict_proba(theirs, "new")
+        fitted = Classifier(sensor=sensor).fit(X, y, subjects, sessions)
+        fitted.personalize(theirs, y[own], "new").predict_proba(theirs, "new")
 
     return timed(job)[0]
 
 
 def shaped(axis: str, size: int) -> float:
     return use(*invented(**{axis: size}))
+
+
+def of_electrodes(size: int) -> float:
+    return use(*invented(channels=size), sensor="armband")
 
 
 def in_sessions(size: int) -> float:
@@ -60,9 +70,9 @@ def of_crowd(size: int) -> float:
     return use(*crowd(size))
 
 
-def steps(step: Callable[[Classifier, list[np.ndarray], int], Classifier], size: int) -> tuple[float, Classifier]:
+def steps(step: Step, size: int, sensor: str = "any") -> tuple[float, Classifier]:
     """The time of so many steps, each of which is given a new take of each of the ten classes."""
-    fitted, (X, *_) = Classifier().fit(*invented()), invented(people=6 + size, each=1)
+    fitted, (X, *_) = Classifier(sensor=sensor).fit(*invented()), invented(people=6 + size, each=1)
     return timed(lambda: reduce(lambda model, i: step(model, X[60 + 10 * i : 70 + 10 * i], i), range(size), fitted))
 
 
@@ -78,8 +88,26 @@ def of_nobody(size: int) -> float:
     return timed(partial(newcomers(size)[1].predict_proba, invented()[0][:1]))[0]
 
 
-def of_calls(size: int) -> float:
-    return steps(lambda model, X, i: model.personalize([X[i % 10]], [i % 10], "new"), size)[0]
+def of_loading(size: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        newcomers(size)[1].save(path := Path(folder) / "model.h5")
+        return timed(partial(load, path))[0]
+
+
+def of_calls(size: int, sensor: str = "any") -> float:
+    return steps(lambda model, X, i: model.personalize([X[i % 10]], [i % 10], "new"), size, sensor)[0]
+
+
+def of_labels(size: int) -> float:
+    fitted, (X, y, _) = Classifier().fit(*invented()), invented(people=6 + size // 10, each=1)
+    y = (y + (np.random.default_rng(0).random(len(y)) < 0.1)) % 10
+    return timed(partial(fitted.personalize, X[60:], y[60:], "new"))[0]
+
+
+def of_sessions(size: int) -> float:
+    fitted, (X, y, sessions) = Classifier().fit(*invented()), invented(people=6 + size, each=1)
+    mine = fitted.personalize(X[60:], y[60:], "new", sessions[60:])
+    return timed(partial(mine.predict_proba, X[60:], "new", sessions[60:]))[0]
 
 
 def of_classes(size: int) -> float:
@@ -95,12 +123,17 @@ def after_sessions(size: int) -> float:
 AXES: dict[str, tuple[Callable[[int], float], int]] = {
     "classes": (partial(shaped, "classes"), 25),
     "channels": (partial(shaped, "channels"), 60),
+    "electrodes, under `sensor=armband`": (of_electrodes, 8),
     "frames a sequence": (partial(shaped, "length"), 300),
     "sessions a training subject": (in_sessions, 5),
     "training subjects, of 100 sequences each": (of_crowd, 100),
     "people who personalize": (of_people, 100),
     "those, at the first answer with no subject": (of_nobody, 100),
+    "those, in a file that is loaded": (of_loading, 100),
     "calls of `personalize`, with one label each": (of_calls, 20),
+    "those, under `sensor=imu`": (partial(of_calls, sensor="imu"), 20),
+    "labels in one call, a tenth of them wrong": (of_labels, 500),
+    "a person's sessions, with ten answers in each": (of_sessions, 50),
     "unlabelled sessions before one more label": (after_sessions, 20),
     "added classes": (of_classes, 5),
 }
