@@ -14,7 +14,7 @@ from gesturezoo.classifier.people import Person
 from gesturezoo.inference.base import Support, Who
 from gesturezoo.inference.calibration.templates import similarity
 
-LABELS_A_SLIP = 50  # a round sets aside one for so many of a class, so that more labels need no more rounds
+MOST_SET_ASIDE = 0.02  # the share of a class's labels in one round, rounded up, so that more labels need no more rounds
 
 
 def _encoded(fitted: Fitted, person: Person, support: Support) -> Encoded:
@@ -63,7 +63,7 @@ def _slips(fitted: Fitted, person: Person, who: Who) -> list[str]:
     for row in right.argsort().tolist():
         if wrong[row] and labels[row] in trained and not _is_habit(labels[row], looks[row], pairs):
             worst.setdefault(labels[row], []).append(names[row])
-    return [name for y, own in worst.items() for name in own[: math.ceil(labels.count(y) / LABELS_A_SLIP)]]
+    return [name for y, own in worst.items() for name in own[: math.ceil(MOST_SET_ASIDE * labels.count(y))]]
 
 
 @torch.no_grad()

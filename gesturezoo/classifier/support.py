@@ -11,12 +11,14 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person, split_rows
 from gesturezoo.classifier.prediction import Query
 from gesturezoo.classifier.sensing import Beliefs, placement_groups
-from gesturezoo.inference.placement.posterior import MOST, Belief, evenly
+from gesturezoo.inference.placement.posterior import evenly
 from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
 
-LEAST_MOVE = 0.3  # in an entry of a placement's matrix: a turn of about 20°
+LONG_SESSION = 48  # sequences, beyond which one more says little of the placement
+SURE = 0.99  # the probability from which a placement may count as settled
+LEAST_MOVE = 0.3  # in an entry of a placement's matrix: a turn of 20° to 30°, by its axis
 
 
 class RawSupport(NamedTuple):
@@ -98,54 +100,67 @@ def _open_sessions(person: Person, new: set[str]) -> dict[str, list[str]]:
 
 
 def _raw(person: Person, names: list[str]) -> RawSupport:
-    """Some of what they have given. A doubted label counts as none."""
-    given, doubted = [person.given[name] for name in names], set(person.doubted)
-    arrays = [one.frames.cpu().numpy() for one in given if one.frames is not None]
-    y = [UNLABELLED if name in doubted else one.y for name, one in zip(names, given, strict=True)]
-    return RawSupport(Sequences(arrays, None, None, names), y, [one.session for one in given])
+    """Some of what they have given, as it was recorded. A doubted label counts as none."""
+    doubted, arrays, y = set(person.doubted), [], []
+    for name in names:
+        one = person.given[name]
+        assert one.frames is not None
+        arrays.append(one.frames.cpu().numpy())
+        y.append(UNLABELLED if name in doubted else one.y)
+    return RawSupport(Sequences(arrays, None, None, names), y, [person.given[name].session for name in names])
 
 
-def _has_moved(before: Beliefs, after: Beliefs) -> bool:
-    return any((old.matrix - new.matrix).abs().max() > LEAST_MOVE for old, new in zip(before, after, strict=True))
+def _is_settled(fitted: Fitted, person: Person, names: list[str], new: set[str], seed: int) -> bool:
+    """Whether the session of these sequences is long, and sure of a placement that the `new` ones hardly move."""
+    before = person.placements.get(person.given[names[0]].session)
+    earlier = [person.given[name].y for name in names if name not in new]
+    if any(person.given[name].y != UNLABELLED for name in new):  # a label says more than any number of guesses
+        earlier = [y for y in earlier if y != UNLABELLED]
+    if before is None or len(earlier) <= LONG_SESSION or any(belief.probs[0] < SURE for belief in before):
+        return False
+    sample = _raw(person, [names[row] for row in evenly(len(names))])
+    after = fitted.sensing.infer(sample.sequences, _classes(fitted, sample, key(person.name), seed), before)
+    return all((old.matrix - now.matrix).abs().max() < LEAST_MOVE for old, now in zip(before, after, strict=True))
 
 
 def with_placements(fitted: Fitted, person: Person, new: RawSupport, seed: int) -> Person:
     """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew.
 
-    A long session keeps its matrix, and its earlier sequences their features, unless its placement has clearly moved.
-    Beside new labels, only earlier labels make it long.
+    A settled session keeps its placement and its earlier features, so that a call's time does not grow with it.
     """
-    frames, ids = Tensors(new.sequences.arrays, fitted.device), new.sequences.ids()
-    person = person.plus(ids, [Given(x, y, own, {}, x) for x, y, own in zip(frames, new.y, new.sessions, strict=True)])
-    if not ids:
+    frames = Tensors(new.sequences.arrays, fitted.device)
+    unplaced = [Given(x, y, session, {}, x) for x, y, session in zip(frames, new.y, new.sessions, strict=True)]
+    person = person.plus(new.sequences.ids(), unplaced)
+    if not new.y:
         return person
-    sessions, known = _open_sessions(person, {*ids}), dict[str, Tensor]()
+    fresh = set(new.sequences.ids())
+    sessions = _open_sessions(person, fresh)
+    settled = {session for session, names in sessions.items() if _is_settled(fitted, person, names, fresh, seed)}
+    in_open = {name: one for name, one in person.given.items() if one.session in sessions}
 
-    def with_classes(chosen: set[str]) -> tuple[RawSupport, Tensor]:
-        names = [name for name in person.given if name in chosen]
-        if others := [name for name in names if name not in known]:
-            known.update(zip(others, _classes(fitted, _raw(person, others), key(person.name), seed), strict=True))
-        return _raw(person, names), torch.stack([known[name] for name in names])
-
-    sample = {names[row] for names in sessions.values() for row in evenly(len(names))}
-    placements, stale = _placements(fitted, person, *with_classes(sample)), {*ids}
-    earlier = (person.labels() if new.labelled().y else person.given).keys() - {*ids}
-    for session, names in sessions.items():
-        before, after = person.placements.get(session), placements[session]
-        if before is None or len(earlier.intersection(names)) <= MOST or _has_moved(before, after):
-            stale.update(names)
-        else:
-            placements[session] = tuple(Belief(old.matrix, one.probs) for old, one in zip(before, after, strict=True))
-    return _encoded_anew(fitted, replace(person, placements=placements), *with_classes(stale))
+    placements = dict(person.placements)
+    if unsettled := [name for name, one in in_open.items() if one.session not in settled]:
+        given = _raw(person, unsettled)
+        classes = _classes(fitted, given, key(person.name), seed)
+        placements = _placements(fitted, person, given, classes)
+        in_open |= _encoded(fitted, person, given, classes, placements)
+    if added := [name for name, one in in_open.items() if one.session in settled and name in fresh]:
+        given = _raw(person, added)
+        in_open |= _encoded(fitted, person, given, _classes(fitted, given, key(person.name), seed), placements)
+        for session in given.sessions:
+            placements[session] = placements.pop(session)  # the latest come last
+    # `plus` makes these their latest takes, and would lift the doubt on any of them.
+    return replace(person.plus([*in_open], [*in_open.values()]), placements=placements, doubted=person.doubted)
 
 
-def _encoded_anew(fitted: Fitted, person: Person, given: RawSupport, classes: Tensor) -> Person:
-    """With these of their sequences encoded in their sessions' placements."""
-    beliefs, names = [person.placements[session] for session in given.sessions], given.sequences.ids()
-    placed, _ = fitted.sensing.place_each(given.sequences, beliefs, classes)
+def _encoded(
+    fitted: Fitted, person: Person, given: RawSupport, classes: Tensor, placements: dict[str, Beliefs]
+) -> dict[str, Given]:
+    """These of their sequences, by identifier, with the features that they have in their sessions' placements."""
+    names = given.sequences.ids()
+    placed, _ = fitted.sensing.place_each(given.sequences, [placements[own] for own in given.sessions], classes)
     encoded = as_given(fitted, RawSupport(placed, [person.given[name].y for name in names], given.sessions))
-    again = [one._replace(frames=person.given[name].frames) for name, one in zip(names, encoded, strict=True)]
-    return replace(person.plus(names, again), doubted=person.doubted)
+    return {name: one._replace(frames=person.given[name].frames) for name, one in zip(names, encoded, strict=True)}
 
 
 def placed_pool(fitted: Fitted, pool: Sequences, subject: str | None, session: str, seed: int) -> Sequences:

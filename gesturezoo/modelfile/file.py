@@ -1,7 +1,7 @@
 """A fitted classifier as the contents of a model file, and back."""
 
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +79,8 @@ def packed(fitted: Fitted, settings: dict[str, Any]) -> Contents:
             arrays |= {f"frames/{index}/{row}": x for row, x in enumerate(person.frames())}
             arrays |= nest(f"placements/{index}", _packed_beliefs([*person.placements.values()]))
         given = [[name, one.y, one.session] for name, one in person.given.items()]
-        plain = {name: getattr(person, name) for name in ("name", "sessions", "trained", "doubted")}
-        people.append(plain | {"given": given, "placements": [*person.placements]})
+        stored = {field.name: getattr(person, field.name) for field in fields(person)}
+        people.append(stored | {"given": given, "placements": [*person.placements]})
     header = {name: getattr(fitted, name) for name in PLAIN} | {
         "people": people,
         "invariant": invariant and invariant.header,

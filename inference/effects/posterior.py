@@ -195,16 +195,16 @@ class EffectsPosterior(Posterior):
         return {}
 
     @cached_property
-    def _latest(self) -> dict[int, tuple[Statistics, ClassMeans]]:
+    def _latest_means(self) -> dict[int, tuple[Statistics, ClassMeans]]:
         return {}
 
     def _subject_means(self, subject: int) -> tuple[Statistics, ClassMeans]:
         """A subject's statistics and class means. The latest subject's are kept, since each session needs them."""
-        if (found := self._latest.get(subject)) is None:
+        if (found := self._latest_means.get(subject)) is None:
             own = self._statistics(subject)
             found = own, algebra.subject_means(self._shared_for(subject), own, self.variances)
-            self._latest.clear()
-            self._latest[subject] = found
+            self._latest_means.clear()
+            self._latest_means[subject] = found
         return found
 
     @property

@@ -83,6 +83,10 @@ def test_a_long_session_is_encoded_again_only_if_its_placement_moves():
 
     assert kept(more) == {True} and kept(moved) == {False}
     assert [model.placement("new").description for model in (more, moved)] == ["as usual", worn.MOVED["imu"][1]]
+    elsewhere = first.personalize(X[54:58], y[54:58], "new", "later").personalize(own.sequences[52:53], y[52:53], "new")
+    person = elsewhere.fitted_.people[-1]
+    assert [one.session for one in person.given.values()] == ["later"] * 4 + [""] * 53
+    assert [*person.placements] == ["later", ""]
     once = fitted("imu").personalize(own.sequences[:54], y[:54], "new")
     np.testing.assert_allclose(more.predict_proba(own, "new"), once.predict_proba(own, "new"), atol=0.01)
 
