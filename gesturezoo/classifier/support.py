@@ -17,6 +17,7 @@ from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
 
 LONG_SESSION = 48  # sequences, beyond which one more says little of the placement
+CHECK_EVERY = 12  # sequences of a long session, since fewer could hardly outweigh the others
 SURE = 0.99  # the probability from which a placement may count as settled
 LEAST_MOVE = 0.3  # in an entry of a placement's matrix: a turn of 20° to 30°, by its axis
 
@@ -118,6 +119,8 @@ def _is_settled(fitted: Fitted, person: Person, names: list[str], new: set[str],
         earlier = [y for y in earlier if y != UNLABELLED]
     if before is None or len(earlier) <= LONG_SESSION or any(belief.probs[0] < SURE for belief in before):
         return False
+    if len(names) // CHECK_EVERY == len(set(names) - new) // CHECK_EVERY:
+        return True
     sample = _raw(person, [names[row] for row in evenly(len(names))])
     after = fitted.sensing.infer(sample.sequences, _classes(fitted, sample, key(person.name), seed), before)
     return all((old.matrix - now.matrix).abs().max() < LEAST_MOVE for old, now in zip(before, after, strict=True))

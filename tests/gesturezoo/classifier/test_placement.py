@@ -74,8 +74,8 @@ def test_a_long_session_is_encoded_again_only_if_its_placement_moves():
     own = worn.movements("imu", "n", each=45, seed=1)
     X, y = [*map(worn.MOVED["imu"][0], own.sequences)], own.labels
     first = fitted("imu").personalize(own.sequences[:52], y[:52], "new")
-    more = first.personalize(own.sequences[52:54], y[52:54], "new")
-    moved = more.personalize(X[54:], y[54:], "new")
+    more = first.personalize(own.sequences[52:62], y[52:62], "new")
+    moved = more.personalize(X[62:], y[62:], "new")
 
     def kept(later):
         before, after = (model.fitted_.people[-1].given for model in (first, later))
@@ -87,7 +87,7 @@ def test_a_long_session_is_encoded_again_only_if_its_placement_moves():
     person = elsewhere.fitted_.people[-1]
     assert [one.session for one in person.given.values()] == ["later"] * 4 + [""] * 53
     assert [*person.placements] == ["later", ""]
-    once = fitted("imu").personalize(own.sequences[:54], y[:54], "new")
+    once = fitted("imu").personalize(own.sequences[:62], y[:62], "new")
     np.testing.assert_allclose(more.predict_proba(own, "new"), once.predict_proba(own, "new"), atol=0.01)
 
 
