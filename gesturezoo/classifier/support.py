@@ -11,12 +11,11 @@ from gesturezoo.classifier.fitted import Fitted
 from gesturezoo.classifier.people import Given, Person, split_rows
 from gesturezoo.classifier.prediction import Query
 from gesturezoo.classifier.sensing import Beliefs, placement_groups
-from gesturezoo.inference.placement.posterior import evenly
+from gesturezoo.inference.placement.posterior import MOST_SEQUENCES, evenly
 from gesturezoo.models.batch import UNLABELLED
 from gesturezoo.validation.inputs import Sequences, Tensors
 from gesturezoo.validation.names import key
 
-LONG_SESSION = 48  # sequences, beyond which one more says little of the placement
 CHECK_EVERY = 12  # sequences of a long session, since fewer could hardly outweigh the others
 SURE = 0.99  # the probability from which a placement may count as settled
 LEAST_MOVE = 0.3  # in an entry of a placement's matrix: a turn of 20° to 30°, by its axis
@@ -112,12 +111,15 @@ def _raw(person: Person, names: list[str]) -> RawSupport:
 
 
 def _is_settled(fitted: Fitted, person: Person, names: list[str], new: set[str], seed: int) -> bool:
-    """Whether the session of these sequences is long, and sure of a placement that the `new` ones hardly move."""
+    """Whether the session of these sequences is long, and sure of a placement that the `new` ones hardly move.
+
+    It is long once it has more sequences than a placement is inferred from.
+    """
     before = person.placements.get(person.given[names[0]].session)
     earlier = [person.given[name].y for name in names if name not in new]
     if any(person.given[name].y != UNLABELLED for name in new):  # a label says more than any number of guesses
         earlier = [y for y in earlier if y != UNLABELLED]
-    if before is None or len(earlier) <= LONG_SESSION or any(belief.probs[0] < SURE for belief in before):
+    if before is None or len(earlier) <= MOST_SEQUENCES or any(belief.probs[0] < SURE for belief in before):
         return False
     if len(names) // CHECK_EVERY == len(set(names) - new) // CHECK_EVERY:
         return True
@@ -129,7 +131,7 @@ def _is_settled(fitted: Fitted, person: Person, names: list[str], new: set[str],
 def with_placements(fitted: Fitted, person: Person, new: RawSupport, seed: int) -> Person:
     """The person with these sequences too. The placements that they bear on are inferred, and encoded, anew.
 
-    A settled session keeps its placement and its earlier features, so that a call's time does not grow with it.
+    A settled session keeps its placement and its earlier features, so that only its new sequences are encoded.
     """
     frames = Tensors(new.sequences.arrays, fitted.device)
     unplaced = [Given(x, y, session, {}, x) for x, y, session in zip(frames, new.y, new.sessions, strict=True)]

@@ -24,15 +24,15 @@ STAY = 0.8  # the chance that a person's next session has the placement of their
 STARTS = 3  # candidates that a search refines
 # Occam factors, in nats: a refined placement is the best of many, and fits a lone sequence's quirks most easily.
 SESSION_OCCAM, SEQUENCE_OCCAM = 2.5, 6.0
-MOST = 48  # sequences that a session's placement is inferred from
+MOST_SEQUENCES = 48  # sequences that a session's placement is inferred from
 TINY = 1e-4  # added to a class's probability
 
 Score = Callable[[Tensor], Tensor]  # from `[sequences or 1, placements, n, n]` to `[sequences, placements]`
 
 
 def evenly(n: int) -> list[int]:
-    """At most MOST of n rows."""
-    return torch.linspace(0, n - 1, min(n, MOST)).round().long().tolist()
+    """At most MOST_SEQUENCES of n rows."""
+    return torch.linspace(0, n - 1, min(n, MOST_SEQUENCES)).round().long().tolist()
 
 
 class Belief(NamedTuple):

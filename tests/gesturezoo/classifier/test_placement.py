@@ -92,6 +92,23 @@ def test_a_long_session_is_encoded_again_only_if_its_placement_moves():
 
 
 @pytest.mark.slow
+def test_a_long_session_is_encoded_again_if_it_is_unsure_or_gets_its_first_labels(monkeypatch):
+    own = worn.movements("imu", "n", each=14, seed=1)
+    X, y = own.sequences, own.labels
+
+    def kept(first, label):
+        later = first.personalize(X[52:53], label, "new")
+        before, after = (model.fitted_.people[-1].given for model in (first, later))
+        return {after[name].x is one.x for name, one in before.items()}
+
+    unlabelled = fitted("imu").personalize(X[:52], None, "new")
+    assert kept(unlabelled, None) == {True} and kept(unlabelled, y[52:53]) == {False}
+    placements = unlabelled.fitted_.people[-1].placements
+    monkeypatch.setitem(placements, "", tuple(belief.mixed(0.9) for belief in placements[""]))
+    assert kept(unlabelled, None) == {False}
+
+
+@pytest.mark.slow
 def test_a_session_of_one_class_has_its_own_placement_and_one_without_evidence_keeps_the_latest():
     (X, y), usual = newcomer("imu"), worn.movements("imu", "n", seed=3).sequences
     mine = (
